@@ -1,0 +1,1 @@
+"""Fast, accurate multilayer perceptrons as plain scikit-learn estimators."""
