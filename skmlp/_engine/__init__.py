@@ -1,0 +1,1 @@
+"""The engines: they compute outputs, gradients and updates, and decide nothing."""

@@ -1,0 +1,116 @@
+"""From a summed gradient to new weights, on arrays: penalties, clipping, step and norm limits."""
+
+import itertools
+
+import numpy as np
+
+from skmlp._engine.backend import Backend
+from skmlp._engine.rules import RULES, Step
+from skmlp._engine.settings import Method
+from skmlp._network.base import Network
+from skmlp._typing import Tensor
+
+
+class Updater:
+    """Works in place on the flat weights, slots and gradient that it is given."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        network: Network,
+        method: Method,
+        weights: Tensor,
+        slots: Tensor,
+        gradient: Tensor,
+    ) -> None:
+        self.backend, self.network, self.method = backend, network, method
+        self.weights, self.slots, self.gradient = weights, slots, gradient
+        self.factors = {name: self._spread(name) for name in ("rate", "decay", "alpha", "l1", "l2")}
+        # Neighbouring blocks are updated together: on a GPU the cost is per operation.
+        self.free: list[slice] = []
+        self.frozen: list[slice] = []
+        pairs = zip(network.blocks, method.blocks, strict=True)
+        for frozen, group in itertools.groupby(pairs, key=lambda pair: pair[1].frozen):
+            blocks = [block for block, _ in group]
+            (self.frozen if frozen else self.free).append(slice(blocks[0].start, blocks[-1].stop))
+
+    def _spread(self, name: str) -> Tensor | None:
+        """A setting of the blocks as a value per parameter, or None if it is 0 throughout."""
+        values = np.array([getattr(block, name) for block in self.method.blocks], dtype=float)
+        sizes = [block.stop - block.start for block in self.network.blocks]
+        return self.backend.asarray(values.repeat(sizes)) if values.any() else None
+
+    def finish(self, total_weight: Tensor) -> Tensor:
+        """As `Engine.finish_gradient`."""
+        xp, weights, gradient = self.backend.xp, self.weights, self.gradient
+        penalty = 0.0
+        if (alpha := self.factors["alpha"]) is not None:
+            pull = alpha * weights
+            gradient += pull
+            penalty = 0.5 * (pull * weights).sum() / total_weight
+        gradient /= total_weight
+        if (l2 := self.factors["l2"]) is not None:
+            pull = l2 * weights
+            gradient += pull
+            penalty = penalty + 0.5 * (pull * weights).sum()
+        if (l1 := self.factors["l1"]) is not None:
+            pull = l1 * xp.sign(weights)
+            gradient += pull
+            penalty = penalty + (pull * weights).sum()
+        for span in self.frozen:
+            gradient[span] = 0
+        return penalty
+
+    def apply(self, step: Step, strength: Tensor) -> None:
+        """As `Engine.apply`."""
+        self._clip()
+        rule, rates, decay = self.method.rule, self.factors["rate"], self.factors["decay"]
+        for span in self.free:
+            weights = self.weights[span]
+            if decay is not None:
+                weights *= 1 - step.rate * strength * decay[span]
+            if rule.custom is None:
+                scaled = step._replace(rate=0.0 if rates is None else step.rate * rates[span])
+                weights += RULES[rule.name](
+                    self.backend.xp, self.gradient[span], self.slots[:, span], rule, scaled
+                )
+        if rule.custom is not None:
+            self._custom_step(step)
+        self._limit_norms()
+
+    def _clip(self) -> None:
+        xp, gradient = self.backend.xp, self.gradient
+        if limit := self.method.clip_value:
+            xp.clip(gradient, -limit, limit, out=gradient)
+        if limit := self.method.clip_norm:
+            gradient *= limit / xp.clip(xp.sqrt((gradient * gradient).sum()), limit, None)
+
+    def _custom_step(self, step: Step) -> None:
+        custom, host = self.method.rule.custom, self.backend.to_numpy
+        assert custom is not None
+        for block, settings in zip(self.network.blocks, self.method.blocks, strict=True):
+            if settings.frozen or block.start == block.stop:
+                continue
+            span = slice(block.start, block.stop)
+            slots = host(self.slots[:, span]).reshape(len(self.slots), *block.shape).copy()
+            change = custom(
+                host(self.weights[span]).reshape(block.shape),
+                host(self.gradient[span]).reshape(block.shape),
+                slots,
+                float(step.rate) * settings.rate,
+                int(step.t),
+            )
+            self.slots[:, span] = self.backend.asarray(slots.reshape(len(slots), change.size))
+            self.weights[span] += self.backend.asarray(change.ravel())
+
+    def _limit_norms(self) -> None:
+        xp = self.backend.xp
+        arrays = self.network.split(self.weights) if self.method.norms else {}
+        for limits in self.method.norms:
+            coef, bias = arrays[f"coef_{limits.layer}"], arrays[f"intercept_{limits.layer}"]
+            norm = xp.sqrt((coef * coef).sum(0) + (bias * bias if limits.include_bias else 0))
+            # A zero vector has no direction to stretch along, and stays zero.
+            factor = xp.clip(norm, limits.min_norm, limits.max_norm) / xp.where(norm > 0, norm, 1.0)
+            coef *= factor
+            if limits.include_bias:
+                bias *= factor
