@@ -6,9 +6,11 @@ from itertools import pairwise
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Arrays, Drop, Network, Tape
 from skmlp._network.embedding import Embedder
+from skmlp._plain import saved_as
 from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
 
+@saved_as("dense_network")
 @dataclass(frozen=True, eq=False)
 class DenseNetwork(Network):
     """Columns and their embedding, a scale for each, hidden layers, and a linear output layer.

@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 
 from skmlp._network.base import Arrays
+from skmlp._plain import saved_as
 from skmlp._typing import Namespace, NDArray, Tensor
 
 _TURN = 2 * math.pi
 
 
+@saved_as("embedder")
 @dataclass(frozen=True, eq=False)
 class Embedder:
     """Gives each of some columns ``n_outputs`` further values.

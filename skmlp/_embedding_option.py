@@ -1,0 +1,48 @@
+"""The settings of the learned embedding of numeric columns."""
+
+from dataclasses import dataclass
+
+from skmlp._checks import check_integer, check_real, invalid
+from skmlp._option import Option
+from skmlp._public import public
+
+
+@public("skmlp.preprocessing")
+@dataclass(eq=False, repr=False, kw_only=True)
+class Embedding(Option):
+    """A learned embedding of numeric columns, for the estimators' ``embedding`` parameter.
+
+    It is trained with the network, so it is an option and not a transformer. Each preprocessed
+    column with more than two values passes through, and also gets ``n_outputs`` learned mixes of
+    some functions of it: waves cos 2π(fx + b), and ramps between its quantiles.
+
+    Parameters
+    ----------
+    n_frequencies : int, default=8
+        Waves per column. Their frequencies and phases are learned.
+    frequency_scale : float, default=0.3
+        Standard deviation of the first frequencies.
+    n_bins : int, default=0
+        Ramps per column. Together they form a piecewise-linear function.
+    n_outputs : int, default=3
+        Values added per column.
+    """
+
+    n_frequencies: int = 8
+    frequency_scale: float = 0.3
+    n_bins: int = 0
+    n_outputs: int = 3
+
+    def _check(self, name: str) -> None:
+        check_integer(f"{name}__n_frequencies", self.n_frequencies, 0)
+        check_real(f"{name}__frequency_scale", self.frequency_scale, ends="()")
+        check_integer(f"{name}__n_bins", self.n_bins, 0)
+        check_integer(f"{name}__n_outputs", self.n_outputs)
+        if not self.n_frequencies + self.n_bins:
+            raise invalid(name, self, "an Embedding with some frequencies or some bins")
+
+
+EMBEDDINGS: dict[str, Embedding] = {
+    "periodic": Embedding(),
+    "piecewise": Embedding(n_frequencies=0, n_bins=16),
+}

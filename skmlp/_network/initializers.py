@@ -1,0 +1,125 @@
+"""Drawing a network and its first weights."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skmlp._embedding_option import Embedding
+from skmlp._network.activations import ACTIVATIONS
+from skmlp._network.dense import DenseNetwork
+from skmlp._network.embedding import Embedder
+from skmlp._typing import Matrix, NDArray
+
+#: The variance of the weights under each rule, from a layer's inputs and outputs.
+_VARIANCES: dict[str, Callable[[int, int], float]] = {
+    "he": lambda fan_in, fan_out: 2 / fan_in,
+    "lecun": lambda fan_in, fan_out: 1 / fan_in,
+    "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),
+}
+INITIALIZERS = ("glorot_uniform", *_VARIANCES, "by_activation", "data")
+
+_SAMPLE_ROWS = 1024
+
+#: ``sample(n)`` gives X, y and the weights (or None) of at most n random training rows.
+Sample = Callable[[int], tuple[Matrix, NDArray, NDArray | None]]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """What the networks of one fit have in common."""
+
+    network: DenseNetwork  # without an embedding
+    weight_init: str
+    embeddings: tuple[Embedding | None, ...]  # members take them in turn
+    numeric_columns: NDArray  # the columns to embed
+    baseline: NDArray  # the best constant raw output
+
+    @property
+    def reads_data(self) -> bool:
+        """Whether drawing multiplies matrices."""
+        return self.weight_init == "data"
+
+    def draw(
+        self, member: int, rng: np.random.Generator, sample: Sample, dtype: np.dtype
+    ) -> tuple[DenseNetwork, NDArray]:
+        """One member's network and its flat weights. Both dtypes get the same draws."""
+        network, arrays = self.network, {}
+        embedding = self.embeddings[member % len(self.embeddings)]
+        if embedding is not None and len(self.numeric_columns):
+            embedder, arrays = _draw_embedding(embedding, self.numeric_columns, rng, sample)
+            network = replace(network, embedder=embedder)
+        for block in network.blocks:
+            if block.kind in ("input_scale", "slope"):
+                arrays[block.name] = np.ones(block.shape)
+        if self.weight_init == "data":
+            _fit_layers_to_data(network, arrays, self.baseline, rng, sample(_SAMPLE_ROWS)[0])
+        else:
+            _draw_layers(network, arrays, self.weight_init, rng)
+        return network, network.join(arrays, dtype)
+
+
+def _draw_embedding(
+    embedding: Embedding, columns: NDArray, rng: np.random.Generator, sample: Sample
+) -> tuple[Embedder, dict[str, NDArray]]:
+    n_waves, n_ramps, n_outputs = embedding.n_frequencies, embedding.n_bins, embedding.n_outputs
+    starts, slopes = np.zeros((2, len(columns), n_ramps))
+    if n_ramps:
+        values = sample(8 * _SAMPLE_ROWS)[0][:, columns].astype(np.float64)
+        quantiles = np.quantile(values, np.linspace(0, 1, n_ramps + 1), axis=0, method="nearest")
+        for i, knots in enumerate(map(np.unique, quantiles.T)):
+            starts[i, : len(knots) - 1] = knots[:-1]
+            slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
+    bound = 1 / math.sqrt(n_waves + n_ramps)
+    return Embedder(columns, int(n_waves), starts, slopes, int(n_outputs)), {
+        "frequency": rng.normal(0, embedding.frequency_scale, (len(columns), n_waves)),
+        "phase": rng.uniform(-0.5, 0.5, (len(columns), n_waves)),
+        "mixing": rng.uniform(-bound, bound, (len(columns), n_waves + n_ramps, n_outputs)),
+    }
+
+
+def _draw_layers(
+    network: DenseNetwork, arrays: dict[str, NDArray], rule: str, rng: np.random.Generator
+) -> None:
+    fan_in, activations = network.first_width, (*network.activations, "identity")
+    for layer, fan_out in enumerate(network.widths):
+        if rule == "glorot_uniform":
+            # scikit-learn narrows the range under the logistic function, in the last layer too.
+            logistic = activations[min(layer, max(len(activations) - 2, 0))] == "logistic"
+            bound = math.sqrt((2 if logistic else 6) / (fan_in + fan_out))
+            coef = rng.uniform(-bound, bound, (fan_in, fan_out))
+            intercept = rng.uniform(-bound, bound, fan_out)
+        else:
+            name = ACTIVATIONS[activations[layer]].initializer if rule == "by_activation" else rule
+            coef, intercept = rng.standard_normal((fan_in, fan_out)), np.zeros(fan_out)
+            if coef.size > 1:  # A single weight has no spread to correct.
+                coef = (coef - coef.mean()) / coef.std()
+            coef *= math.sqrt(_VARIANCES[name](fan_in, fan_out))
+        arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept
+        fan_in = fan_out
+
+
+def _fit_layers_to_data(
+    network: DenseNetwork,
+    arrays: dict[str, NDArray],
+    baseline: NDArray,
+    rng: np.random.Generator,
+    X: Matrix,
+) -> None:
+    """Give each unit variance 1 on the rows, and put its bend among them."""
+    values = network.first_inputs(np, arrays | network.constants, X.astype(np.float64), {})
+    for layer, width in enumerate(network.widths):
+        coef = rng.standard_normal((values.shape[1], width))
+        z = values @ coef
+        spread = z.std(axis=0)
+        # Rows that are all alike say nothing about the scale.
+        spread[~(spread > 1e-9 * np.abs(z).max(axis=0))] = math.sqrt(len(coef))
+        coef, z = coef / spread, z / spread
+        if layer < len(network.activations):
+            anchors = np.take_along_axis(z, rng.integers(len(z), size=(5, width)), axis=0)
+            intercept = -(rng.dirichlet(np.ones(5), width).T * anchors).sum(axis=0)
+            values = ACTIVATIONS[network.activations[layer]].value(np, z + intercept)
+        else:  # The output starts close to the best constant.
+            coef, intercept = 0.1 * coef, baseline - 0.1 * z.mean(axis=0)
+        arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept

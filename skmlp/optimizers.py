@@ -1,0 +1,414 @@
+"""Optimizers, for the ``solver`` parameter.
+
+The learning rate η, ``momentum``, ``beta_1``, ``beta_2`` and ``epsilon`` are parameters of the
+estimator; these objects hold the remaining settings. In the formulas g is the gradient, w the
+weights, t the number of the update from 1, c₁ = 1 − β₁ᵗ and c₂ = 1 − β₂ᵗ.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from skmlp._checks import check_flag, check_integer, check_real, invalid
+from skmlp._engine.settings import RuleSettings
+from skmlp._option import Option
+from skmlp._typing import NDArray
+
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "AdaBelief",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "GroupRates",
+    "LevenbergMarquardt",
+    "Optimizer",
+    "Padam",
+    "RMSProp",
+    "Rprop",
+]
+
+
+class Optimizer(Option):
+    """Base class of the optimizers. To write your own, subclass it and define `step`.
+
+    As in any scikit-learn object, ``__init__`` must only store its arguments.
+
+    Attributes
+    ----------
+    n_slots : int, default=0
+        How many state arrays `step` needs for each parameter array. They start at zero, and
+        are saved with the model.
+    default_rate : float, default=0.001
+        What ``learning_rate_init="auto"`` stands for.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skmlp.optimizers import Optimizer
+    >>> class Signum(Optimizer):
+    ...     n_slots = 1
+    ...     def step(self, weights, gradient, slots, rate, t):
+    ...         slots[0] = 0.9 * slots[0] + 0.1 * gradient
+    ...         return -rate * np.sign(slots[0])
+    """
+
+    n_slots: ClassVar[int] = 0
+    default_rate: ClassVar[float] = 1e-3
+
+    _name: ClassVar[str] = "custom"
+    #: The estimator's parameters that the rule reads.
+    _reads: ClassVar[tuple[str, ...]] = ()
+    _full_batch: ClassVar[bool] = False
+    #: Whether it follows a learning rate. Solvers that choose their own steps do not.
+    _first_order: ClassVar[bool] = True
+
+    def step(
+        self, weights: NDArray, gradient: NDArray, slots: NDArray, rate: float, t: int
+    ) -> NDArray:
+        """Return the change to add to one parameter array.
+
+        Parameters
+        ----------
+        weights, gradient : ndarray
+            The array and its gradient, with penalties and clipping applied. Do not write to them.
+        slots : ndarray of shape (n_slots, *weights.shape)
+            The optimizer's state for this array. Update it in place.
+        rate : float
+            The learning rate now in force.
+        t : int
+            The number of this update, from 1.
+
+        Returns
+        -------
+        change : ndarray of the shape of ``weights``
+        """
+        raise NotImplementedError
+
+    def _check(self, name: str) -> None:
+        if self._name == "custom" and type(self).step is Optimizer.step:
+            raise invalid(name, self, "an Optimizer that defines step()")
+
+    def _checked_step(self, weights: NDArray, *others: Any) -> NDArray:
+        change = np.asarray(self.step(weights, *others), dtype=weights.dtype)
+        if change.shape != weights.shape:
+            raise ValueError(
+                f"{type(self).__name__}.step returned shape {change.shape} for weights of shape "
+                f"{weights.shape}."
+            )
+        return change
+
+    def _rule(self, params: Mapping[str, Any]) -> RuleSettings:
+        """The engine's settings, given the estimator's resolved parameters."""
+        if type(self).step is not Optimizer.step:
+            return RuleSettings("custom", (0.0,) * self.n_slots, custom=self._checked_step)
+        shared: dict[str, Any] = {
+            name: float(params[name]) for name in self._reads if name in _ADAM_SETTINGS
+        }
+        fields = {"slots": (0.0,) * self.n_slots} | shared | self._fields(params)
+        return RuleSettings(self._name, **fields)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {}
+
+
+_ADAM_SETTINGS = ("beta_1", "beta_2", "epsilon")
+
+
+@dataclass(eq=False, repr=False)
+class SGD(Optimizer):
+    """Gradient descent with momentum μ: v ← μv − η(1 − τ)g, then w ← w + v.
+
+    With ``nesterovs_momentum`` the step is μv − ηg. The rate is inside the velocity, as in
+    scikit-learn and Caffe, so this equals torch's SGD only at a constant rate.
+
+    Parameters
+    ----------
+    dampening : float in [0, 1), default=0.0
+        τ. The first gradient is not dampened. It needs momentum, and rules out Nesterov's.
+    """
+
+    dampening: float = 0.0
+
+    n_slots = 1
+    _name = "sgd"
+    _reads = ("momentum", "nesterovs_momentum")
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__dampening", self.dampening, 0, 1)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        dampening = float(self.dampening) if params["momentum"] else 0.0
+        nesterov = bool(params["nesterovs_momentum"]) and not dampening
+        return {"beta_1": float(params["momentum"]), "dampening": dampening, "variant": nesterov}
+
+
+@dataclass(eq=False, repr=False)
+class Adam(Optimizer):
+    """Adam: m ← β₁m + (1 − β₁)g, v ← β₂v + (1 − β₂)g², w ← w − η(√c₂/c₁)·m/(√v + ε).
+
+    Parameters
+    ----------
+    amsgrad : bool, default=False
+        Divide by the largest v seen so far.
+    """
+
+    amsgrad: bool = False
+
+    _name = "adam"
+    _reads = _ADAM_SETTINGS
+
+    def _check(self, name: str) -> None:
+        check_flag(f"{name}__amsgrad", self.amsgrad)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {"slots": (0.0,) * (3 if self.amsgrad else 2), "variant": bool(self.amsgrad)}
+
+
+@dataclass(eq=False, repr=False)
+class AdamW(Adam):
+    """Adam with decoupled decay: w ← (1 − ηλ)w − (η/c₁)·m/(√(v/c₂) + ε).
+
+    λ is the estimator's ``weight_decay``, whose ``"auto"`` is not zero for this solver.
+
+    Parameters
+    ----------
+    amsgrad : bool, default=False
+        Divide by the largest v seen so far.
+    """
+
+    _name = "adamw"
+
+
+class Adamax(Optimizer):
+    """Adam on the largest gradient: u ← max(β₂u, \\|g\\|), w ← w − (η/c₁)·m/u."""
+
+    n_slots = 2
+    default_rate = 2e-3
+    _name = "adamax"
+    _reads = ("beta_1", "beta_2")
+
+
+class AdaBelief(Optimizer):
+    """Adam on the gradient's variance: s ← β₂s + (1 − β₂)(g − m)² + ε takes the place of v."""
+
+    n_slots = 2
+    _name = "adabelief"
+    _reads = _ADAM_SETTINGS
+
+
+@dataclass(eq=False, repr=False)
+class Padam(Optimizer):
+    """Partially adaptive Adam: w ← w − η(√c₂/c₁)·m/(v̄ + ε)ᵖ, with v̄ the largest v so far.
+
+    Parameters
+    ----------
+    power : float in [0, 0.5], default=0.125
+        p. At 0 this is SGD with momentum, at 0.5 AMSGrad.
+    """
+
+    power: float = 0.125
+
+    n_slots = 3
+    default_rate = 1e-2
+    _name = "padam"
+    _reads = _ADAM_SETTINGS
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__power", self.power, 0, 0.5, "[]")
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {"power": float(self.power), "variant": True}
+
+
+class Adagrad(Optimizer):
+    """Adagrad: s ← s + g², w ← w − η·g/(√s + ε)."""
+
+    n_slots = 1
+    default_rate = 1e-2
+    _name = "adagrad"
+    _reads = ("epsilon",)
+
+
+@dataclass(eq=False, repr=False)
+class Adadelta(Optimizer):
+    """Adadelta: s ← γs + (1 − γ)g², u = g·√((r + ε)/(s + ε)), r ← γr + (1 − γ)u², w ← w − ηu.
+
+    Parameters
+    ----------
+    decay : float in [0, 1), default=0.95
+        γ.
+    initial_square : float, default=1e-4
+        Where s and r start. From 0, as in torch, the first steps are only about √ε long.
+    """
+
+    decay: float = 0.95
+    initial_square: float = 1e-4
+
+    default_rate = 1.0
+    _name = "adadelta"
+    _reads = ("epsilon",)
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__decay", self.decay, 0, 1)
+        check_real(f"{name}__initial_square", self.initial_square)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {"slots": (float(self.initial_square),) * 2, "beta_2": float(self.decay)}
+
+
+@dataclass(eq=False, repr=False)
+class RMSProp(Optimizer):
+    """RMSProp: s ← γs + (1 − γ)g², b ← μb + g/(√s + ε), w ← w − ηb, with μ the ``momentum``.
+
+    Parameters
+    ----------
+    decay : float in [0, 1), default=0.99
+        γ.
+    centered : bool, default=False
+        Subtract the square of the gradient's running mean from s.
+    """
+
+    decay: float = 0.99
+    centered: bool = False
+
+    _name = "rmsprop"
+    _reads = ("momentum", "epsilon")
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__decay", self.decay, 0, 1)
+        check_flag(f"{name}__centered", self.centered)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            "slots": (0.0,) * (3 if self.centered else 2),
+            "beta_1": float(params["momentum"]),
+            "beta_2": float(self.decay),
+            "variant": bool(self.centered),
+        }
+
+
+@dataclass(eq=False, repr=False)
+class Rprop(Optimizer):
+    """iRprop+, on full batches: each weight moves against its gradient's sign by its own step.
+
+    A step grows while the sign holds and shrinks when it flips. On a flip the last move is taken
+    back if the cost rose. Steps start at ``learning_rate_init``.
+
+    Parameters
+    ----------
+    growth : float above 1, default=1.2
+    shrinkage : float in (0, 1), default=0.5
+    min_step : float, default=1e-6
+    max_step : float, default=0.0075
+    """
+
+    growth: float = 1.2
+    shrinkage: float = 0.5
+    min_step: float = 1e-6
+    max_step: float = 0.0075
+
+    default_rate = 0.0025
+    _name = "rprop"
+    _full_batch = True
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__growth", self.growth, 1, ends="()")
+        check_real(f"{name}__shrinkage", self.shrinkage, 0, 1, "()")
+        check_real(f"{name}__min_step", self.min_step)
+        check_real(f"{name}__max_step", self.max_step, self.min_step)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        fields = {name: float(value) for name, value in self.get_params().items()}
+        return {**fields, "slots": (float(params["learning_rate_init"]), 0.0, 0.0)}
+
+
+@dataclass(eq=False, repr=False)
+class LBFGS(Optimizer):
+    """SciPy's limited-memory BFGS, on full batches. ``tol`` bounds the gradient's largest entry.
+
+    Parameters
+    ----------
+    memory : int, default=10
+        How many past steps shape the next one.
+    loss_tol : float, default=2.220446049250313e-09
+        Stop when an iteration lowers the cost by less than this times max(cost, 1).
+    """
+
+    memory: int = 10
+    loss_tol: float = 2.220446049250313e-09
+
+    _name = "lbfgs"
+    _reads = ("max_fun",)
+    _full_batch = True
+    _first_order = False
+
+    def _check(self, name: str) -> None:
+        check_integer(f"{name}__memory", self.memory)
+        check_real(f"{name}__loss_tol", self.loss_tol)
+
+
+@dataclass(eq=False, repr=False)
+class LevenbergMarquardt(Optimizer):
+    """Damped Gauss-Newton steps on full batches: solve (H + λI)u = −g, then w ← w + u.
+
+    Parameters
+    ----------
+    damping : float, default=0.1
+        The first λ.
+    max_damping : float, default=1e25
+        Training stops when no λ up to this lowers the cost.
+    """
+
+    damping: float = 0.1
+    max_damping: float = 1e25
+
+    _name = "lm"
+    _full_batch = True
+    _first_order = False
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__damping", self.damping, ends="()")
+        check_real(f"{name}__max_damping", self.max_damping, self.damping, math.inf)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GroupRates(Option):
+    """Factors on the learning rate for each kind of parameter, for ``group_rates``.
+
+    Parameters
+    ----------
+    fan_in : bool, default=True
+        Divide the rate of each weight matrix by the square root of its number of inputs, so
+        that one rate suits every width.
+    intercepts : float, default=0.1
+    input_scales : float, default=6.0
+    slopes : float, default=0.1
+    embedding : float, default=0.1
+    """
+
+    fan_in: bool = True
+    intercepts: float = 0.1
+    input_scales: float = 6.0
+    slopes: float = 0.1
+    embedding: float = 0.1
+
+    def _check(self, name: str) -> None:
+        check_flag(f"{name}__fan_in", self.fan_in)
+        for field in ("intercepts", "input_scales", "slopes", "embedding"):
+            check_real(f"{name}__{field}", getattr(self, field))
+
+
+_BY_NAME: dict[str, type[Optimizer]] = {
+    kind._name: kind
+    for kind in (
+        *(Adam, AdamW, Adamax, AdaBelief, Padam, Adagrad, Adadelta, RMSProp, SGD),
+        *(Rprop, LBFGS, LevenbergMarquardt),
+    )
+}
