@@ -1,0 +1,75 @@
+"""Count the levels of a categorical column, in a form that merges across shards."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmlp.preprocessing._cells import UnreadableCell, level_name
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._targets import Targets
+
+# Levels that first appear after this many are not counted, which bounds the cost of an ID column.
+_MOST_LEVELS = 1_000_000
+
+
+class Counts(NamedTuple):
+    """One entry, or row, per level. The level "" stands for missing cells."""
+
+    kinds: int
+    levels: list[str]
+    rows: np.ndarray
+    weight: np.ndarray
+    target_sums: Any  # sparse and weighted, with a column per class or output; or None
+
+
+def _by_level(codes: np.ndarray, weights: np.ndarray, n_levels: int) -> Any:
+    """Make the matrix that adds weighted rows into their levels."""
+    shape = n_levels, len(codes)
+    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=shape)
+
+
+def count_levels(table: Table, column: int, weights: np.ndarray, targets: Targets | None) -> Counts:
+    kinds = 0
+    index: dict[str, int] = {}
+    codes = np.empty(table.n_rows, np.int32)
+    for rows in table.chunks(1):
+        cells, local_codes = table.coded(rows, column)
+        kinds |= sum({kind for kind, _ in cells})
+        try:
+            names = [level_name(cell) for cell in cells]
+        except UnreadableCell as problem:
+            raise table.error(column, problem) from None
+        if len(index) < _MOST_LEVELS:
+            found = [index.setdefault(name, len(index)) for name in names]
+        else:
+            found = [index.get(name, len(index)) for name in names]
+        codes[rows] = np.array(found)[local_codes]
+    n_slots = len(index) + 1  # the last takes the levels that were not counted
+    n_rows = np.bincount(codes[weights > 0], minlength=n_slots)
+    kept = np.flatnonzero(n_rows[:-1])
+    sums = None
+    if targets is not None:
+        sums = sparse.csr_array(_by_level(codes, np.array(weights), n_slots) @ targets.matrix)[kept]
+    levels = list(index)
+    weight = np.bincount(codes, weights, minlength=n_slots)
+    return Counts(kinds, [levels[i] for i in kept.tolist()], n_rows[kept], weight[kept], sums)
+
+
+def merge_counts(parts: Sequence[Counts]) -> Counts:
+    """Add up counts whose target sums have the same columns. Levels come out sorted."""
+    levels = sorted({level for part in parts for level in part.levels})
+    index = {level: i for i, level in enumerate(levels)}
+    codes = np.array([index[level] for part in parts for level in part.levels], np.intp)
+    add = _by_level(codes, np.ones(len(codes)), len(levels))
+    sums = None
+    if all(part.target_sums is not None for part in parts):
+        sums = sparse.csr_array(add @ sparse.vstack([part.target_sums for part in parts]))
+    return Counts(
+        int(np.bitwise_or.reduce([part.kinds for part in parts])),
+        levels,
+        add @ np.concatenate([part.rows for part in parts]),
+        add @ np.concatenate([part.weight for part in parts]),
+        sums,
+    )

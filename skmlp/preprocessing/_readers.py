@@ -1,0 +1,264 @@
+"""Read any dense table, some rows at a time, as float64 numbers or as coded cells."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from skmlp.preprocessing._cells import (
+    DATE,
+    DURATION,
+    GAP,
+    INFINITY,
+    MISSING,
+    NUMBER,
+    TEXT,
+    ZONED_DATE,
+    Cell,
+    UnreadableCell,
+    read_cell,
+    to_seconds,
+)
+from skmlp.preprocessing._tables import column_label, column_names, is_instance, table_shape
+
+# A chunk's float64 temporaries should stay in the processor's cache.
+_CHUNK_CELLS = 2**17
+# Reading column by column has a cost per column and chunk, which long chunks hide.
+_COLUMNWISE_CHUNK_ROWS = 4096
+# Up to this many rows, looping over cells in Python beats calling NumPy for each column.
+FEW_ROWS = 4
+_PLAIN_NUMBERS = {float, int, bool, type(None), np.float64, np.float32, np.int64}
+
+
+class Measured(NamedTuple):
+    """Part of a column whose dtype says what it holds."""
+
+    kind: int
+    values: np.ndarray
+
+
+class Coded(NamedTuple):
+    """Part of a column as its distinct cells: row i holds `cells[codes[i]]`."""
+
+    cells: list[Cell]
+    codes: np.ndarray
+
+
+# Reads some rows of one column. The flag asks for `Coded`, which keeps integers beyond 2**53.
+_Reader = Callable[[slice, bool], Measured | Coded]
+
+
+def _code(values: Iterable[Any]) -> Coded:
+    seen: dict[Any, int] = {}
+    codes = [seen.setdefault(v if type(v) is str else read_cell(v), len(seen)) for v in values]
+    return Coded([read_cell(v) if type(v) is str else v for v in seen], np.array(codes, np.intp))
+
+
+def _read_numpy(column: np.ndarray, rows: slice, coded: bool) -> Measured | Coded:
+    part = column[rows]
+    kind = part.dtype.kind
+    if coded and kind in "biufmM":
+        distinct, codes = np.unique(part, return_inverse=True)
+        return Coded([read_cell(value) for value in distinct], codes)
+    if kind in "biuf":
+        return Measured(NUMBER, part)
+    if kind in "mM":
+        return Measured(DATE if kind == "M" else DURATION, to_seconds(part))
+    values = part.tolist()
+    if not coded and set(map(type, values)) <= _PLAIN_NUMBERS:
+        return Measured(NUMBER, part.astype(np.float64))
+    return _code(values)
+
+
+def _read_pandas(column: Any, rows: slice, coded: bool) -> Measured | Coded:
+    """Read an extension array: nullable, Arrow, string, categorical or with a time zone."""
+    part = column[rows]
+    kind = part.dtype.kind
+    if not coded and kind in "biuf":
+        return Measured(NUMBER, part.to_numpy(dtype=np.float64, na_value=np.nan))
+    if not coded and is_instance(part.dtype, "pandas", "DatetimeTZDtype"):
+        return Measured(ZONED_DATE, to_seconds(part.tz_convert(None).to_numpy()))
+    arrow_type = getattr(part.dtype, "pyarrow_dtype", None)
+    if not coded and kind in "mM" and arrow_type is not None:
+        date = ZONED_DATE if getattr(arrow_type, "tz", None) else DATE
+        times = np.asarray(part.__arrow_array__())
+        return Measured(date if kind == "M" else DURATION, to_seconds(times))
+    if arrow_type is not None:
+        return _code(part.__arrow_array__().to_pylist())
+    codes, distinct = part.factorize()
+    return Coded([*map(read_cell, distinct.tolist()), GAP], codes)  # a gap's code is -1
+
+
+def _read_polars(column: Any, rows: slice, coded: bool) -> Measured | Coded:
+    import polars as pl
+
+    part, dtype = column[rows], column.dtype
+    if not coded and (dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean):
+        return Measured(NUMBER, part.cast(pl.Float64).to_numpy())
+    if not coded and dtype in (pl.Date, pl.Datetime, pl.Duration):
+        date = ZONED_DATE if getattr(dtype, "time_zone", None) else DATE
+        return Measured(DURATION if dtype == pl.Duration else date, to_seconds(part.to_numpy()))
+    return _code(part.to_list())
+
+
+def _as_array(X: Any) -> np.ndarray:
+    array = np.asarray(X)
+    if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
+        # NumPy turns the numbers of a mixed list into text.
+        return np.asarray(X, dtype=object)
+    if isinstance(X, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(X), np.array(None), array)
+    return array
+
+
+def _quick_matrix(X: Any) -> np.ndarray | None:
+    """Fetch a small frame in one call, if that loses nothing. Fetching columns is far slower."""
+    if is_instance(X, "polars", "DataFrame"):
+        if len(X) > FEW_ROWS or any(getattr(d, "time_unit", "") == "ns" for d in X.dtypes):
+            return None
+        cells = (cell for row in X.rows() for cell in row)
+        return np.fromiter(cells, dtype=object).reshape(X.shape)
+    if len(X) == 1:
+        matrix = np.asarray(X.iloc[0].array)[np.newaxis]
+    elif X.size <= _CHUNK_CELLS and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes.tolist())
+    ):
+        matrix = X.to_numpy()
+    else:
+        return None
+    # pandas has found a common dtype, in which a long integer may have lost digits.
+    return None if matrix.dtype.kind == "f" and (np.abs(matrix) >= 2.0**53).any() else matrix
+
+
+class Table:
+    """One interface to arrays, lists, sparse matrices and pandas, polars or Arrow frames.
+
+    Nothing is copied beyond the rows that are asked for.
+    """
+
+    def __init__(self, X: Any, *, allow_no_rows: bool = False) -> None:
+        self.source = X
+        self._matrix: Any = None
+        self._readers: list[_Reader] = []
+        if is_instance(X, "pyarrow", "Table"):
+            X = X.to_pandas()
+        is_pandas = is_instance(X, "pandas", "DataFrame")
+        is_frame = is_pandas or is_instance(X, "polars", "DataFrame")
+        shape = table_shape(X)
+        self.n_rows, self.n_columns = shape
+        if self.n_columns == 0 or (self.n_rows == 0 and not allow_no_rows):
+            what = "feature" if self.n_columns == 0 else "sample"
+            raise ValueError(
+                f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
+            )
+        if is_frame:
+            self._matrix = _quick_matrix(X)
+        else:
+            self._matrix = X.tocsr() if sparse.issparse(X) else _as_array(X)
+        if self._matrix is None and is_pandas:
+            self._readers = [
+                partial(_read_numpy, column.to_numpy())
+                if isinstance(column.dtype, np.dtype)
+                else partial(_read_pandas, column.array)
+                for _, column in X.items()
+            ]
+        elif self._matrix is None:
+            self._readers = [partial(_read_polars, column) for column in X.get_columns()]
+        dtype_kind = "" if self._matrix is None else self._matrix.dtype.kind
+        self._all_numbers = dtype_kind in ("b", "i", "u", "f")
+        self._few_objects = dtype_kind == "O" and self.n_rows <= FEW_ROWS
+
+    def error(self, column: int, problem: object) -> ValueError:
+        """Make an error that starts with the column's name."""
+        return ValueError(f"{column_label(column_names(self.source), column)} {problem}")
+
+    def declared_categorical(self) -> np.ndarray:
+        """Tell which columns have a categorical dtype."""
+        X = self.source
+        if is_instance(X, "pyarrow", "Table"):
+            dtypes = X.schema.types
+        else:
+            dtypes = getattr(X, "dtypes", [None] * self.n_columns)
+        prefixes = ("category", "dictionary", "Categorical", "Enum")
+        return np.array([str(dtype).startswith(prefixes) for dtype in dtypes])
+
+    def chunks(self, width: int) -> Iterator[slice]:
+        """Cut the rows into chunks that suit work on `width` columns."""
+        size = max(_CHUNK_CELLS // max(width, 1), 16)
+        if not self._all_numbers:
+            size = max(size, _COLUMNWISE_CHUNK_ROWS)
+        for start in range(0, self.n_rows, size):
+            yield slice(start, min(start + size, self.n_rows))
+
+    def numbers(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Read some columns, given in rising order, as numbers.
+
+        Returns a new float64 matrix with NaN for gaps and text, and each column's kinds.
+        """
+        if self._all_numbers:
+            part = self._dense(rows)
+            part = part if len(columns) == self.n_columns else part[:, columns]
+            values, kinds = part.astype(np.float64), np.full(len(columns), NUMBER)
+        elif self._few_objects:
+            values, kinds = self._numbers_by_cell(rows, columns)
+        else:
+            values, kinds = self._numbers_by_column(rows, columns)
+        if not np.isfinite(values).all():
+            infinite = np.isinf(values).any(axis=0)
+            if infinite.any():
+                raise self.error(columns[infinite.argmax()], INFINITY)
+            kinds[np.isnan(values).all(axis=0)] &= TEXT
+        return values, kinds
+
+    def coded(self, rows: slice, column: int) -> Coded:
+        """Read one column as its distinct cells."""
+        part = self._read(rows, column, coded=True)
+        assert isinstance(part, Coded)
+        return part
+
+    def few_rows(self) -> list[list[Any]] | None:
+        """Return the raw cells of a table that is quickest to read cell by cell."""
+        if self._few_objects or (self._all_numbers and self.n_rows <= FEW_ROWS):
+            return self._dense(slice(None)).tolist()
+        return None
+
+    def _dense(self, rows: slice) -> np.ndarray:
+        part = self._matrix[rows]
+        return part if isinstance(part, np.ndarray) else part.toarray()
+
+    def _read(self, rows: slice, column: int, *, coded: bool) -> Measured | Coded:
+        try:
+            if self._matrix is None:
+                return self._readers[column](rows, coded)
+            return _read_numpy(self._dense(rows)[:, column], slice(None), coded)
+        except UnreadableCell as problem:
+            raise self.error(column, problem) from None
+
+    def _numbers_by_cell(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, kinds = [], [MISSING] * len(columns)
+        try:
+            for row in self._matrix[rows].tolist():
+                for position, column in enumerate(columns.tolist()):
+                    kind, value = read_cell(row[column])
+                    kinds[position] |= kind
+                    values.append(math.nan if kind == TEXT else value)
+        except UnreadableCell as problem:
+            raise self.error(column, problem) from None
+        shape = rows.stop - rows.start, len(columns)
+        return np.array(values, np.float64).reshape(shape), np.array(kinds, np.intp)
+
+    def _numbers_by_column(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values = np.empty((rows.stop - rows.start, len(columns)), order="F")
+        kinds = np.zeros(len(columns), np.intp)
+        for position, column in enumerate(columns.tolist()):
+            part = self._read(rows, column, coded=False)
+            if isinstance(part, Measured):
+                kinds[position], values[:, position] = part
+            else:
+                kinds[position] = sum({kind for kind, _ in part.cells})
+                distinct = [math.nan if kind == TEXT else value for kind, value in part.cells]
+                values[:, position] = np.array(distinct, np.float64)[part.codes]
+        return values, kinds

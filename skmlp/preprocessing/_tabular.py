@@ -1,0 +1,251 @@
+"""The automatic preprocessor."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Tags, check_random_state, check_scalar
+
+from skmlp._public import public
+from skmlp.preprocessing._base import SummaryTransformer, check_choice, check_dtype
+from skmlp.preprocessing._cells import TEXT
+from skmlp.preprocessing._encode import column_levels, encode, slopes
+from skmlp.preprocessing._formulas import smooth_clip
+from skmlp.preprocessing._moments import read_weights
+from skmlp.preprocessing._plan import plan
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._summary import (
+    Summary,
+    add_counts,
+    merge_summaries,
+    sample_size,
+    summarize_numbers,
+)
+from skmlp.preprocessing._tables import column_names, set_columns
+from skmlp.preprocessing._target_means import cross_fitted_means
+from skmlp.preprocessing._targets import read_targets
+
+
+@public("skmlp.preprocessing")
+class TabularPreprocessor(SummaryTransformer):
+    """Turn a raw table into inputs that suit a neural network.
+
+    Numbers, booleans and durations are scaled and smoothly clipped. A missing one becomes the
+    column's median, with an indicator if `fit` saw gaps there. Dates become linear time plus the
+    daily, weekly and yearly cycles that vary. Text and categories are one-hot encoded, and columns
+    with many levels also get a frequency and target means. Constant columns, empty columns and
+    identifiers are dropped. Sparse input stays sparse, and is at most divided by each column's
+    largest magnitude.
+
+    Parameters
+    ----------
+    categorical_features : "from_dtype", array-like of str, int or bool, or None, \
+default="from_dtype"
+        The categorical columns: those with a categorical dtype, or those given by name, position
+        or mask. Text columns are categorical as well, except under None, which refuses them.
+    scaling : {"robust", "standard"}, default="robust"
+        Subtract the median and divide by the interquartile range, or use the mean and the
+        standard deviation.
+    clip : float or None, default=3.0
+        A scaled value z becomes ``z / sqrt(1 + (z / clip)**2)``. None leaves it as it is.
+    max_categories : int, default=64
+        The most one-hot columns for one input column. With more levels than this, the commonest
+        are one-hot encoded, and all are described by their frequency and target means.
+    target_encoding : bool, default=True
+        Whether to add those target means, at most eight to a column, when `y` is given.
+    target_type : {"auto", "classes", "continuous"}, default="auto"
+        How to read `y`. ``"auto"`` takes strings, and up to 20 distinct whole numbers, as classes.
+        A multilabel indicator matrix is ``"continuous"``.
+    dtype : {"float64", "float32"}, default="float64"
+        The dtype of the result. Arithmetic is always float64.
+    random_state : int, RandomState instance or None, default=0
+        Seeds the sample of at most 100,000 rows that gives the quantiles, and the folds of
+        `fit_transform`.
+
+    Attributes
+    ----------
+    is_categorical_ : ndarray of bool, of shape (n_features_in_,)
+        Which columns were taken as categorical.
+    n_features_in_ : int
+        The number of columns seen by `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    Examples
+    --------
+    >>> from skmlp.preprocessing import TabularPreprocessor
+    >>> rows = [[1.0, "red"], [None, "blue"], [3.0, "green"]]
+    >>> TabularPreprocessor().fit(rows).get_feature_names_out(["size", "hue"]).tolist()
+    ['size', 'size_missing', 'hue_blue', 'hue_green', 'hue_red']
+    """
+
+    def __init__(
+        self,
+        *,
+        categorical_features: Any = "from_dtype",
+        scaling: str = "robust",
+        clip: float | None = 3.0,
+        max_categories: int = 64,
+        target_encoding: bool = True,
+        target_type: str = "auto",
+        dtype: Any = "float64",
+        random_state: Any = 0,
+    ) -> None:
+        self.categorical_features = categorical_features
+        self.scaling = scaling
+        self.clip = clip
+        self.max_categories = max_categories
+        self.target_encoding = target_encoding
+        self.target_type = target_type
+        self.dtype = dtype
+        self.random_state = random_state
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Learn the transformation, and apply it to the training rows.
+
+        Target means are cross-fitted: no row's mean includes its own target. Where there are any,
+        the result therefore differs from that of ``fit(X, y).transform(X)``, and is the one to
+        train on.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a list of rows, a sparse matrix, or a pandas or polars data frame.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
+            The targets, which only target encoding uses.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows. Rows of weight zero are transformed, but not learned from.
+
+        Returns
+        -------
+        ndarray or CSR matrix of shape (n_samples, n_features_out)
+            Sparse if and only if `X` is.
+        """
+        return self.fit(X, y, sample_weight)._transform_training(X, y, sample_weight)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the output columns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names of the input columns: by default those that `fit` saw, or x0, x1 and so on.
+
+        Returns
+        -------
+        ndarray of str objects, of shape (n_features_out,)
+            Distinct names, each starting with that of its input column.
+        """
+        inputs = super().get_feature_names_out(input_features)
+        suffixes = [""] * len(self._state["scaled"]) + self._state["suffixes"]
+        names: dict[str, None] = {}
+        for column, suffix in zip(self._state["sources"], suffixes, strict=True):
+            name = f"{inputs[column]}{suffix}"
+            while name in names:
+                name += "_"
+            names[name] = None
+        return np.array(list(names), dtype=object)
+
+    def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
+        self._check_parameters()
+        table = Table(X, allow_no_rows=True)
+        weights = read_weights(sample_weight, table.n_rows)
+        declared = _declared_columns(self.categorical_features, table)
+        if sparse.issparse(X) and declared.any():
+            raise ValueError("categorical_features needs dense input, but X is sparse.")
+        n_sampled = sample_size(table.n_columns)
+        summary = summarize_numbers(table, weights, declared, n_sampled, self._seed())
+        if self.categorical_features is None and (summary.kinds & TEXT).any():
+            raise table.error(
+                int(summary.kinds.argmax()),
+                'holds text, but categorical_features is None. Use "from_dtype", or convert it.',
+            )
+        add_counts(summary, table, weights, y if self.target_encoding else None, self.target_type)
+        return summary
+
+    def _fit_summaries(self, summaries: Sequence[Summary]) -> Self:
+        summary = merge_summaries(summaries, self._seed())
+        self._state = plan(
+            summary,
+            scaling=self.scaling,
+            clip=None if self.clip is None else float(self.clip),
+            max_categories=self.max_categories,
+            dtype=check_dtype(self.dtype),
+        )
+        self.is_categorical_ = np.zeros(len(summary.kinds), bool)
+        self.is_categorical_[list(summary.counts)] = True
+        set_columns(self, len(summary.kinds), summary.names)
+        return self
+
+    def _transform_checked(self, X: Any) -> Any:
+        return encode(self._state, Table(X))
+
+    def _transform_training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+        """Transform the arguments of one `_summarize` call, cross-fitting the target means."""
+        table = Table(X, allow_no_rows=True)
+        output = encode(self._state, table)
+        for category in self._state["categories"]:
+            wide = category["wide"]
+            if wide is None or wide["target_means"] is None or table.n_rows == 0:
+                continue
+            means = wide["target_means"]
+            target_type = "continuous" if means["classes"] is None else "classes"
+            targets = read_targets(y, table.n_rows, target_type)
+            levels = np.concatenate([column_levels(category, table, r) for r in table.chunks(1)])
+            weights = read_weights(sample_weight, table.n_rows)
+            values = cross_fitted_means(means, levels, targets, weights, self._seed())
+            first = wide["first_output"] + 1
+            output[:, first : first + values.shape[1]] = smooth_clip(values, self._state["clip"])
+        return output
+
+    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+        return self._state["sources"], slopes(self._state, Table(X))
+
+    def _seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _check_parameters(self) -> None:
+        check_choice("scaling", self.scaling, ("robust", "standard"))
+        check_choice("target_type", self.target_type, ("auto", "classes", "continuous"))
+        check_dtype(self.dtype)
+        check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
+        check_scalar(self.target_encoding, "target_encoding", (bool, np.bool_))
+        if self.clip is not None and not (isinstance(self.clip, Real) and 0 < self.clip < np.inf):
+            raise ValueError(f"clip must be a positive, finite number or None, got {self.clip!r}.")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.input_tags.string = self.categorical_features is not None
+        return tags
+
+
+def _declared_columns(selection: Any, table: Table) -> np.ndarray:
+    """Turn `categorical_features` into a mask."""
+    if isinstance(selection, str) and selection == "from_dtype":
+        return table.declared_categorical()
+    n_columns = table.n_columns
+    chosen = np.asarray([] if selection is None else selection)
+    if chosen.shape == (0,):
+        return np.zeros(n_columns, bool)
+    if chosen.dtype.kind == "b" and chosen.shape == (n_columns,):
+        return chosen
+    if (
+        chosen.ndim == 1
+        and chosen.dtype.kind in "iu"
+        and 0 <= min(chosen) <= max(chosen) < n_columns
+    ):
+        return np.isin(np.arange(n_columns), chosen)
+    if chosen.ndim == 1 and all(isinstance(name, str) for name in selection):
+        names = column_names(table.source)
+        if names is None:
+            raise ValueError("categorical_features holds names, but X has no column names.")
+        if unknown := sorted(set(chosen.tolist()) - set(names)):
+            raise ValueError(f"categorical_features holds {unknown}, which are not columns of X.")
+        return np.isin(names, chosen)
+    raise ValueError(
+        'categorical_features must be "from_dtype", None, or a list of column names, of positions '
+        f"from 0 to {n_columns - 1}, or of {n_columns} booleans; got {selection!r}."
+    )

@@ -1,0 +1,94 @@
+"""Target encoding: each level's mean target, shrunk towards the mean of all rows."""
+
+import numpy as np
+
+from skmlp.preprocessing._counts import Counts
+from skmlp.preprocessing._state import TargetMeans
+from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._targets import Targets
+
+_MOST_MEANS = 8
+_LEVELS_STUDIED = 1000
+_SMOOTHING_RANGE = 1.0, 200.0
+_N_FOLDS = 10
+
+
+def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> TargetMeans | None:
+    """Fit the means of the `kept` levels, in standard deviations of the target."""
+    if counts.target_sums is None:
+        return None
+    if summary.target_moments is None:
+        prior = counts.target_sums.sum(axis=0) / counts.weight.sum()
+        std = np.sqrt(np.maximum(prior * (1 - prior), 0))
+        used = np.flatnonzero((prior > 0) & (np.count_nonzero(prior) > 1))
+        used = used[1:] if len(used) == 2 else used  # one of two classes says it all
+    else:
+        prior, std = summary.target_moments.mean, summary.target_moments.std
+        used = np.flatnonzero(summary.target_moments.varies)
+    used = used[std[used] > 0]
+    if len(used) == 0:
+        return None
+    row_weight = summary.weight / summary.n_rows
+    sums, weight = counts.target_sums[kept] / row_weight, counts.weight[kept] / row_weight
+
+    # The commonest levels show how much levels differ, and along which targets.
+    studied = np.argsort(-weight, kind="stable")[:_LEVELS_STUDIED]
+    studied_weight = weight[studied, np.newaxis]
+    scores = (sums[studied][:, used].toarray() - studied_weight * prior[used]) / std[used]
+    scores /= np.sqrt(studied_weight)
+    directions = np.eye(len(used)) if len(used) <= _MOST_MEANS else _main_directions(scores)
+    projection = np.zeros((len(prior), directions.shape[1]))
+    projection[used] = directions / std[used, np.newaxis]
+    centred = sums @ projection - np.outer(weight, prior @ projection)
+    return {
+        "classes": None if summary.classes is None else summary.classes.tolist(),
+        "prior": prior,
+        "projection": projection,
+        "sums": np.vstack([np.zeros(centred.shape[1]), centred]),
+        "weight": np.append(0.0, weight),
+        "row_weight": row_weight,
+        "smoothing": _smoothing(scores, float(studied_weight.mean())),
+    }
+
+
+def _main_directions(scores: np.ndarray) -> np.ndarray:
+    directions = np.linalg.svd(scores, full_matrices=False)[2][:_MOST_MEANS].T
+    largest = np.abs(directions).argmax(axis=0)
+    return directions * np.sign(directions[largest, np.arange(len(largest))])
+
+
+def _smoothing(scores: np.ndarray, level_size: float) -> float:
+    """Estimate the variance within levels over that between them, the best weight for the prior.
+
+    If levels explain a share s of a target's variance, the squared score of a level of n rows has
+    the expectation 1 + (n − 1) · s.
+    """
+    share = (np.mean(scores**2) - 1) / max(level_size - 1, 1e-3)
+    return float(np.clip(1 / max(share, 1e-9) - 1, *_SMOOTHING_RANGE))
+
+
+def smoothed_means(means: TargetMeans) -> np.ndarray:
+    """Return a row of means for each level."""
+    return means["sums"] / (means["weight"] + means["smoothing"])[:, np.newaxis]
+
+
+def cross_fitted_means(
+    means: TargetMeans, levels: np.ndarray, targets: Targets, weights: np.ndarray, seed: int
+) -> np.ndarray:
+    """Return the means for training rows, each without the targets of its own random fold."""
+    projection = means["projection"]
+    if targets.classes is not None:
+        # A class may be unknown, but only if its rows have no weight.
+        positions = np.searchsorted(np.array(means["classes"]), targets.classes)
+        projection = projection.take(positions, axis=0, mode="clip")
+    folds = np.random.default_rng(seed).integers(_N_FOLDS, size=len(levels))
+    groups = levels * _N_FOLDS + folds
+    weights = weights * (levels > 0) / means["row_weight"]
+    others = means["weight"][levels] - np.bincount(groups, weights)[groups]
+    result = np.empty((len(levels), projection.shape[1]))
+    for k, prior in enumerate(means["prior"] @ means["projection"]):
+        own = np.bincount(groups, weights * (targets.matrix @ projection[:, k] - prior))[groups]
+        result[:, k] = (means["sums"][levels, k] - own) / (others.clip(0) + means["smoothing"])
+    # With no other row the difference is only rounding, but even that depends on the target.
+    result[others < 1e-9] = 0
+    return result
