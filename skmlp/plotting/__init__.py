@@ -1,0 +1,6 @@
+"""Pictures of a fitted model and of its training. Drawing them needs matplotlib."""
+
+from skmlp.plotting._curves import LearningRateDisplay, TrainingCurveDisplay
+from skmlp.plotting._weights import WeightDistributionDisplay
+
+__all__ = ["LearningRateDisplay", "TrainingCurveDisplay", "WeightDistributionDisplay"]
