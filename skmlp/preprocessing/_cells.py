@@ -5,6 +5,7 @@ import decimal
 import enum
 import math
 import numbers
+import sys
 import unicodedata
 from typing import Any
 
@@ -31,6 +32,11 @@ GAP: Cell = (MISSING, math.nan)
 DAY = 86_400
 _EPOCH_DAY = datetime.date(1970, 1, 1).toordinal()
 
+INFINITY = (
+    "contains infinity, or a value too large for float64. Replace it with a finite number, or "
+    "with NaN if the value is unknown."
+)
+
 
 class UnreadableCell(ValueError):
     """A cell that no model can use. The message continues "Column 'name' ..."."""
@@ -54,7 +60,7 @@ def to_seconds(times: np.ndarray) -> np.ndarray:
 def read_cell(value: Any) -> Cell:
     """Classify a Python or NumPy scalar. An object of an unknown type counts as its text."""
     if type(value) is str:
-        text = value.strip()
+        text = value.strip().replace("\N{NO-BREAK SPACE}", " ")
         return (TEXT, unicodedata.normalize("NFC", text)) if text else GAP
     if type(value) is float:
         return (NUMBER, value) if value == value else GAP
@@ -64,7 +70,9 @@ def read_cell(value: Any) -> Cell:
         kind = DATE if isinstance(value, np.datetime64) else DURATION
         return GAP if np.isnat(value) else (kind, float(to_seconds(np.array([value]))[0]))
     if isinstance(value, int | np.integer | np.bool_):
-        return NUMBER, int(value)
+        if abs(whole := int(value)) > sys.float_info.max:
+            raise UnreadableCell(INFINITY)
+        return NUMBER, whole
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return GAP
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
@@ -127,9 +135,3 @@ def number_name(text: str) -> str | None:
         return level_name((NUMBER, value)) if value == value else None
     except ValueError:
         return None
-
-
-INFINITY = (
-    "contains infinity, or a value too large for float64. Replace it with a finite number, or "
-    "with NaN if the value is unknown."
-)

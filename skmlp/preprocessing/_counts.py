@@ -21,13 +21,15 @@ class Counts(NamedTuple):
     levels: list[str]
     rows: np.ndarray
     weight: np.ndarray
-    target_sums: Any  # sparse and weighted, with a column per class or output; or None
+    target_means: Any  # sparse, with a column per class or output; or None
 
 
-def _by_level(codes: np.ndarray, weights: np.ndarray, n_levels: int) -> Any:
-    """Make the matrix that adds weighted rows into their levels."""
-    shape = n_levels, len(codes)
-    return sparse.csc_array((weights, codes, np.arange(len(codes) + 1)), shape=shape)
+def _level_means(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray, values: Any) -> Any:
+    """Average the rows of `values` by level. Means, unlike sums, cannot overflow."""
+    shares = weights / np.where(totals > 0, totals, 1)[codes]
+    shape = len(totals), len(codes)
+    by_level = sparse.csc_array((shares, codes, np.arange(len(codes) + 1)), shape=shape)
+    return sparse.csr_array(by_level @ values)
 
 
 def count_levels(table: Table, column: int, weights: np.ndarray, targets: Targets | None) -> Counts:
@@ -49,27 +51,23 @@ def count_levels(table: Table, column: int, weights: np.ndarray, targets: Target
     n_slots = len(index) + 1  # the last takes the levels that were not counted
     n_rows = np.bincount(codes[weights > 0], minlength=n_slots)
     kept = np.flatnonzero(n_rows[:-1])
-    sums = None
-    if targets is not None:
-        sums = sparse.csr_array(_by_level(codes, np.array(weights), n_slots) @ targets.matrix)[kept]
-    levels = list(index)
     weight = np.bincount(codes, weights, minlength=n_slots)
-    return Counts(kinds, [levels[i] for i in kept.tolist()], n_rows[kept], weight[kept], sums)
+    means = None if targets is None else _level_means(codes, weights, weight, targets.matrix)[kept]
+    levels = list(index)
+    return Counts(kinds, [levels[i] for i in kept.tolist()], n_rows[kept], weight[kept], means)
 
 
 def merge_counts(parts: Sequence[Counts]) -> Counts:
-    """Add up counts whose target sums have the same columns. Levels come out sorted."""
+    """Add up counts whose target means have the same columns. Levels come out sorted."""
     levels = sorted({level for part in parts for level in part.levels})
     index = {level: i for i, level in enumerate(levels)}
     codes = np.array([index[level] for part in parts for level in part.levels], np.intp)
-    add = _by_level(codes, np.ones(len(codes)), len(levels))
-    sums = None
-    if all(part.target_sums is not None for part in parts):
-        sums = sparse.csr_array(add @ sparse.vstack([part.target_sums for part in parts]))
-    return Counts(
-        int(np.bitwise_or.reduce([part.kinds for part in parts])),
-        levels,
-        add @ np.concatenate([part.rows for part in parts]),
-        add @ np.concatenate([part.weight for part in parts]),
-        sums,
-    )
+    weights = np.concatenate([part.weight for part in parts])
+    weight = np.bincount(codes, weights)
+    means = None
+    if all(part.target_means is not None for part in parts):
+        stacked = sparse.vstack([part.target_means for part in parts])
+        means = _level_means(codes, weights, weight, stacked)
+    kinds = int(np.bitwise_or.reduce([part.kinds for part in parts]))
+    rows = np.bincount(codes, np.concatenate([part.rows for part in parts]))
+    return Counts(kinds, levels, rows, weight, means)

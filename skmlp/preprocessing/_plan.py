@@ -73,6 +73,14 @@ def plan(
         _plan_category(state, summary, column, max_categories)
     if len(state["sources"]) == 0:
         _add_outputs(state, 0, ["_constant"])
+        for category in state["categories"]:
+            if not category["levels"]:
+                warnings.warn(
+                    f"{column_label(summary.names, category['column'])} never repeats a value, and "
+                    "no other column varies, so there is nothing to learn from. Check the file's "
+                    "separator; or, for free text, use a vectorizer such as TfidfVectorizer.",
+                    stacklevel=2,
+                )
     return state
 
 

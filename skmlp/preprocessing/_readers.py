@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -69,7 +70,8 @@ def _read_numpy(column: np.ndarray, rows: slice, coded: bool) -> Measured | Code
         return Measured(DATE if kind == "M" else DURATION, to_seconds(part))
     values = part.tolist()
     if not coded and set(map(type, values)) <= _PLAIN_NUMBERS:
-        return Measured(NUMBER, part.astype(np.float64))
+        with suppress(OverflowError):  # reading cell by cell then reports it
+            return Measured(NUMBER, part.astype(np.float64))
     return _code(values)
 
 
@@ -122,7 +124,10 @@ def _quick_matrix(X: Any) -> np.ndarray | None:
         cells = (cell for row in X.rows() for cell in row)
         return np.fromiter(cells, dtype=object).reshape(X.shape)
     if len(X) == 1:
-        matrix = np.asarray(X.iloc[0].array)[np.newaxis]
+        try:
+            matrix = np.asarray(X.iloc[0].array)[np.newaxis]
+        except ValueError:  # dates of two resolutions may have no common dtype that holds both
+            return None
     elif X.size <= _CHUNK_CELLS and all(
         isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes.tolist())
     ):
@@ -130,7 +135,8 @@ def _quick_matrix(X: Any) -> np.ndarray | None:
     else:
         return None
     # pandas has found a common dtype, in which a long integer may have lost digits.
-    return None if matrix.dtype.kind == "f" and (np.abs(matrix) >= 2.0**53).any() else matrix
+    is_rounded = matrix.dtype == np.float64 and np.count_nonzero(np.abs(matrix) >= 2.0**53)
+    return None if is_rounded else matrix
 
 
 class Table:

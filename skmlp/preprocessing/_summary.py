@@ -174,9 +174,9 @@ def _merge_categories(merged: Summary, shards: Sequence[Summary]) -> None:
 
 
 def _on_classes(counts: Counts, own: np.ndarray | None, classes: np.ndarray | None) -> Counts:
-    """Give a shard's target sums a column for every class of the table."""
+    """Give a shard's target means a column for every class of the table."""
     if own is None or classes is None:
         return counts
-    sums = counts.target_sums
-    parts = sums.data, np.searchsorted(classes, own)[sums.indices], sums.indptr
-    return counts._replace(target_sums=sparse.csr_array(parts, (sums.shape[0], len(classes))))
+    means = counts.target_means
+    parts = means.data, np.searchsorted(classes, own)[means.indices], means.indptr
+    return counts._replace(target_means=sparse.csr_array(parts, (means.shape[0], len(classes))))

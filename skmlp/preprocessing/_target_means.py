@@ -15,10 +15,10 @@ _N_FOLDS = 10
 
 def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> TargetMeans | None:
     """Fit the means of the `kept` levels, in standard deviations of the target."""
-    if counts.target_sums is None:
+    if counts.target_means is None:
         return None
     if summary.target_moments is None:
-        prior = counts.target_sums.sum(axis=0) / counts.weight.sum()
+        prior = counts.weight / counts.weight.sum() @ counts.target_means
         std = np.sqrt(np.maximum(prior * (1 - prior), 0))
         used = np.flatnonzero((prior > 0) & (np.count_nonzero(prior) > 1))
         used = used[1:] if len(used) == 2 else used  # one of two classes says it all
@@ -29,17 +29,17 @@ def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> Targ
     if len(used) == 0:
         return None
     row_weight = summary.weight / summary.n_rows
-    sums, weight = counts.target_sums[kept] / row_weight, counts.weight[kept] / row_weight
+    means, weight = counts.target_means[kept], counts.weight[kept] / row_weight
 
     # The commonest levels show how much levels differ, and along which targets.
     studied = np.argsort(-weight, kind="stable")[:_LEVELS_STUDIED]
     studied_weight = weight[studied, np.newaxis]
-    scores = (sums[studied][:, used].toarray() - studied_weight * prior[used]) / std[used]
-    scores /= np.sqrt(studied_weight)
+    scores = (means[studied][:, used].toarray() - prior[used]) / std[used]
+    scores *= np.sqrt(studied_weight)
     directions = np.eye(len(used)) if len(used) <= _MOST_MEANS else _main_directions(scores)
     projection = np.zeros((len(prior), directions.shape[1]))
     projection[used] = directions / std[used, np.newaxis]
-    centred = sums @ projection - np.outer(weight, prior @ projection)
+    centred = (means @ projection - prior @ projection) * weight[:, np.newaxis]
     return {
         "classes": None if summary.classes is None else summary.classes.tolist(),
         "prior": prior,

@@ -50,7 +50,7 @@ def _guess_type(y: np.ndarray) -> str:
 
 
 def target_moments(targets: Targets, weights: np.ndarray) -> Moments | None:
-    """Describe continuous targets. The shares of classes follow from the sums per level."""
+    """Describe continuous targets. The shares of classes follow from the means per level."""
     if targets.classes is not None:
         return None
     kept = weights > 0

@@ -9,6 +9,8 @@ from skmlp.preprocessing._counts import Counts
 _NEARLY_ALL = 0.8
 _LEVELS_READ = 2000
 _LONGEST = 64
+# A few levels such as "36 months" and "60 months" lose nothing by being categories.
+_FEW_QUANTITIES = 16
 
 _GAP = r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]"
 _CURRENCY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|kr\.?|zł)"
@@ -17,6 +19,7 @@ _NUMBER = (
     rf"""[='"(<>~]*\s?[-+−–]?\s?{_CURRENCY}?\s?[-+−(]?(?:{_DIGITS}|inf|infinity)"""
     rf"""\s?(?:[%‰]|{_CURRENCY})?[-)"]?"""
 )
+_UNIT = r"\s[a-zµ°/²³]{1,8}\.?|[kmc]?[mg]|lbs?|k|m?s|min|h|[kmgt]b|kwh?|mph|km/h|°[cf]?"
 _MONTH = r"(?:jan|feb|m[aä]r|apr|ma[yi]|jun|jul|aug|sep|o[ck]t|nov|de[cz])[a-z]*\.?"
 _DAY = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\s?\d\d?[-/.]\s?\d\d(?:\d\d)?|[12]\d{3}[-/][01]\d"
@@ -43,6 +46,8 @@ def describe_misread_text(counts: Counts) -> str | None:
         return None
     levels, rows = [counts.levels[i] for i in read], counts.rows[read]
     for meaning, (pattern, tools) in _ADVICE.items():
+        if meaning == "numbers" and len(counts.levels) > _FEW_QUANTITIES:
+            pattern += f"(?:{_UNIT})?"
         matches = re.compile(pattern, re.IGNORECASE).fullmatch
         found = np.array([len(level) <= _LONGEST and bool(matches(level)) for level in levels])
         if max(found.mean(), np.average(found, weights=rows)) >= _NEARLY_ALL:
