@@ -94,9 +94,7 @@ class ArrayEngine(Engine):
 
     def take(self, data: Data, rows: NDArray) -> Data:
         """Some rows of staged data."""
-        return Data(
-            data.X[rows], data.y[rows], None if data.weights is None else data.weights[rows]
-        )
+        return data.take(rows)
 
     def backpropagate(
         self, batch: Data, positions: Tensor, update: Tensor, strength: Tensor

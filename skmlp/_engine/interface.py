@@ -99,6 +99,11 @@ class Engine(ABC):
     def apply(self, update: int, rate: float, strength: float, cost: float) -> None:
         """Clip the finished gradient, decay the weights, take a step, and limit the norms."""
 
+    def largest_weight(self) -> float:
+        """The largest magnitude among the weights; NaN if one is NaN."""
+        weights = self.read("weights")
+        return float(np.maximum(weights.max(), -weights.min()))
+
     def train(
         self,
         data: Data,

@@ -16,6 +16,12 @@ class Data(NamedTuple):
     y: Tensor  # (rows, targets); under "softmax" one column of class indices
     weights: Tensor | None  # (rows,)
 
+    def take(self, rows: Tensor) -> "Data":
+        """A copy of some rows."""
+        return Data(
+            self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows]
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class LossSettings:

@@ -1,0 +1,63 @@
+"""Choosing an engine by name."""
+
+import re
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from skmlp._checks import invalid
+from skmlp._engine import native
+from skmlp._engine.array import ArrayEngine
+from skmlp._engine.interface import BLOCK_ROWS, Engine
+from skmlp._engine.settings import Method
+from skmlp._network.base import Arrays, Network
+from skmlp._typing import Matrix, NDArray
+
+_NO_CORE = (
+    "skmlp's compiled core was not found. Install a C++17 compiler and reinstall skmlp, and check "
+    "that a source checkout in the working directory does not hide the installed package."
+)
+
+
+@cache
+def _warn_once_of_numpy() -> None:
+    message = f"Training on NumPy, which is several times slower. {_NO_CORE}"
+    warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def resolve_engine(name: Any) -> str:
+    """The engine that a value of the ``engine`` parameter stands for here."""
+    if not (isinstance(name, str) and re.fullmatch(r"auto|native|numpy|torch|cuda(:\d+)?", name)):
+        raise invalid("engine", name, "'auto', 'native', 'numpy', 'torch', 'cuda' or 'cuda:<n>'")
+    if name == "native" and not native.AVAILABLE:
+        raise ImportError(f"engine='native' is not available: {_NO_CORE}")
+    if name == "auto" and not native.AVAILABLE:
+        _warn_once_of_numpy()
+        return "numpy"
+    return "native" if name == "auto" else name
+
+
+def make_engine(
+    name: str, network: Network, method: Method, weights: NDArray, slots: NDArray, seed: int
+) -> Engine:
+    """An engine by its resolved name."""
+    kind = native.NativeEngine if name == "native" else ArrayEngine
+    return kind(network, method, weights, slots, seed)
+
+
+def raw_outputs(
+    name: str, network: Network, arrays: Arrays, X: Matrix, dtype: np.dtype, n_threads: int
+) -> NDArray:
+    """A fitted network's raw outputs. Any engine but ``"numpy"`` predicts natively if it can."""
+    if name != "numpy" and native.AVAILABLE:
+        return native.predict(network, arrays, X.astype(dtype, copy=False), n_threads)
+    # BLAS rounds by the shape of the whole call. In float64 that stays far below float32's digits.
+    wide = {key: value.astype(np.float64, copy=False) for key, value in arrays.items()}
+    wide |= network.constants
+    outputs = np.empty((X.shape[0], network.n_outputs))
+    for start in range(0, X.shape[0], BLOCK_ROWS):
+        rows = X[start : start + BLOCK_ROWS].astype(dtype, copy=False).astype(np.float64)
+        outputs[start : start + BLOCK_ROWS] = network.forward(np, wide, rows).outputs
+    return outputs

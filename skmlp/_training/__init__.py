@@ -1,0 +1,1 @@
+"""Training: batches, validation, stopping, attempts and members. It sees only matrices."""

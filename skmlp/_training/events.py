@@ -1,0 +1,274 @@
+"""What a callback is, and what it may see and do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from skmlp._checks import check_choice, check_real
+from skmlp._public import public
+from skmlp._training import history
+from skmlp._typing import NDArray
+
+if TYPE_CHECKING:
+    from skmlp._training.run import Run
+
+
+@public("skmlp.callbacks")
+@dataclass(eq=False)
+class FitState:
+    """What a callback is told about a whole call of ``fit`` or ``partial_fit``.
+
+    Attributes
+    ----------
+    params : dict
+        The estimator's resolved parameters.
+    n_members, n_attempts : int
+        How many networks will be trained, and how many times each at most.
+    incremental : bool
+        Whether this is ``partial_fit``.
+    estimator : estimator or None
+        The fitted estimator, in `Callback.on_fit_end`.
+    """
+
+    params: Mapping[str, Any] = field(repr=False)
+    n_members: int
+    n_attempts: int
+    incremental: bool
+    estimator: Any = None
+
+
+@public("skmlp.callbacks")
+class TrainingState:
+    """A callback's view of one attempt of one member. It is live: read it during the event."""
+
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+
+    @property
+    def fit(self) -> FitState:
+        """The whole fit."""
+        return self._run.job.fit
+
+    @property
+    def member(self) -> int:
+        """The member's number, from 0."""
+        return self._run.index
+
+    @property
+    def attempt(self) -> int:
+        """The attempt's number, from 0."""
+        return self._run.progress.attempt
+
+    @property
+    def refit(self) -> bool:
+        """Whether this is the second training, on all rows."""
+        return self._run.is_refit
+
+    @property
+    def epoch(self) -> int:
+        """Epochs completed; iterations, for L-BFGS and Levenberg-Marquardt."""
+        return self._run.progress.epoch
+
+    @property
+    def update(self) -> int:
+        """Updates made."""
+        return self._run.progress.update
+
+    @property
+    def progress(self) -> float:
+        """The share of this attempt's planned length that is over."""
+        return self._run.share_done()
+
+    @property
+    def loss(self) -> float:
+        """The last epoch's training loss, with its penalty."""
+        return self._run.progress.loss
+
+    @property
+    def batch_loss(self) -> float:
+        """The loss of the latest batch, with its penalty."""
+        return self._run.batch_loss
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the latest update."""
+        return self._run.progress.rate
+
+    @property
+    def validation_score(self) -> float:
+        """The latest validation score, greater being better; NaN before there is one."""
+        return self._run.progress.score
+
+    @property
+    def best_validation_score(self) -> float:
+        """The best validation score of this attempt; −∞ before there is one."""
+        return self._run.progress.best_score
+
+    @property
+    def stop_reason(self) -> str | None:
+        """Why the attempt ends, once that is known."""
+        return self._run.progress.stop_reason or self._run.halted
+
+    @property
+    def error(self) -> BaseException | None:
+        """In `Callback.on_abort`, the exception; None if the fit was cancelled."""
+        return self._run.error
+
+    @property
+    def history(self) -> Mapping[str, list[Any]]:
+        """This attempt's rows of ``history_``. Add to them with `log`."""
+        return self._run.history
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """Room for what callbacks remember during this attempt. Checkpoints keep it."""
+        return self._run.memory
+
+    @property
+    def weights(self) -> dict[str, NDArray]:
+        """A copy of the parameter arrays, by name: ``"coef_0"``, ``"intercept_0"`` and so on."""
+        return self._run.network.split(self._run.engine.read("weights").copy())
+
+    @property
+    def gradient(self) -> NDArray:
+        """In `Callback.on_gradient`, the flat gradient before clipping. Edit it or assign to it."""
+        if self._run.gradient is None:
+            raise AttributeError("The gradient exists only during on_gradient.")
+        return self._run.gradient
+
+    @gradient.setter
+    def gradient(self, values: NDArray) -> None:
+        if np.shape(values) != self.gradient.shape:
+            raise ValueError(
+                f"The gradient must have shape {self.gradient.shape}, not {np.shape(values)}."
+            )
+        self.gradient[...] = values
+
+    @property
+    def gradients(self) -> dict[str, NDArray]:
+        """Views of `gradient`, shaped and named as `weights`."""
+        return self._run.network.split(self.gradient)
+
+    def estimator(self) -> Any:
+        """Return a fitted single-member estimator with a copy of the current weights."""
+        return self._run.job.host.export([self._run.snapshot()])
+
+    def log(self, name: str, value: float) -> None:
+        """Put a value in column ``name`` of the latest row of ``history_``."""
+        if name in (*history.COLUMNS, "best"):
+            raise ValueError(f"{name!r} is one of the history's own columns; log under another.")
+        if not history.length(self._run.history):
+            raise ValueError(f"Cannot log {name!r} before the history has a row.")
+        history.set_last(self._run.history, name, value)
+
+    def stop(self, reason: str = "callback", *, scope: str = "member") -> None:
+        """End training at once, keeping the best weights so far.
+
+        Parameters
+        ----------
+        reason : str, default="callback"
+            It becomes ``stop_reason_``.
+        scope : {"attempt", "member", "fit"}, default="member"
+            ``"attempt"`` goes on to the next attempt, and ``"member"`` skips this member's
+            remaining ones. ``"fit"`` cancels every member that is being trained in this process;
+            a checkpointed fit then counts as unfinished.
+        """
+        run = self._run
+        if check_choice("scope", scope, ("attempt", "member", "fit")) == "fit":
+            run.job.control.halt_reason = reason
+        else:
+            run.progress.stop_reason = reason
+            run.progress.ends_member |= scope == "member"
+
+    def override_learning_rate(self, rate: float | None) -> None:
+        """Use this rate from the next update on. None returns to the schedule."""
+        self._run.progress.rate_override = None if rate is None else check_real("rate", rate)
+
+    def request_validation(self) -> None:
+        """Validate before the next update, if there are validation rows."""
+        self._run.wants_validation = True
+
+    def request_checkpoint(self) -> None:
+        """Save a checkpoint before the next update, if there is a `Checkpoint` callback."""
+        self._run.wants_checkpoint = True
+
+
+@public("skmlp.callbacks")
+class Callback:
+    """Base class of the callbacks. Subclass it, and define the events that you need.
+
+    Events come one at a time, but when members are trained together theirs are interleaved and
+    come from worker threads. Under ``n_jobs`` each worker process calls its own copy.
+
+    Only `on_gradient` and `on_update` make training return to Python at every update.
+    """
+
+    def on_fit_begin(self, fit: FitState) -> None:
+        """The data is prepared, and training is about to start."""
+
+    def on_member_begin(self, fit: FitState, member: int) -> None:
+        """A member's first attempt is about to start."""
+
+    def on_attempt_begin(self, state: TrainingState) -> None:
+        """An attempt, or a refit, has its first weights or has been resumed."""
+
+    def on_gradient(self, state: TrainingState) -> None:
+        """The gradient of an update is ready, and may be changed."""
+
+    def on_update(self, state: TrainingState) -> None:
+        """An update was made."""
+
+    def on_progress(self, state: TrainingState) -> None:
+        """Training goes on. This comes at least every 50 ms or so, also inside a long epoch."""
+
+    def on_validation(self, state: TrainingState) -> None:
+        """The validation score was computed."""
+
+    def on_new_best(self, state: TrainingState) -> None:
+        """That score is the attempt's best; without validation, the training loss is."""
+
+    def on_epoch_end(self, state: TrainingState) -> None:
+        """An epoch is complete, validated if that was due, and in the history."""
+
+    def on_checkpoint(self, state: TrainingState) -> None:
+        """A checkpoint was written."""
+
+    def on_abort(self, state: TrainingState) -> None:
+        """The attempt was cancelled, or is ended by the exception ``state.error``."""
+
+    def on_attempt_end(self, state: TrainingState) -> None:
+        """An attempt has ended without an exception."""
+
+    def on_member_end(self, fit: FitState, member: int) -> None:
+        """A member is trained."""
+
+    def on_fit_end(self, fit: FitState) -> None:
+        """``fit.estimator`` is fitted."""
+
+    def _close(self) -> None:
+        """The fit is over, whether it failed or not."""
+
+
+EVENTS = tuple(name for name in vars(Callback) if name.startswith("on_"))
+
+
+class Store(ABC):
+    """Keeps the states of one fit's runs. A ``key`` names a member's attempt or its refit."""
+
+    #: The seed of the fit that is being resumed, or of the new one.
+    seed: int
+
+    @abstractmethod
+    def load(self, key: str) -> dict[str, Any] | None:
+        """The latest readable state of a run."""
+
+    @abstractmethod
+    def save(self, key: str, state: dict[str, Any]) -> None:
+        """Keep a state. Its arrays are only borrowed."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """The fit is complete."""

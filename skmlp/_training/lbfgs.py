@@ -1,0 +1,73 @@
+"""Training by SciPy's L-BFGS, on the engine's full-batch gradient."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+
+from skmlp._blas import one_blas_thread
+from skmlp._training.run import Run
+from skmlp._typing import NDArray
+from skmlp.optimizers import LBFGS
+
+
+class LbfgsRun(Run):
+    """An epoch is one iteration. SciPy keeps the solver's state, so a run cannot be resumed."""
+
+    resumable = False
+    stops_on_training_loss = False
+
+    def advance(self, max_updates: int | None) -> None:
+        solver, progress = self.plan.solver, self.progress
+        assert isinstance(solver, LBFGS)
+        self._accepted = self.engine.read("weights").astype(np.float64)
+        self._worst_cost = -math.inf
+        try:
+            with one_blas_thread():
+                outcome = scipy.optimize.minimize(
+                    self._cost_and_gradient,
+                    self._accepted,
+                    method="L-BFGS-B",
+                    jac=True,
+                    callback=self._end_iteration,
+                    options={
+                        "maxiter": self.max_iter,
+                        "maxfun": self.plan.max_fun,
+                        "gtol": self.plan.tol,
+                        "ftol": solver.loss_tol,
+                        "maxcor": solver.memory,
+                    },
+                )
+        finally:  # The engine may hold a trial point of the line search.
+            self.engine.write("weights", self._accepted)
+        if not progress.n_iter:
+            progress.loss = self.batch_loss
+        if outcome.status in (0, 1, 2) and not (self.over or self.error or self.should_pause()):
+            progress.stop_reason = ("converged", "max_fun", "stalled")[outcome.status]
+
+    def _cost_and_gradient(self, weights: NDArray) -> tuple[float, NDArray]:
+        started = time.perf_counter()
+        self.engine.write("weights", weights)
+        loss, penalty = self.full_gradient(self.rows)
+        self.progress.seconds += time.perf_counter() - started
+        if not (math.isfinite(loss + penalty) and np.isfinite(self.engine.read("gradient")).all()):
+            if self._worst_cost == -math.inf:
+                raise self.divergence(self.rows)
+            # A high cost sends the line search back; an infinite one would end it.
+            return 10 * abs(self._worst_cost) + 10, np.zeros_like(weights)
+        self._worst_cost = max(self._worst_cost, loss + penalty)
+        self.batch_loss = loss * self.plan.reported_share + penalty
+        self.offer_gradient()
+        return loss + penalty, self.engine.read("gradient").astype(np.float64)
+
+    def _end_iteration(self, intermediate_result: Any) -> None:
+        self._accepted = intermediate_result.x.copy()
+        self.engine.write("weights", self._accepted)
+        self.progress.update += 1
+        self.emit("on_update")
+        self.end_epoch(self.batch_loss, len(self.rows))
+        self.serve_requests()
+        if self.should_pause():
+            raise StopIteration
