@@ -129,4 +129,4 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         state.pop("_sklearn_version", None)
         if "feature_names_in_" in state:
             state["feature_names_in_"] = np.array(state["feature_names_in_"], dtype=object)
-        vars(self).update(state)
+        self.__dict__.update(state)

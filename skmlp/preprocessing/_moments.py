@@ -1,5 +1,6 @@
 """Weighted statistics of columns, safe at any magnitude that float64 holds."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,8 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     """Validate row weights. Without any, return ones that take no memory."""
-    if sample_weight is None or np.isscalar(sample_weight):
-        weights = np.broadcast_to(np.float64(1 if sample_weight is None else sample_weight), n_rows)
+    if sample_weight is None or isinstance(sample_weight, Real):
+        weights = np.broadcast_to(1.0 if sample_weight is None else float(sample_weight), n_rows)
     else:
         weights = check_array(
             sample_weight,
