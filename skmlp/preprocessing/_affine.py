@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
+from skmlp._checks import check_choice
 from skmlp._public import public
-from skmlp.preprocessing._base import SummaryTransformer, check_choice, check_dtype
+from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import NUMBER, describe_kinds
 from skmlp.preprocessing._formulas import representable, standardize
 from skmlp.preprocessing._moments import read_weights

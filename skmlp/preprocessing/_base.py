@@ -9,16 +9,10 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skmlp._checks import check_choice
+from skmlp._plain import FORMAT_VERSION, check_version
 from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import check_columns, table_shape
-
-FORMAT_VERSION = 1
-
-
-def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {list(choices)}, got {value!r}.")
-    return value
 
 
 def check_dtype(dtype: Any) -> str:
@@ -119,12 +113,7 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        version = state.pop("_format_version")
-        if version > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was saved in format {version}, but this version of "
-                f"skmlp reads formats up to {FORMAT_VERSION}. Upgrade skmlp to load it."
-            )
+        check_version(state.pop("_format_version", None), type(self).__name__)
         # The format is ours, so another version of scikit-learn is no cause for a warning.
         state.pop("_sklearn_version", None)
         if "feature_names_in_" in state:

@@ -1,15 +1,15 @@
 """The automatic preprocessor."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_random_state
 
+from skmlp._checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
 from skmlp._public import public
-from skmlp.preprocessing._base import SummaryTransformer, check_choice, check_dtype
+from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
 from skmlp.preprocessing._encode import column_levels, encode, slopes
 from skmlp.preprocessing._formulas import smooth_clip
@@ -210,10 +210,10 @@ default="from_dtype"
         check_choice("scaling", self.scaling, ("robust", "standard"))
         check_choice("target_type", self.target_type, ("auto", "classes", "continuous"))
         check_dtype(self.dtype)
-        check_scalar(self.max_categories, "max_categories", Integral, min_val=1)
-        check_scalar(self.target_encoding, "target_encoding", (bool, np.bool_))
-        if self.clip is not None and not (isinstance(self.clip, Real) and 0 < self.clip < np.inf):
-            raise ValueError(f"clip must be a positive, finite number or None, got {self.clip!r}.")
+        check_integer("max_categories", self.max_categories)
+        check_flag("target_encoding", self.target_encoding)
+        if self.clip is not None:
+            check_real("clip", self.clip, ends="()")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -224,7 +224,7 @@ default="from_dtype"
 
 def _declared_columns(selection: Any, table: Table) -> np.ndarray:
     """Turn `categorical_features` into a mask."""
-    if isinstance(selection, str) and selection == "from_dtype":
+    if is_word(selection, "from_dtype"):
         return table.declared_categorical()
     n_columns = table.n_columns
     chosen = np.asarray([] if selection is None else selection)
@@ -245,7 +245,9 @@ def _declared_columns(selection: Any, table: Table) -> np.ndarray:
         if unknown := sorted(set(chosen.tolist()) - set(names)):
             raise ValueError(f"categorical_features holds {unknown}, which are not columns of X.")
         return np.isin(names, chosen)
-    raise ValueError(
-        'categorical_features must be "from_dtype", None, or a list of column names, of positions '
-        f"from 0 to {n_columns - 1}, or of {n_columns} booleans; got {selection!r}."
+    raise invalid(
+        "categorical_features",
+        selection,
+        f'"from_dtype", None, or a list of column names, of positions from 0 to {n_columns - 1}, '
+        f"or of {n_columns} booleans",
     )

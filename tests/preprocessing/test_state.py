@@ -66,8 +66,8 @@ def test_round_trips(fitted, tmp_path):
 
 
 def test_a_newer_format_is_refused(fitted):
-    with pytest.raises(ValueError, match="saved in format 2"):
-        type(fitted[0])().__setstate__({**fitted[0].__getstate__(), "_format_version": 2})
+    with pytest.raises(ValueError, match="saved in format version 99"):
+        type(fitted[0])().__setstate__({**fitted[0].__getstate__(), "_format_version": 99})
 
 
 def test_rows_are_independent_across_threads_and_nothing_is_stored(fitted):
