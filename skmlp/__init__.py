@@ -1,1 +1,7 @@
 """Fast, accurate multilayer perceptrons as plain scikit-learn estimators."""
+
+from skmlp._config import __version__ as __version__
+from skmlp._config import show_config
+from skmlp._estimators.mlp import MLPClassifier, MLPRegressor
+
+__all__ = ["MLPClassifier", "MLPRegressor", "show_config"]

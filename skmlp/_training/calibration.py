@@ -9,10 +9,13 @@ from skmlp._training.member import Member
 if TYPE_CHECKING:
     from skmlp._training.run import Run
 
+#: The output activations that have a correction.
+CALIBRATED = ("exp",)
+
 
 def calibrate(run: "Run", member: Member) -> None:
     """Correct a member in place, using the engine of the run that trained it."""
-    if run.plan.calibration == "log":
+    if run.plan.calibration == "exp":
         run.engine.write(
             "weights", member.network.join(member.arrays(run.plan.dtype), run.plan.dtype)
         )

@@ -13,23 +13,17 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from skmlp._engine.threads import thread_limit
 from skmlp._training import history
-from skmlp._training.batches import BatchRun
 from skmlp._training.calibration import calibrate
 from skmlp._training.divergence import DivergenceError
 from skmlp._training.job import Job
-from skmlp._training.lbfgs import LbfgsRun
 from skmlp._training.member import Member
 from skmlp._training.run import Run
 
 #: An attempt's result. One that diverged is forgiven if another did not.
 Outcome: TypeAlias = Member | DivergenceError
 
-_RUNS: dict[str, type[Run]] = {"lbfgs": LbfgsRun}
-
-
-def run_class(job: Job) -> type[Run]:
-    """The kind of run that the job's solver needs."""
-    return _RUNS.get(job.plan.solver._name, BatchRun)
+#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
+INTERRUPTIONS = ("cancelled", "max_time")
 
 
 def train(job: Job) -> list[Member]:
@@ -147,7 +141,7 @@ def _on_worker(
 
 
 def _attempt(job: Job, slot: int, attempt: int, deadline: float | None, n_turns: int) -> Outcome:
-    run = run_class(job)(job, slot, attempt, deadline=_share_of_time(job, deadline, n_turns))
+    run = job.plan.run(job, slot, attempt, deadline=_share_of_time(job, deadline, n_turns))
     try:
         return _finish(run)
     except DivergenceError as error:
@@ -166,7 +160,7 @@ def _ends_member(outcome: Outcome) -> bool:
 
 
 def choose(outcomes: Sequence[Outcome]) -> Member:
-    """The best attempt, with the history of them all. Only a strict gain replaces an earlier one."""
+    """The best attempt, with the history of them all. A tie goes to the earlier one."""
     last = next((i for i, outcome in enumerate(outcomes) if _ends_member(outcome)), len(outcomes))
     attempts = [outcome for outcome in outcomes[: last + 1] if isinstance(outcome, Member)]
     errors = [outcome for outcome in outcomes[: last + 1] if isinstance(outcome, DivergenceError)]
@@ -187,10 +181,6 @@ def choose(outcomes: Sequence[Outcome]) -> Member:
     return best
 
 
-#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
-INTERRUPTIONS = ("cancelled", "max_time")
-
-
 def _refit(job: Job, slot: int, member: Member, deadline: float | None, n_turns: int) -> Member:
     """Train again on all rows, from the chosen attempt's first weights, for its best epochs."""
     found = member.progress
@@ -198,7 +188,7 @@ def _refit(job: Job, slot: int, member: Member, deadline: float | None, n_turns:
     if not job.plan.refit or n_epochs < 1 or job.control.halt_reason:
         return member
     deadline = _share_of_time(job, deadline, n_turns)
-    run = run_class(job)(job, slot, found.attempt, refit_epochs=n_epochs, deadline=deadline)
+    run = job.plan.run(job, slot, found.attempt, refit_epochs=n_epochs, deadline=deadline)
     try:
         again = _finish(run)
     except DivergenceError as error:

@@ -248,6 +248,10 @@ class Callback:
     def on_fit_end(self, fit: FitState) -> None:
         """``fit.estimator`` is fitted."""
 
+    def _for_saving(self) -> "Callback":
+        """What a fitted model's saved state holds in place of this callback."""
+        return self
+
     def _close(self) -> None:
         """The fit is over, whether it failed or not."""
 

@@ -1,7 +1,7 @@
 """How to train, with every choice made. It holds no data."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from skmlp._typing import NDArray
 from skmlp.optimizers import GroupRates, Optimizer
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Schedule
+
+if TYPE_CHECKING:
+    from skmlp._training.run import Run
 
 
 class Designer(Protocol):
@@ -66,6 +69,7 @@ class Plan:
     method: Method  # without its blocks, which depend on each member's network
     regimen: Regimen
     solver: Optimizer
+    run: "type[Run]"  # the loop that the solver needs
     engine: str
     dtype: np.dtype
 
@@ -78,7 +82,6 @@ class Plan:
 
     max_iter: int
     max_fun: int
-    max_time: float | None
     tol: float
     patience: float  # in epochs
     validation_interval: int
@@ -87,7 +90,7 @@ class Plan:
 
     n_init: int
     refit: bool
-    calibration: str | None  # the link whose outputs to calibrate
+    calibration: str | None  # the output activation to correct for
     incremental: bool  # one epoch of partial_fit
     n_threads: int
     n_jobs: int | None

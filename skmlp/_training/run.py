@@ -25,7 +25,7 @@ _PIECE_WORK = 3e8
 _INITIAL_WEIGHTS, _SHUFFLE, _MASKS = range(3)
 
 
-class Paused(Exception):  # noqa: N818
+class Paused(Exception):
     """Leaves a long computation, having changed nothing, because the run should stop."""
 
 
@@ -447,9 +447,9 @@ class Run(ABC):
         if self.validation_rows is None:
             return
         between_epochs = progress.offset == 0
-        if between_epochs and self.history["epoch"]:
-            if not math.isnan(self.history["validation_score"][-1]):
-                return  # These weights have their score.
+        scores = self.history["validation_score"]
+        if between_epochs and scores and not math.isnan(scores[-1]):
+            return  # These weights have their score.
         score = self._score()
         if between_epochs and not self.history["epoch"]:
             self._add_row()

@@ -1,0 +1,24 @@
+"""A report of how this installation computes."""
+
+from importlib.metadata import version
+
+from skmlp._engine import native
+from skmlp._engine.threads import thread_limit
+from skmlp._public import public
+
+__version__ = "0.1.0"
+
+
+@public("skmlp")
+def show_config() -> None:
+    """Print which engine, vector width and thread count this installation uses."""
+    facts = {"skmlp": __version__}
+    if native.AVAILABLE:
+        facts["engine"] = "native"
+        facts["vectors"] = f"{native.instruction_set()}, {native.vector_bits()} bits"
+    else:
+        facts["engine"] = "numpy (the compiled core was not found)"
+    facts["threads"] = str(thread_limit(None))
+    facts |= {name: version(name) for name in ("scikit-learn", "numpy", "scipy")}
+    for name, value in facts.items():
+        print(f"{name + ':':14}{value}")

@@ -1,0 +1,1 @@
+"""scikit-learn's protocol: parameters, presets, tables, labels and saved state."""

@@ -1,0 +1,185 @@
+"""From a user's table to the one matrix that an engine reads."""
+
+import math
+from collections.abc import Iterator, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import sklearn
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing, check_array
+from sklearn.utils.validation import has_fit_parameter
+
+from skmlp._checks import is_word
+from skmlp._typing import Matrix, NDArray, Table
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._tables import column_label, column_names
+
+BUILT_IN = (TabularPreprocessor, AffineScaler)
+_CHECKED_CELLS = 2**18
+
+
+def is_float32(X: Table) -> bool:
+    """Whether every column of an array or a data frame is float32."""
+    if hasattr(X, "dtype"):
+        return X.dtype == np.float32
+    return {str(dtype).lower() for dtype in getattr(X, "dtypes", ())} == {"float32"}
+
+
+def indexable(X: Table) -> Table:
+    """X in a form whose rows can be counted and taken, without copying an array."""
+    if scipy.sparse.issparse(X):
+        return X.tocsr()
+    if isinstance(X, list | tuple) or hasattr(X, "shape") or not hasattr(X, "__array__"):
+        return X
+    return np.asarray(X)
+
+
+def n_rows_of(X: Table) -> int:
+    """The length of a table or of a column."""
+    return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take(X: Table, rows: NDArray | slice) -> Table:
+    """Some rows of a table or of a column."""
+    return X[rows] if isinstance(X, np.ndarray) else _safe_indexing(X, rows)
+
+
+def as_matrix(X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
+    """A finite C-ordered or CSR matrix; X itself if it is one already."""
+    matrix = X
+    ready = type(X) is np.ndarray and X.dtype == dtype and X.ndim == 2 and X.size
+    if not (ready and X.flags.c_contiguous and X.flags.aligned):
+        if isinstance(X, np.ma.MaskedArray):
+            X = X.astype(np.float64).filled(np.nan)
+        _refuse_columns_that_are_not_numbers(X, source)
+        with np.errstate(over="ignore"):  # What overflows is reported below, with its column.
+            matrix = check_array(
+                X, accept_sparse="csr", dtype=dtype, order="C", ensure_all_finite=False
+            )
+        if isinstance(matrix, np.ndarray) and not matrix.flags.aligned:
+            matrix = matrix.copy()
+    _refuse_non_finite(matrix, X, source)
+    return matrix
+
+
+def _refuse_columns_that_are_not_numbers(X: Table, source: str) -> None:
+    """Name the column, where scikit-learn would name only a value or cast a date in silence."""
+    for j, dtype in enumerate(getattr(X, "dtypes", ())):
+        name = str(dtype).lower()
+        if name.startswith(("date", "time", "duration")) or (
+            name.startswith(("str", "object", "cat", "enum", "large_string"))
+            and not _holds_numbers(_safe_indexing(X, j, axis=1))
+        ):
+            raise ValueError(
+                f"{column_label(column_names(X), j)} of {source} has dtype {dtype}, but the network "
+                "needs numbers. Convert it, or use preprocessor='tabular'."
+            )
+
+
+def _holds_numbers(column: Any) -> bool:
+    try:
+        np.asarray(column).astype(np.float64)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _refuse_non_finite(matrix: Matrix, X: Table, source: str) -> None:
+    dense = isinstance(matrix, np.ndarray)
+    values = matrix.reshape(-1) if dense else matrix.data
+    for start in range(0, len(values), _CHECKED_CELLS):
+        finite = np.isfinite(values[start : start + _CHECKED_CELLS])
+        if not finite.all():
+            cell = start + int(finite.argmin())
+            column = cell % matrix.shape[1] if dense else matrix.indices[cell]
+            found = (
+                "NaN. Fill the gaps, or use preprocessor='tabular'"
+                if np.isnan(values[cell])
+                else f"infinity or a value too large for {matrix.dtype}"
+            )
+            raise ValueError(
+                f"{column_label(column_names(X), column)} of {source} contains {found}."
+            )
+
+
+def read_weights(weights: Any, n_rows: int, name: str) -> NDArray | None:
+    """Sample weights as float64, checked."""
+    if weights is None:
+        return None
+    if isinstance(weights, Real):
+        weights = np.full(n_rows, weights)
+    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name=name)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"{name}.shape == {weights.shape}, expected ({n_rows},): one for each row."
+        )
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in {name}: row {weights.argmin()} has {weights.min()}.")
+    if not weights.any():
+        raise ValueError(f"All weights in {name} are zero; at least one must be non-zero.")
+    return weights
+
+
+def weight_scale(weights: NDArray | None) -> float:
+    """A power of two near the weights' size. Dividing by it is exact, and keeps float32 in range."""
+    return 1.0 if weights is None else 2.0 ** math.floor(math.log2(weights.max()))
+
+
+def engine_weights(weights: NDArray | None, scale: float, dtype: np.dtype) -> NDArray | None:
+    """The weights as an engine takes them. None rounds to zero, so no batch weighs nothing."""
+    return None if weights is None else np.maximum(weights / scale, 1e-30).astype(dtype)
+
+
+def fresh_preprocessor(params: Mapping[str, Any], target_type: str) -> Any:
+    """An unfitted copy of the preprocessor. A built-in one is told of the fit's other settings."""
+    if params["preprocessor"] is None:
+        return None
+    preprocessor = clone(params["preprocessor"])
+    if type(preprocessor) in BUILT_IN:
+        preprocessor.dtype = params["dtype"].name
+    if isinstance(preprocessor, TabularPreprocessor):
+        preprocessor.target_type = target_type
+        if not is_word(params["categorical_features"], "from_dtype"):
+            preprocessor.categorical_features = params["categorical_features"]
+    return preprocessor
+
+
+def fit_transform(transformer: Any, X: Table, y: Any, weights: NDArray | None) -> Any:
+    """Fit a transformer, with the weights if it takes them, and return the training rows."""
+    weighted = weights is not None and has_fit_parameter(transformer, "sample_weight")
+    extra = {"sample_weight": weights} if weighted else {}
+    built_in = type(transformer) in BUILT_IN
+    with sklearn.config_context(transform_output="default" if built_in else None):
+        if hasattr(transformer, "fit_transform"):
+            return transformer.fit_transform(X, y, **extra)
+        return transformer.fit(X, y, **extra).transform(X)
+
+
+def transform(preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
+    """The network's inputs for a table whose columns have been checked."""
+    if preprocessor is None:
+        return as_matrix(X, dtype, source)
+    if type(preprocessor) in BUILT_IN:
+        return preprocessor._transform_checked(X)
+    return as_matrix(preprocessor.transform(X), dtype, "the preprocessor's output")
+
+
+def chunks(X: Table, n_rows: int, size: int) -> Iterator[tuple[slice, Table]]:
+    """A table in pieces of at most ``size`` rows."""
+    if n_rows <= size:
+        yield slice(0, n_rows), X
+        return
+    for start in range(0, n_rows, size):
+        rows = slice(start, min(start + size, n_rows))
+        yield rows, take(X, rows)
+
+
+def numeric_columns(sample: Matrix) -> NDArray:
+    """The columns of dense rows that have more than two values."""
+    if scipy.sparse.issparse(sample):
+        return np.empty(0, dtype=np.int64)
+    between = (sample > sample.min(axis=0)) & (sample < sample.max(axis=0))
+    return np.flatnonzero(between.any(axis=0)).astype(np.int64)
