@@ -11,14 +11,7 @@ __all__ = ["MLPClassifier", "MLPRegressor"]
 
 
 def _classic(docstring: str | None) -> str:
-    return (
-        (docstring or "")
-        .replace('default="tabular"', 'default="classic"')
-        .replace(
-            'By default it takes a raw table and chooses its own recipe. With ``preset="classic"`` it is',
-            'With ``preset="tabular"`` it takes a raw table and chooses its own recipe. By default it is',
-        )
-    )
+    return (docstring or "").replace('default="tabular"', 'default="classic"')
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -174,7 +174,7 @@ feature_names_in_ : ndarray of str
 
 CLASSIFIER = f"""Multilayer perceptron for binary, multiclass and multilabel classification.
 
-By default it takes a raw table and chooses its own recipe. With ``preset="classic"`` it is
+The tabular preset takes a raw table and chooses its own recipe. The classic preset is
 scikit-learn's ``MLPClassifier``. A setting that cannot take effect gives a warning.
 
 Parameters
@@ -203,7 +203,7 @@ array([0, 2])
 
 REGRESSOR = f"""Multilayer perceptron for regression of one or several targets.
 
-By default it takes a raw table and chooses its own recipe. With ``preset="classic"`` it is
+The tabular preset takes a raw table and chooses its own recipe. The classic preset is
 scikit-learn's ``MLPRegressor``. A setting that cannot take effect gives a warning.
 
 Parameters

@@ -74,8 +74,8 @@ def _refuse_columns_that_are_not_numbers(X: Table, source: str) -> None:
             and not _holds_numbers(_safe_indexing(X, j, axis=1))
         ):
             raise ValueError(
-                f"{column_label(column_names(X), j)} of {source} has dtype {dtype}, but the network "
-                "needs numbers. Convert it, or use preprocessor='tabular'."
+                f"{column_label(column_names(X), j)} of {source} has dtype {dtype}, but the "
+                "network needs numbers. Convert it, or use preprocessor='tabular'."
             )
 
 
@@ -124,7 +124,7 @@ def read_weights(weights: Any, n_rows: int, name: str) -> NDArray | None:
 
 
 def weight_scale(weights: NDArray | None) -> float:
-    """A power of two near the weights' size. Dividing by it is exact, and keeps float32 in range."""
+    """A power of two near the weights' size. Dividing by it is exact, and suits float32."""
     return 1.0 if weights is None else 2.0 ** math.floor(math.log2(weights.max()))
 
 

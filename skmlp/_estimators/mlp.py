@@ -30,7 +30,7 @@ def _takes_batches(estimator: Any) -> bool:
     solver = optimizers._BY_NAME.get(solver) if isinstance(solver, str) else solver
     if getattr(solver, "_full_batch", False):
         raise AttributeError(
-            f"partial_fit is not available with solver={estimator.solver!r}, which takes full batches."
+            f"solver={estimator.solver!r} takes full batches, so it has no partial_fit."
         )
     return True
 

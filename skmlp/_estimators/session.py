@@ -180,7 +180,7 @@ class Session:
         return Rows(X, targets, weights[kept], places)
 
     def _matrix(self, table: Rows, y: NDArray | None, source: str) -> tuple[Matrix, NDArray]:
-        """The network's inputs, and the rows of them that count. With ``y``, fit the preprocessor."""
+        """The network's inputs, and the rows that count. Given ``y``, fit the preprocessor."""
         model, X, dtype = self.model, table.X, self.params["dtype"]
         if table.places is not None:
             kept = np.flatnonzero(table.places >= 0)

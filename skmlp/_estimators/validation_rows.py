@@ -63,9 +63,10 @@ def make_folds(
         assert validation is not None
         if len(validation) < fewest or not len(training):
             raise TooFewRowsError(
-                f"The validation set is too small, or leaves nothing to train on: {len(validation)} "
-                f"of n_samples={len(rows)} rows. Change validation_fraction, validation_split or "
-                "n_members, give more rows or groups, or set early_stopping=False."
+                "The validation set is too small, or leaves nothing to train on: "
+                f"{len(validation)} of n_samples={len(rows)} rows. Change validation_fraction, "
+                "validation_split or n_members, give more rows or groups, or set "
+                "early_stopping=False."
             )
     return folds
 
