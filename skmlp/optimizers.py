@@ -106,13 +106,14 @@ class Optimizer(Option):
 
     def _rule(self, params: Mapping[str, Any]) -> RuleSettings:
         """The engine's settings, given the estimator's resolved parameters."""
-        if type(self).step is not Optimizer.step:
+        # A solver that chooses its own steps never asks the engine for one.
+        if type(self).step is not Optimizer.step or not self._first_order:
             return RuleSettings("custom", (0.0,) * self.n_slots, custom=self._checked_step)
         shared: dict[str, Any] = {
             name: float(params[name]) for name in self._reads if name in _ADAM_SETTINGS
         }
-        fields = {"slots": (0.0,) * self.n_slots} | shared | self._fields(params)
-        return RuleSettings(self._name, **fields)
+        shared["slots"] = (0.0,) * self.n_slots
+        return RuleSettings(self._name, **shared | self._fields(params))
 
     def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return {}

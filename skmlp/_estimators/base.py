@@ -178,7 +178,7 @@ class NetworkEstimator(BaseEstimator, ABC):
     def _stand_in(self, *, fitted: bool) -> Self:
         """A shallow copy, with or without the fitted attributes."""
         copy = object.__new__(type(self))
-        vars(copy).update(vars(self))
+        copy.__dict__.update(vars(self))
         if not fitted:
             copy._take_fitted_state(None)
         return copy
@@ -187,10 +187,10 @@ class NetworkEstimator(BaseEstimator, ABC):
         fitted = (
             {} if other is None else {k: v for k, v in vars(other).items() if k in self._FITTED}
         )
-        vars(self).update(fitted)
+        self.__dict__.update(fitted)
         for name in self._FITTED:
             if name not in fitted:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
 
     def _adopt(self, members: list[Member]) -> None:
         """Take these members, and publish the first one's record."""
@@ -209,7 +209,7 @@ class NetworkEstimator(BaseEstimator, ABC):
         """A fitted estimator like this one, made of other members."""
         model = self._stand_in(fitted=True)
         if "n_members" in model.resolved_params_:
-            vars(model)["n_members"] = len(members)
+            model.__dict__["n_members"] = len(members)
             model.resolved_params_ = {**self.resolved_params_, "n_members": len(members)}
         model._adopt(members)
         return model
@@ -218,7 +218,7 @@ class NetworkEstimator(BaseEstimator, ABC):
         """This model for rows that are already preprocessed."""
         model = self._stand_in(fitted=True)
         model.preprocessor_, model.n_features_in_ = None, self._members[0].network.n_inputs
-        vars(model).pop("feature_names_in_", None)
+        model.__dict__.pop("feature_names_in_", None)
         return model
 
     # Fitted attributes that are read from the members

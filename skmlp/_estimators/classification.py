@@ -221,7 +221,9 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         -------
         scores : ndarray of shape (n_samples,) for two classes, else (n_samples, n_classes)
         """
-        scores = self._predict(X, self._decisions).astype(self._result_dtype(X), copy=False)
+        scores: NDArray = self._predict(X, self._decisions).astype(
+            self._result_dtype(X), copy=False
+        )
         return scores[:, 0] if self._task == "binary" else scores
 
     def __sklearn_tags__(self) -> Tags:

@@ -53,7 +53,7 @@ def as_matrix(X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
     ready = type(X) is np.ndarray and X.dtype == dtype and X.ndim == 2 and X.size
     if not (ready and X.flags.c_contiguous and X.flags.aligned):
         if isinstance(X, np.ma.MaskedArray):
-            X = X.astype(np.float64).filled(np.nan)
+            X = np.ma.filled(X.astype(np.float64), np.nan)
         _refuse_columns_that_are_not_numbers(X, source)
         with np.errstate(over="ignore"):  # What overflows is reported below, with its column.
             matrix = check_array(
@@ -125,7 +125,7 @@ def read_weights(weights: Any, n_rows: int, name: str) -> NDArray | None:
 
 def weight_scale(weights: NDArray | None) -> float:
     """A power of two near the weights' size. Dividing by it is exact, and suits float32."""
-    return 1.0 if weights is None else 2.0 ** math.floor(math.log2(weights.max()))
+    return 1.0 if weights is None else math.ldexp(0.5, math.frexp(weights.max())[1])
 
 
 def engine_weights(weights: NDArray | None, scale: float, dtype: np.dtype) -> NDArray | None:

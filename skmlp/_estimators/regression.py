@@ -76,9 +76,9 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     ) -> None:
         loss, settings = params["loss"], self._loss_settings(params)
         activation = "exp" if loss.link == "log" else "identity"
-        levels = settings.constants if settings.name == "quantile" else None
+        levels = settings.constants  # none, but for a quantile loss
         if session.continuing:
-            same_levels = np.array_equal(levels, getattr(self, "quantiles_", None))
+            same_levels = np.array_equal(levels, getattr(self, "quantiles_", ()))
             if activation != self.out_activation_ or not same_levels:
                 raise ValueError(
                     "loss changed to one with other outputs, so training cannot continue from the "
@@ -89,7 +89,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             y = column_or_1d(y, warn=True)  # as scikit-learn's MLP does
         self._target_form = "vector" if y.ndim == 1 else "matrix"
         self.n_outputs_, self.out_activation_ = y[:1].size, activation
-        if levels is not None:
+        if len(levels):
             self.quantiles_ = levels
         self.target_transformer_ = None
         if params["target_transformer"] is not None:

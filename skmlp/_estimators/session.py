@@ -54,6 +54,11 @@ class Session:
     ``arguments`` are those of ``fit`` or of ``partial_fit``, by name.
     """
 
+    data: Data
+    rows: NDArray  # those of ``data`` that carry weight
+    read_rows: NDArray  # those that did before ``class_weight``
+    weight_scale: float
+
     def __init__(
         self, estimator: "NetworkEstimator", arguments: Mapping[str, Any], *, incremental: bool
     ) -> None:
@@ -206,8 +211,6 @@ class Session:
         dtype, weights = self.params["dtype"], self.model._row_weights(y, table.weights)
         if weights is not None and not weights.any():
             raise ValueError("class_weight gives every row a weight of zero.")
-        if self.weight_scale is None:
-            self.weight_scale = inputs.weight_scale(weights)
         scaled = inputs.engine_weights(weights, self.weight_scale, dtype)
         data = Data(
             matrix,
@@ -223,7 +226,7 @@ class Session:
         if not self.continuing:
             model.preprocessor_ = inputs.fresh_preprocessor(params, model._target_type)
         matrix, self.read_rows = self._matrix(table, None if self.continuing else y, "X")
-        self.weight_scale: Any = None
+        self.weight_scale = inputs.weight_scale(model._row_weights(y, table.weights))
         self.data, self.rows = self._data(table, matrix, self.read_rows, y)
         self.data = self.data._replace(X=model._fitting_format(matrix))
 
@@ -337,8 +340,9 @@ class Session:
             table, rows = validation, self.read_validation_rows
         judge.y = _spread(table.y, rows, len(data.y))
         if callable(scoring):
-            whole = table.places is None or len(table.places) == len(data.y)
-            judge.X = table.X if whole else inputs.take(table.X, np.flatnonzero(table.places >= 0))
+            judge.X = table.X
+            if table.places is not None and len(table.places) > len(data.y):
+                judge.X = inputs.take(table.X, np.flatnonzero(table.places >= 0))
         if data.weights is not None:
             judge.warn_if_unweighted()
         return judge
@@ -367,7 +371,7 @@ class Session:
                 prefix = f"Member {member.index}: " if len(members) > 1 else ""
                 warnings.warn(prefix + problem, ConvergenceWarning, stacklevel=4)
         planned = (
-            plan.incremental or not plan.max_iter or getattr(plan.schedule, "needs_horizon", 0)
+            plan.incremental or not plan.max_iter or getattr(plan.schedule, "needs_horizon", False)
         )
         reasons = {member.progress.stop_reason for member in members}
         chosen = self.params["preset"] == "classic" or "max_iter" not in self.resolution.automatic

@@ -45,7 +45,8 @@ class Design:
         self, member: int, rng: np.random.Generator, sample: Sample, dtype: np.dtype
     ) -> tuple[DenseNetwork, NDArray]:
         """One member's network and its flat weights. Both dtypes get the same draws."""
-        network, arrays = self.network, {}
+        network = self.network
+        arrays: dict[str, NDArray] = {}
         embedding = self.embeddings[member % len(self.embeddings)]
         if embedding is not None and len(self.numeric_columns):
             embedder, arrays = _draw_embedding(embedding, self.numeric_columns, rng, sample)
