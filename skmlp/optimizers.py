@@ -388,21 +388,28 @@ class GroupRates(Option):
     fan_in : bool, default=True
         Divide the rate of each weight matrix by the square root of its number of inputs, so
         that one rate suits every width.
+    output : float, default=1.0
+        A further factor for the last weight matrix.
     intercepts : float, default=0.1
     input_scales : float, default=6.0
     slopes : float, default=0.1
     embedding : float, default=0.1
+        For the weights that mix an embedding's waves and ramps.
+    frequencies : float, default=0.1
+        For the frequencies and phases of its waves.
     """
 
     fan_in: bool = True
+    output: float = 1.0
     intercepts: float = 0.1
     input_scales: float = 6.0
     slopes: float = 0.1
     embedding: float = 0.1
+    frequencies: float = 0.1
 
     def _check(self, name: str) -> None:
         check_flag(f"{name}__fan_in", self.fan_in)
-        for field in ("intercepts", "input_scales", "slopes", "embedding"):
+        for field in ("output", "intercepts", "input_scales", "slopes", "embedding", "frequencies"):
             check_real(f"{name}__{field}", getattr(self, field))
 
 

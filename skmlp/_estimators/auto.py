@@ -85,6 +85,7 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
         "dropout": 0.0,
         "input_dropout": 0.0,
         "regularization_schedule": "constant",
+        "weight_averaging": 0.0,
         "clip_norm": None,
         "max_iter": 200,
         "tol": 1e-4,

@@ -53,7 +53,10 @@ def _of_solver(params: Mapping[str, Any]) -> Iterator[Conflict]:
         yield Conflict("learning_rate_init", reason)
         for name in ("learning_rate", "regularization_schedule"):
             yield Conflict(name, reason, "constant")
-        yield from (Conflict(name, reason, 0.0) for name in ("weight_decay", "flat_spot"))
+        yield from (
+            Conflict(name, reason, 0.0)
+            for name in ("weight_decay", "weight_averaging", "flat_spot")
+        )
         for name in ("group_rates", "norm_constraint", "clip_value", "clip_norm"):
             yield Conflict(name, reason, None)
     if not (solver._first_order and is_word(params["learning_rate"], "invscaling")):

@@ -63,6 +63,9 @@ input_dropout : float, Dropout or "auto", default="auto"
     On the inputs of the first layer. Classic: 0.
 regularization_schedule : "constant", "cosine", Schedule or "auto", default="auto"
     A factor of at most 1 on the dropout rates and the decoupled decay.
+weight_averaging : float in [0, 1) or "auto", default="auto"
+    Validate and keep a running mean of the weights, over about this share of the epochs so far.
+    Classic: 0, which is off.
 norm_constraint : NormConstraint, sequence of them or None, default=None
     Limits on each unit's incoming weights, for all layers or one for each.
 clip_value : float or None, default=None

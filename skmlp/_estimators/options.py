@@ -215,7 +215,7 @@ READERS: dict[str, Reader] = {
     **dict.fromkeys(("alpha", "power_t", "tol", "flat_spot"), check_real),
     **dict.fromkeys(("learning_rate_init", "epsilon"), _positive),
     **dict.fromkeys(("clip_value", "clip_norm", "max_time"), _optional(_positive)),
-    **dict.fromkeys(("beta_1", "beta_2", "validation_fraction"), _share),
+    **dict.fromkeys(("beta_1", "beta_2", "validation_fraction", "weight_averaging"), _share),
     **dict.fromkeys(
         ("accumulate", "max_fun", "validation_interval", "n_init", "n_members"), check_integer
     ),

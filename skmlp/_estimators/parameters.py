@@ -51,6 +51,7 @@ class MLPParameters:
     dropout: float | Dropout | Sequence[float | Dropout | None] | Auto | None = "auto"
     input_dropout: float | Dropout | Auto | None = "auto"
     regularization_schedule: str | Schedule = "auto"
+    weight_averaging: float | Auto = "auto"
     norm_constraint: NormConstraint | Sequence[NormConstraint | None] | None = None
     clip_value: float | None = None
     clip_norm: float | Auto | None = "auto"

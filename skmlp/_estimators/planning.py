@@ -107,6 +107,7 @@ def make_plan(
         schedule=_rate_schedule(schedule, params["power_t"]),
         adaptive=schedule == "adaptive",
         strength_schedule=params["regularization_schedule"],
+        averaging=0.0 if facts.incremental else params["weight_averaging"],
         max_iter=1 if facts.incremental else params["max_iter"],
         max_fun=params["max_fun"],
         tol=params["tol"],

@@ -39,12 +39,16 @@ class Regimen:
     decays: tuple[float, ...]  # per layer
     rates: GroupRates | None = None
     input_scales: InputScales | None = None
+    embedding_l1: float = 0.0
+    embedding_decay: float = 0.0
 
     def of(self, block: Block) -> BlockSettings:
         """The settings of one block."""
         rates = self.rates or _EQUAL_RATES
+        if block.name == "mixing":
+            return BlockSettings(rates.embedding, decay=self.embedding_decay, l1=self.embedding_l1)
         if block.kind == "embedding":
-            return BlockSettings(rates.embedding)
+            return BlockSettings(rates.frequencies)
         if block.kind == "slope":
             return BlockSettings(rates.slopes)
         if block.kind == "input_scale":
@@ -55,10 +59,13 @@ class Regimen:
             l1, l2 = penalty.l1 * penalty.l1_bias, penalty.l2 * penalty.l2_bias
             return BlockSettings(rates.intercepts, l1=l1, l2=l2)
         rate = block.shape[0] ** -0.5 if rates.fan_in else 1.0
+        rate *= rates.output if block.layer == len(self.penalties) - 1 else 1.0
         return BlockSettings(rate, self.decays[block.layer], self.alpha, penalty.l1, penalty.l2)
 
 
-_EQUAL_RATES = GroupRates(fan_in=False, intercepts=1.0, input_scales=1.0, slopes=1.0, embedding=1.0)
+_EQUAL_RATES = GroupRates(
+    fan_in=False, intercepts=1.0, input_scales=1.0, slopes=1.0, embedding=1.0, frequencies=1.0
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -79,6 +86,7 @@ class Plan:
     schedule: Schedule | None
     adaptive: bool  # divide the rate by 5 on a plateau, instead of stopping
     strength_schedule: Schedule | None
+    averaging: float  # the share of the epochs whose weights are averaged
 
     max_iter: int
     max_fun: int

@@ -69,6 +69,8 @@ class Run(ABC):
         self.key = f"m{slot}-" + ("refit" if self.is_refit else f"a{attempt}")
 
         self.best: NDArray | None = None
+        #: Under weight averaging, what is validated and kept in place of the engine's weights.
+        self.average: NDArray | None = None
         self.memory: dict[str, Any] = {}
         self.history = history.new_history()
         self.best_row: int | None = None
@@ -163,7 +165,12 @@ class Run(ABC):
 
     def state(self) -> dict[str, Any]:
         """Everything that resuming needs."""
-        return {"member": self.snapshot(), "best": self.best, "memory": self.memory}
+        return {
+            "member": self.snapshot(),
+            "best": self.best,
+            "average": self.average,
+            "memory": self.memory,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Carry on from a `state`."""
@@ -171,13 +178,14 @@ class Run(ABC):
         self.progress = replace(member.progress, solver_state=dict(member.progress.solver_state))
         self.history, self.best_row = member.history, member.best_row
         self.validation_scores = member.validation_scores or []
-        self.best, self.memory = state["best"], dict(state["memory"])
+        self.best, self.average = state["best"], state["average"]
+        self.memory = dict(state["memory"])
         weights = member.network.join(member.arrays(dtype), dtype)
         self.install(member.network, weights, np.array(member.slots, dtype))
 
     def result(self) -> Member:
         """The run as a member with its best weights, or with its last where none is kept."""
-        member = self.snapshot(self.best)
+        member = self.snapshot(self.average if self.best is None else self.best)
         member.progress.stop_reason = self.progress.stop_reason or self.halted
         if self.best is None:
             member.progress.best_epoch = self.progress.epoch
@@ -380,8 +388,10 @@ class Run(ABC):
             raise self.divergence(self.rows)
         last = progress.n_iter + 1 >= self.max_iter or progress.stop_reason is not None
         due = last or (progress.n_iter + 1) % plan.validation_interval == 0
-        score = self._score() if due and self.validation_rows is not None else None
+        average = self._next_average()
+        score = self._score(average) if due and self.validation_rows is not None else None
 
+        self.average = average
         self._count_epoch(loss, n_rows)
         if score is not None:
             gained = score >= progress.best_score + plan.tol
@@ -399,6 +409,18 @@ class Run(ABC):
                 self.emit("on_new_best")
         progress.stop_reason = progress.stop_reason or self._reason_to_stop()
         self.emit("on_epoch_end")
+
+    def _next_average(self) -> NDArray | None:
+        """The mean of the weights at the ends of about the last share of the epochs so far."""
+        if not self.plan.averaging:
+            return None
+        weights, span = (
+            self.engine.read("weights"),
+            self.plan.averaging * (self.progress.n_iter + 1),
+        )
+        if self.average is None or span <= 1:
+            return weights.copy()
+        return self.average + (weights - self.average) / span
 
     def _count_epoch(self, loss: float, n_rows: int) -> None:
         progress = self.progress
@@ -433,7 +455,18 @@ class Run(ABC):
         """Raw outputs of any number of rows."""
         return np.concatenate([self.engine.outputs(staged, rows[p]) for p in self.pieces(rows)])
 
-    def _score(self) -> float:
+    def _score(self, weights: NDArray | None) -> float:
+        """The validation score of some weights; by default, of the engine's own."""
+        if weights is None:
+            return self._score_engine()
+        current = self.engine.read("weights").copy()
+        self.engine.write("weights", weights)
+        try:
+            return self._score_engine()
+        finally:
+            self.engine.write("weights", current)
+
+    def _score_engine(self) -> float:
         rows, staged, host = self.validation_rows, self.staged_validation, self.job.host
         assert rows is not None
         if host.scores_by_loss:
@@ -450,7 +483,7 @@ class Run(ABC):
         scores = self.history["validation_score"]
         if between_epochs and scores and not math.isnan(scores[-1]):
             return  # These weights have their score.
-        score = self._score()
+        score = self._score(self.average)
         if between_epochs and not self.history["epoch"]:
             self._add_row()
         if score >= progress.best_score + self.plan.tol:
@@ -471,6 +504,6 @@ class Run(ABC):
 
     def _keep_as_best(self) -> None:
         under_way = int(self.progress.offset > 0)  # That epoch's row is still to come.
-        self.best = self.engine.read("weights").copy()
+        self.best = self.engine.read("weights").copy() if self.average is None else self.average
         self.progress.best_epoch = self.progress.epoch + under_way
         self.best_row = history.length(self.history) - 1 + under_way
