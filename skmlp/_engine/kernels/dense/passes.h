@@ -1,0 +1,215 @@
+// The forward and backward passes of _network/dense.py, over any panels and units of a tape.
+#pragma once
+
+#include "../data.h"
+#include "tape.h"
+
+namespace skmlp::dense {
+
+// A product works through the weights in parts of this size, which stay in the second-level cache
+// while every panel of a task uses them.
+constexpr Index CACHED_BYTES = 128 << 10;
+
+template <class T>
+struct Model {
+    const Kernels<T>& kernels;
+    const Shape& shape;
+    std::vector<const T*> arrays;  // by block
+
+    // The values of a block from an offset on, or null for NONE.
+    const T* array(Index block, Index offset = 0) const {
+        return block == NONE ? nullptr : arrays[block] + offset;
+    }
+
+    void check(const Data<T>& data) const {
+        require(data.n_inputs == shape.n_inputs, "X does not have the network's number of columns.");
+        require(!data.sparse || !shape.learns_inputs(),
+                "A network with an embedding or input scales cannot take sparse rows.");
+    }
+
+    // Multiply-adds of a forward pass over this many rows.
+    double work(const Data<T>& data, Index n_rows) const {
+        double per_row = double(shape.n_parameters);
+        if (data.sparse && data.n_rows > 0) {
+            // A stored entry fetches a row of weights from afar, which costs many multiply-adds.
+            const double stored = double(data.row_starts[data.n_rows]) / double(data.n_rows);
+            per_row += (8 * stored - double(shape.n_inputs)) * double(shape.width(1));
+        }
+        return per_row * double(n_rows);
+    }
+};
+
+// The dropout on one level during one update.
+template <class T>
+struct LevelNoise {
+    const Dropout<T>* kind = nullptr;
+    Noise noise = {};
+};
+
+template <class T>
+struct Pass {
+    const Model<T>& model;
+    const Tape<T>& tape;
+    const Data<T>& data;
+    const Index* rows;
+    Index n_rows;
+    Index n_known_rows;  // how far `rows` goes on, for prefetching
+    // The rest is for training.
+    const LevelNoise<T>* noises = nullptr;  // by level
+    const std::uint32_t* positions = nullptr;
+    T flat_spot = 0;
+    // The stored values of sparse rows after dropout, and where each row's begin.
+    const T* entry_values = nullptr;
+    const Index* entry_starts = nullptr;
+
+    const Kernels<T>& kernels = model.kernels;
+    const Shape& shape = model.shape;
+
+    Range panels() const { return {0, ceil_divide(n_rows, kernels.panel)}; }
+    Range rows_of(Index panel) const { return Range{0, n_rows}.part(panel, kernels.panel); }
+
+    void forward(Range some_panels) const {
+        for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) read_rows(panel);
+        for (Index layer = 0; layer < shape.n_layers(); ++layer)
+            forward_layer(layer, some_panels, {0, shape.width(layer + 1)});
+    }
+
+    // Fills the first level or, from sparse rows, the first layer's sums.
+    void read_rows(Index panel) const {
+        const Range range = rows_of(panel);
+        data.prefetch(rows + range.end, std::min(kernels.panel, n_known_rows - range.end));
+        if (data.sparse) return multiply_sparse(panel);
+        T* columns = shape.learns_inputs() ? tape.columns(panel) : tape.values(panel, 0);
+        kernels.gather(columns, data.values, shape.n_inputs, rows + range.begin, range.size());
+        if (!shape.learns_inputs()) return drop(panel, 0, {0, shape.n_inputs});
+
+        auto scale = [&](Range units, const T* unscaled) {
+            kernels.scale(tape.units(panel, 0, units), unscaled,
+                          model.array(shape.input_scale, units.begin));
+            drop(panel, 0, units);
+        };
+        scale({0, shape.n_inputs}, columns);
+        if (!shape.embedder) return;
+        T* appended = tape.values(panel, 0) + shape.n_inputs * kernels.panel;
+        for (Index i = 0; i < shape.n_embedded(); ++i)
+            kernels.embed(appended + i * shape.embedder->n_outputs * kernels.panel,
+                          columns + shape.embedder->columns[i] * kernels.panel,
+                          shape.basis(model.arrays.data(), i));
+        scale({shape.n_inputs, shape.width(0)}, appended);
+    }
+
+    // Some units of a layer: their sums, activation and dropout.
+    void forward_layer(Index number, Range some_panels, Range units) const {
+        const Layer& layer = shape.layers[number];
+        const Index depth = number == 0 && data.sparse ? 0 : layer.fan_in;
+        const Index length = cached_rows(depth, units.size(), some_panels);
+        for (Index first = 0; first == 0 || first < depth; first += length)
+            for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
+                const Units<T> outputs = tape.units(panel, number + 1, units);
+                if (number > 0 || !data.sparse)
+                    kernels.forward(outputs.value, outputs.count,
+                                    tape.values(panel, number) + first * kernels.panel,
+                                    std::min(length, depth - first),
+                                    model.array(layer.coef, first * layer.fan_out + units.begin),
+                                    layer.fan_out,
+                                    first == 0 ? model.array(layer.intercept, units.begin) : nullptr);
+                if (first + length < depth || layer.activation == NONE) continue;
+                kernels.activations.entries[layer.activation].apply(
+                    outputs, model.array(layer.slope, units.begin), flat_spot);
+                drop(panel, number + 1, units);
+            }
+    }
+
+    // The units of a level that the backward pass must reach.
+    Range learning_units(Index level) const {
+        const bool all = level > 0 || shape.input_scale != NONE;
+        return {all ? 0 : shape.n_inputs, shape.width(level)};
+    }
+
+    // The deltas of some of a layer's inputs, from those of its outputs.
+    void backward_layer(Index number, Range some_panels, Range units) const {
+        const Layer& layer = shape.layers[number];
+        const Index length = cached_rows(units.size(), layer.fan_out, some_panels);
+        for (Index part = 0; part * length < units.size(); ++part) {
+            const Range inputs = units.part(part, length);
+            for (Index panel = some_panels.begin; panel < some_panels.end; ++panel)
+                kernels.backward(tape.units(panel, number, inputs), tape.deltas(panel, number + 1),
+                                 model.array(layer.coef, inputs.begin * layer.fan_out),
+                                 layer.fan_out);
+        }
+    }
+
+    // The outputs of a panel's rows, into a matrix with a row for each row of the pass.
+    void write_outputs(Index panel, T* outputs) const {
+        const Index width = shape.n_outputs();
+        kernels.scatter(outputs + rows_of(panel).begin * width, width,
+                        tape.values(panel, shape.n_layers()), width, rows_of(panel).size());
+    }
+
+    // The deltas of a panel's outputs, from such a matrix.
+    void read_deltas(Index panel, const T* deltas) const {
+        const Index width = shape.n_outputs();
+        read_matrix(tape.deltas(panel, shape.n_layers()), deltas + rows_of(panel).begin * width,
+                    width, rows_of(panel).size());
+    }
+
+    // The weighted sum of a panel's losses. Its outputs become their deltas.
+    double weigh(Index panel, const Loss<T>& loss, LossPanel<T> settings) const {
+        const Range range = rows_of(panel);
+        kernels.gather(tape.targets(panel), data.targets, data.n_targets, rows + range.begin,
+                       range.size());
+        if (data.weights)
+            kernels.gather(tape.weights(panel), data.weights, 1, rows + range.begin, range.size());
+        settings.outputs = tape.values(panel, shape.n_layers());
+        settings.targets = tape.targets(panel);
+        settings.weights = data.weights ? tape.weights(panel) : nullptr;
+        settings.n_rows = range.size();
+        return loss.weighted_sum(settings);
+    }
+
+  private:
+    // Fills a panel of the tape from the rows of a small matrix.
+    void read_matrix(T* target, const T* matrix, Index width, Index count) const {
+        Index numbers[MAX_PANEL];
+        for (Index i = 0; i < count; ++i) numbers[i] = i;
+        kernels.gather(target, matrix, width, numbers, count);
+    }
+
+    // How many of a weight matrix's rows to take at a time.
+    Index cached_rows(Index total, Index row_length, Range some_panels) const {
+        const Index n_bytes = total * row_length * Index(sizeof(T));
+        if (n_bytes <= CACHED_BYTES || some_panels.size() == 1) return std::max<Index>(total, 1);
+        const Index even = ceil_divide(total, ceil_divide(n_bytes, CACHED_BYTES));
+        return round_up(std::max<Index>(even, 48), kernels.tile_units);
+    }
+
+    void drop(Index panel, Index level, Range units) const {
+        if (!noises || !noises[level].kind) return;
+        noises[level].kind->on_panel(tape.units(panel, level, units), units.begin,
+                                     positions + panel * kernels.panel, noises[level].noise);
+    }
+
+    void multiply_sparse(Index panel) const {
+        const Layer& layer = shape.layers[0];
+        const Range range = rows_of(panel);
+        auto weights_of = [&](Index entry) {
+            return model.array(layer.coef, data.columns[entry] * layer.fan_out);
+        };
+        const Index n_prefetched = std::min<Index>(layer.fan_out, 512 / sizeof(T));
+        T* sums = tape.row_major(panel);
+        for (Index i = range.begin; i < range.end; ++i, sums += layer.fan_out) {
+            const Range entries = data.entries(rows[i]);
+            const T* values = entry_values ? entry_values + entry_starts[i] : data.values + entries.begin;
+            std::copy_n(model.array(layer.intercept), layer.fan_out, sums);
+            for (Index entry = entries.begin; entry < entries.end; ++entry) {
+                const T* upcoming = weights_of(std::min(entry + 4, entries.end - 1));
+                for (Index unit = 0; unit < n_prefetched; unit += 64 / sizeof(T))
+                    __builtin_prefetch(upcoming + unit);
+                kernels.add_scaled(sums, weights_of(entry), *values++, layer.fan_out);
+            }
+        }
+        read_matrix(tape.values(panel, 1), tape.row_major(panel), layer.fan_out, range.size());
+    }
+};
+
+}  // namespace skmlp::dense

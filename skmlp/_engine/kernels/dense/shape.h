@@ -1,0 +1,125 @@
+// `DenseNetwork` of _network/dense.py: sizes, constants and the order of the parameter blocks.
+#pragma once
+
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "../support.h"
+
+namespace skmlp::dense {
+
+constexpr Index NONE = -1;
+
+struct Embedder {
+    std::vector<Index> columns;
+    Index n_waves, n_ramps, n_outputs;
+    std::vector<double> ramp_starts, ramp_slopes;  // (columns, ramps)
+};
+
+struct Block {
+    std::string name;
+    std::vector<Index> dimensions;
+    Index start, size;
+};
+
+struct Layer {
+    Index fan_in, fan_out;
+    Index activation;               // NONE for the output layer
+    Index coef, intercept, slope;  // numbers of blocks, or NONE
+};
+
+class Shape {
+  public:
+    Shape(Index inputs, const std::vector<Index>& widths, const std::vector<Index>& activations,
+          std::optional<Embedder> embedding, bool input_scales, bool slopes)
+        : n_inputs(checked(inputs, 0)), embedder(std::move(embedding)) {
+        require(widths.size() == activations.size() + 1, "Each hidden layer needs one activation.");
+        Index fan_in = n_inputs + (embedder ? add_embedding() : 0);
+        if (input_scales) input_scale = add_block("input_scale", {fan_in});
+        for (std::size_t i = 0; i < widths.size(); ++i) {
+            const bool hidden = i < activations.size();
+            const std::string suffix = std::to_string(i);
+            Layer layer = {fan_in, checked(widths[i], 1), hidden ? activations[i] : NONE, 0, 0, NONE};
+            layer.coef = add_block("coef_" + suffix, {fan_in, layer.fan_out});
+            layer.intercept = add_block("intercept_" + suffix, {layer.fan_out});
+            if (slopes && hidden) layer.slope = add_block("slope_" + suffix, {layer.fan_out});
+            layers.push_back(layer);
+            fan_in = layer.fan_out;
+        }
+    }
+
+    Index n_layers() const { return layers.size(); }
+    Index n_outputs() const { return layers.back().fan_out; }
+    Index n_embedded() const { return embedder ? embedder->columns.size() : 0; }
+    // Whether anything is learned before the first layer.
+    bool learns_inputs() const { return embedder || input_scale != NONE; }
+
+    // Level l is what layer l is given; the last level is the outputs.
+    Index width(Index level) const { return level == 0 ? layers[0].fan_in : layers[level - 1].fan_out; }
+    // The block that has a slope or a scale for each unit of a level, or NONE.
+    Index gains(Index level) const { return level == 0 ? input_scale : layers[level - 1].slope; }
+
+    // `blocks` has a pointer to each parameter block.
+    template <class T>
+    Basis<const T> basis(const T* const* arrays, Index column) const {
+        const Embedder& e = *embedder;
+        const T* ramps[2];
+        if constexpr (std::is_same_v<T, float>)
+            ramps[0] = single_starts_.data(), ramps[1] = single_slopes_.data();
+        else
+            ramps[0] = e.ramp_starts.data(), ramps[1] = e.ramp_slopes.data();
+        return {arrays[FREQUENCY] + column * e.n_waves,
+                arrays[PHASE] + column * e.n_waves,
+                arrays[MIXING] + column * (e.n_waves + e.n_ramps) * e.n_outputs,
+                ramps[0] + column * e.n_ramps,
+                ramps[1] + column * e.n_ramps,
+                e.n_waves,
+                e.n_ramps,
+                e.n_outputs};
+    }
+
+    static constexpr Index FREQUENCY = 0, PHASE = 1, MIXING = 2;
+
+    const Index n_inputs;
+    const std::optional<Embedder> embedder;
+    Index input_scale = NONE;
+    std::vector<Layer> layers;
+    std::vector<Block> blocks;
+    Index n_parameters = 0;
+
+  private:
+    static Index checked(Index size, Index least) {
+        require(least <= size && size < Index(1) << 31, "A size of the network is out of range.");
+        return size;
+    }
+
+    Index add_block(std::string name, std::vector<Index> dimensions) {
+        Index size = 1;
+        for (Index dimension : dimensions) size = times(size, dimension);
+        blocks.push_back({std::move(name), std::move(dimensions), n_parameters, size});
+        n_parameters = times(n_parameters + size, 1);
+        return blocks.size() - 1;
+    }
+
+    // Returns the number of values that the embedding appends to a row.
+    Index add_embedding() {
+        const Embedder& e = *embedder;
+        const Index n_columns = e.columns.size();
+        for (Index column : e.columns)
+            require(0 <= column && column < n_inputs, "An embedded column is out of range.");
+        const std::size_t n_ramps = times(n_columns, checked(e.n_ramps, 0));
+        require(e.ramp_starts.size() == n_ramps && e.ramp_slopes.size() == n_ramps,
+                "The ramps of the embedding do not fit its columns.");
+        single_starts_.assign(e.ramp_starts.begin(), e.ramp_starts.end());
+        single_slopes_.assign(e.ramp_slopes.begin(), e.ramp_slopes.end());
+        add_block("frequency", {n_columns, checked(e.n_waves, 0)});
+        add_block("phase", {n_columns, e.n_waves});
+        add_block("mixing", {n_columns, e.n_waves + e.n_ramps, checked(e.n_outputs, 0)});
+        return checked(times(n_columns, e.n_outputs), 0);
+    }
+
+    std::vector<float> single_starts_, single_slopes_;
+};
+
+}  // namespace skmlp::dense

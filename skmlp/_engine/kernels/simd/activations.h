@@ -1,0 +1,145 @@
+// The activations of _network/activations.py, each with its derivative.
+#pragma once
+
+#include "maths.h"
+
+namespace skmlp {
+namespace {
+
+constexpr double SELU_SCALE = 1.0507009873554805, SELU_ALPHA = 1.6732632423543772;
+
+struct Activated {
+    Vec value, derivative;
+};
+
+namespace activation {
+
+SKMLP_INLINE Activated identity(Vec z) { return {z, splat(1)}; }
+
+SKMLP_INLINE Activated relu(Vec z) { return {at_least(z, ZERO), z > 0 ? splat(1) : ZERO}; }
+
+SKMLP_INLINE Activated leaky_relu(Vec z) {
+    const Vec slope = z >= 0 ? splat(1) : splat(Real(0.01));
+    return {slope * z, slope};
+}
+
+SKMLP_INLINE Activated scaled_elu(Vec z, Real scale, Real saturation) {
+    const Vec below = saturation * bounded_expm1(at_most(z, ZERO));
+    return {fma(splat(scale), at_least(z, ZERO), below), z > 0 ? splat(scale) : below + saturation};
+}
+
+SKMLP_INLINE Activated elu(Vec z) { return scaled_elu(z, 1, 1); }
+
+SKMLP_INLINE Activated selu(Vec z) {
+    return scaled_elu(z, Real(SELU_SCALE), Real(SELU_SCALE * SELU_ALPHA));
+}
+
+SKMLP_INLINE Activated gelu(Vec z) {
+    constexpr double linear = 2 * 0.7978845608028654, cubic = linear * 0.044715;
+    const Vec gate = skmlp::logistic(z * fma(z * z, splat(Real(cubic)), splat(Real(linear))));
+    const Vec inner = fma(z * z, splat(Real(3 * cubic)), splat(Real(linear)));
+    return {z * gate, fma(z * gate * (1 - gate), inner, gate)};
+}
+
+SKMLP_INLINE Activated silu(Vec z) {
+    const Vec gate = skmlp::logistic(z), value = z * gate;
+    return {value, fma(value, 1 - gate, gate)};
+}
+
+SKMLP_INLINE Activated mish(Vec z) {
+    // With e = exp z and n = e(e + 2), tanh(softplus z) is n / (n + 2). Past 21 it is 1.
+    const Vec bounded = at_most(z, splat(21)), e = bounded_exp(bounded), n = e * (e + 2);
+    const Vec share = 1 / (n + 2), gate = n * share;
+    return {z * gate, fma(4 * bounded * share, (n - e) * share, gate)};
+}
+
+SKMLP_INLINE Activated softplus(Vec z) { return {skmlp::softplus(z), skmlp::logistic(z)}; }
+
+SKMLP_INLINE Activated tanh(Vec z) {
+    const Vec value = skmlp::tanh(z);
+    return {value, 1 - value * value};
+}
+
+SKMLP_INLINE Activated logistic(Vec z) {
+    const Vec value = skmlp::logistic(z);
+    return {value, value * (1 - value)};
+}
+
+SKMLP_INLINE Activated softsign(Vec z) {
+    const Vec share = 1 / (1 + abs(z));
+    return {z * share, share * share};
+}
+
+SKMLP_INLINE Activated bent_identity(Vec z) {
+    const Vec root = sqrt(fma(z, z, splat(1)));
+    return {(root - 1) * Real(0.5) + z, z / (2 * root) + 1};
+}
+
+SKMLP_INLINE Activated sine(Vec z) {
+    const Angle angle = Angle::of_radians(z);
+    return {angle.sin(), angle.cos()};
+}
+
+SKMLP_INLINE Activated radial_basis(Vec z) {
+    const Vec value = bounded_exp(-z * z);
+    return {value, -2 * z * value};
+}
+
+SKMLP_INLINE Activated hard_limit(Vec z) { return {z >= 0 ? splat(1) : ZERO, ZERO}; }
+
+}  // namespace activation
+
+template <Activated (*function)(Vec), bool FLAT_SPOT, bool TRAINING, bool SLOPES>
+SKMLP_INLINE void activate_units(const Units<Real> units, const Real* slopes, Real flat_spot) {
+    for (Index unit = 0; unit < units.count; ++unit) {
+        SKMLP_UNROLL
+        for (int v = 0; v < TILE_VECTORS; ++v) {
+            const Index i = unit * PANEL + v * LANES;
+            const Vec z = load(units.value + i);
+            auto [value, derivative] = function(z);
+            if (FLAT_SPOT) derivative += flat_spot;
+            if (SLOPES) {
+                const Vec slope = splat(slopes[unit]), gap = value - z;
+                if (TRAINING) store(units.gap + i, gap);
+                value = fma(slope, gap, z);
+                derivative = fma(slope, derivative - 1, splat(1));
+            }
+            store(units.value + i, value);
+            if (TRAINING) store(units.factor + i, derivative);
+        }
+    }
+}
+
+template <Activated (*function)(Vec), bool FLAT_SPOT = false>
+void activate(const Units<Real>& units, const Real* slopes, Real flat_spot) {
+    if (units.factor && slopes)
+        activate_units<function, FLAT_SPOT, true, true>(units, slopes, flat_spot);
+    else if (units.factor)
+        activate_units<function, FLAT_SPOT, true, false>(units, slopes, flat_spot);
+    else if (slopes)
+        activate_units<function, FLAT_SPOT, false, true>(units, slopes, flat_spot);
+    else
+        activate_units<function, FLAT_SPOT, false, false>(units, slopes, flat_spot);
+}
+
+constexpr Activation<Real> ACTIVATIONS[] = {
+    {"identity", activate<activation::identity>},
+    {"relu", activate<activation::relu>},
+    {"leaky_relu", activate<activation::leaky_relu>},
+    {"elu", activate<activation::elu>},
+    {"selu", activate<activation::selu>},
+    {"gelu", activate<activation::gelu>},
+    {"silu", activate<activation::silu>},
+    {"mish", activate<activation::mish>},
+    {"softplus", activate<activation::softplus>},
+    {"tanh", activate<activation::tanh>},
+    {"logistic", activate<activation::logistic, true>},
+    {"softsign", activate<activation::softsign>},
+    {"bent_identity", activate<activation::bent_identity>},
+    {"sine", activate<activation::sine>},
+    {"radial_basis", activate<activation::radial_basis>},
+    {"hard_limit", activate<activation::hard_limit>},
+};
+
+}  // namespace
+}  // namespace skmlp

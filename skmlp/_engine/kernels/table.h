@@ -1,0 +1,178 @@
+// The vector kernels, as a table of plain functions. Each instruction set fills one per dtype.
+//
+// Most kernels work on a "panel": the values of some units for `Kernels::panel` rows, stored unit
+// by unit, so that vectors run along the rows. Panels are aligned to 64 bytes.
+//
+// This header is compiled with every instruction set's flags, so it must define no function:
+// the linker would keep one copy, which might use instructions that the processor lacks.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace skmlp {
+
+using Index = std::int64_t;
+
+constexpr Index MAX_PANEL = 32;
+
+// Some units of one panel on their way forward. `factor` is null when nothing will flow back.
+template <class T>
+struct Units {
+    Index count;
+    T* value;
+    T* factor;  // derivative of the value by what the unit was given
+    T* gap;     // derivative of the value by the unit's learned slope or scale; null if it has none
+};
+
+template <class T>
+struct Activation {
+    const char* name;
+    // Replaces sums by activated values. `slopes` may be null.
+    void (*apply)(const Units<T>&, const T* slopes, T flat_spot);
+};
+
+struct Noise {
+    std::uint32_t key;  // of the seed, the update and the layer
+    double rate;
+};
+
+template <class T>
+struct Dropout {
+    const char* name;
+    void (*on_panel)(const Units<T>&, Index first_unit, const std::uint32_t* positions, Noise);
+    // On the stored values of one sparse row. Null for a kind that would fill the row in.
+    void (*on_entries)(T* values, const std::uint32_t* units, Index count, std::uint32_t position,
+                       Noise);
+};
+
+template <class T>
+struct LossPanel {
+    T* outputs;  // replaced by the derivative of the weighted loss, which is 0 past the last row
+    const T* targets;
+    const T* weights;  // null for ones
+    const T* constants;
+    Index n_rows, n_outputs, n_targets, n_constants;
+    T parameter;
+};
+
+template <class T>
+struct Loss {
+    const char* name;
+    bool (*accepts)(Index n_outputs, Index n_targets, Index n_constants);
+    double (*weighted_sum)(const LossPanel<T>&);
+};
+
+struct RuleSettings {
+    double beta_1, beta_2, epsilon, dampening, power;
+    double first_step, growth, shrinkage, min_step, max_step;
+};
+
+// From a summed gradient g to a finished one: scale·g + l2·w + l1·sign(w).
+struct Finish {
+    double scale, l2, l1;
+};
+
+// One update of one parameter block.
+struct Step {
+    Finish finish;
+    double clip_value;   // 0 is off
+    double clip_factor;  // what clipping by norm multiplies the gradient by
+    double retained;     // the share of each weight that decay leaves
+    double rate;
+    double correction_1, root_correction_2;  // 1 − β₁ᵗ and √(1 − β₂ᵗ)
+    bool first, cost_rose, measure_absolute;
+};
+
+// What the penalties need to know of some weights. `absolute` is measured only under an L1 penalty.
+struct Magnitude {
+    double squared, absolute;
+};
+
+template <class T>
+struct Rule {
+    const char* name;
+    bool variant;
+    Index n_slots;
+    // Returns the magnitude of the new weights, with the same bits as `Kernels::measure`.
+    Magnitude (*apply)(T* weights, T* slots, Index slot_stride, const T* gradient, Index count,
+                       const RuleSettings&, const Step&);
+};
+
+// The embedding of one column, or the gradient of its learned part.
+template <class T>
+struct Basis {
+    T *frequency, *phase, *mixing;
+    const T *ramp_start, *ramp_slope;
+    Index n_waves, n_ramps, n_outputs;
+};
+
+// The same units in consecutive panels.
+template <class T>
+struct Panels {
+    const T* first;
+    Index stride, n_rows;
+};
+
+template <class Entry>
+struct List {
+    const Entry* entries;
+    Index size;
+};
+
+template <class T>
+struct Kernels {
+    Index lanes, panel, tile_units;
+
+    List<Activation<T>> activations;
+    List<Dropout<T>> dropouts;
+    List<Loss<T>> losses;
+    List<Rule<T>> rules;
+
+    // layout.h
+    void (*gather)(T* panel, const T* matrix, Index width, const Index* rows, Index n_rows);
+    void (*scatter)(T* matrix, Index row_stride, const T* panel, Index width, Index n_rows);
+    void (*to_strips)(T* strips, Index strip_stride, const T* panel, Index first_unit,
+                      Index n_units);
+
+    // products.h
+    void (*forward)(T* sums, Index n_units, const T* inputs, Index depth, const T* weights,
+                    Index fan_out, const T* bias);
+    void (*backward)(const Units<T>&, const T* deltas, const T* weights, Index fan_out);
+    void (*wide_gradient)(T* gradient, Panels<T> inputs, Index n_inputs, const T* strips,
+                          Index strip_stride, Index fan_out);
+    void (*narrow_gradient)(T* gradient, Panels<T> inputs, Index n_inputs, const T* deltas,
+                            Index fan_out);
+    void (*sum_rows)(T* sums, Panels<T>, Index n_units);
+    void (*add_scaled)(T* sums, const T* values, T factor, Index count);
+
+    // inputs.h
+    void (*scale)(const Units<T>&, const T* unscaled, const T* scales);
+    void (*embed)(T* outputs, const T* column, const Basis<const T>&);
+    void (*embedding_gradient)(const Basis<T>& gradient, Panels<T> column, const T* deltas,
+                               const Basis<const T>&);
+
+    // update.h
+    void (*finish)(T* gradient, const T* weights, Index count, const Finish&);
+    Magnitude (*measure)(const T* weights, Index count, bool absolute);
+    double (*clipped_squares)(const T* gradient, Index count, double clip_value);
+    void (*limit_norms)(T* weights, T* bias, Index fan_in, Index fan_out, Index n_units, T low,
+                        T high);
+
+    // peak.h
+    double (*multiply_adds)(Index rounds);
+};
+
+// Defined by each build of simd/table.cpp. Call one only where the processor has its instructions.
+#define SKMLP_DECLARE_KERNELS(set)       \
+    namespace set {                      \
+    const Kernels<float>& kernels(float); \
+    const Kernels<double>& kernels(double); \
+    }
+SKMLP_DECLARE_KERNELS(baseline)
+SKMLP_DECLARE_KERNELS(avx2)
+SKMLP_DECLARE_KERNELS(avx512)
+SKMLP_DECLARE_KERNELS(generic512)
+#undef SKMLP_DECLARE_KERNELS
+
+}  // namespace skmlp
