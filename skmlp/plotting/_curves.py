@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import is_classifier
 
 from skmlp._public import public
 from skmlp._typing import NDArray
@@ -156,6 +157,8 @@ class TrainingCurveDisplay:
         """
         model = fitted_model(estimator, "history_")
         scoring = model.resolved_params_["scoring"]
+        if scoring is None:
+            scoring = "accuracy" if is_classifier(model) else "R²"
         display = cls(model.history_, score_name=scoring if isinstance(scoring, str) else "score")
         return display.plot(ax, members=members, columns=columns, line_kw=line_kw)
 
