@@ -1,0 +1,17 @@
+"""The suites. Each takes the settings and yields results; its first line describes it."""
+
+from benchmarks.speed.suites import fits, options, overheads, predict, scaling, threads
+
+SUITES = {
+    "shapes": fits.shapes,
+    "float64": fits.float64,
+    "sparse": fits.sparse,
+    "recipe": fits.recipe,
+    "threads": threads.threads,
+    "predict": predict.predict,
+    "search": overheads.search,
+    "progress": overheads.progress,
+    "import": overheads.import_time,
+    "options": options.options,
+    "scaling": scaling.scaling,
+}

@@ -1,0 +1,99 @@
+"""Whole fits, against the peers and against the processor's peak."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from benchmarks.speed.machine import share_of_peak
+from benchmarks.speed.peers import ours, scikit_learn
+from benchmarks.speed.results import Result
+from benchmarks.speed.timing import Settings, race
+from benchmarks.speed.workloads import Data, Fit, Shape, documents, raw_table
+from skmlp import MLPClassifier, MLPRegressor
+
+CPU_TARGETS = {
+    "scikit-learn": {"tiny": 20, "default": 7, "medium": 2, "wide": 2},
+    "JAX": {"tiny": 3, "default": 2.5, "medium": 1.4, "wide": 1.4},
+}
+GPU_TARGETS = {"torch": {"medium": 3, "wide": 3}}
+PEAK_TARGETS = {"medium": 75}
+
+
+def shapes(settings: Settings) -> Iterator[Result]:
+    """Four shapes in float32, against scikit-learn, torch and JAX."""
+    # Imported here, so that their thread pools do not exist during the other suites.
+    from benchmarks.speed.peers import jax_scan, torch_loop
+
+    on_gpu = settings.engine.startswith("cuda")
+    targets = GPU_TARGETS if on_gpu else CPU_TARGETS
+    for shape in settings.shapes():
+        data = shape.data()
+
+        def prepare_all(shape: Shape, data: Data = data) -> dict[str, Fit]:
+            return {
+                "skmlp": ours.prepare(shape, data, settings.engine),
+                "torch": torch_loop.prepare(shape, data, settings.engine if on_gpu else "cpu"),
+                "scikit-learn": scikit_learn.prepare(shape, data),
+            }
+
+        for warm_up in prepare_all(replace(shape, epochs=1)).values():
+            warm_up()
+        contenders = prepare_all(shape)
+        # The closest rival runs next to skmlp, where the machine has had least time to change.
+        contenders = {"JAX": jax_scan.prepare(shape, data)} | contenders
+        outcome = race(str(shape), contenders, settings.rounds, data.skill)
+        yield from outcome.times("us/step", 1e6 / shape.n_updates)
+        for peer in ("scikit-learn", "torch", "JAX"):
+            yield outcome.speed_up(peer, targets.get(peer, {}).get(shape.name))
+        if settings.engine == "native":
+            speed, target = shape.flops / outcome.median("skmlp"), PEAK_TARGETS.get(shape.name)
+            yield share_of_peak(outcome.case, "share of peak", speed, "float32", target)
+
+
+def float64(settings: Settings) -> Iterator[Result]:
+    """Four shapes in float64, against scikit-learn."""
+    for shape in settings.shapes():
+        data = shape.data("float64")
+        ours.prepare(replace(shape, epochs=1), data, settings.engine)()
+        contenders = {
+            "skmlp": ours.prepare(shape, data, settings.engine),
+            "scikit-learn": scikit_learn.prepare(shape, data),
+        }
+        outcome = race(str(shape), contenders, settings.rounds, data.skill)
+        yield from outcome.times("us/step", 1e6 / shape.n_updates)
+        yield outcome.speed_up("scikit-learn", 2)
+        if settings.engine == "native":
+            speed = shape.flops / outcome.median("skmlp")
+            yield share_of_peak(outcome.case, "share of peak", speed, "float64")
+
+
+def sparse(settings: Settings) -> Iterator[Result]:
+    """Text-like rows with 50 of 2^18 columns filled, against scikit-learn."""
+    shape = Shape("sparse", 2**18, (100,), 2, 200, n_batches=20, epochs=settings.scaled(1))
+    data = documents(shape.n_rows, shape.n_features, n_words=50)
+    contenders = {
+        "skmlp": ours.prepare(shape, data, settings.engine),
+        "scikit-learn": scikit_learn.prepare(shape, data),
+    }
+    outcome = race(str(shape), contenders, settings.rounds, data.skill)
+    yield from outcome.times("s", 1)
+    yield outcome.speed_up("scikit-learn", 5)
+
+
+def recipe(settings: Settings) -> Iterator[Result]:
+    """The default tabular recipe on a raw table, as a share of the processor's peak."""
+    table = raw_table(settings.scaled(10_000))
+    for kind, data in (MLPClassifier, table), (MLPRegressor, table.for_regression()):
+        case = f"{kind.__name__}(), {len(data.y):,} rows"
+        if settings.only not in case:
+            continue
+        model = kind(engine=settings.engine, random_state=0)
+        fit = {"skmlp": lambda model=model, data=data: model.fit(data.X, data.y).predict}
+        outcome = race(case, fit, max(1, settings.rounds // 3), data.skill)
+        yield from outcome.times("s", 1)
+        # Only the training passes count as work, while the time is that of the whole fit.
+        flops = 1e9 * np.nansum(np.multiply(model.history_["gflops"], model.history_["seconds"]))
+        if settings.engine == "native":
+            speed = float(flops) / outcome.median("skmlp")
+            yield share_of_peak(case, "share of peak", speed, "float32", 60)

@@ -1,0 +1,61 @@
+"""Prediction, of one row and of many."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from benchmarks.speed.peers import ours, scikit_learn
+from benchmarks.speed.results import Result
+from benchmarks.speed.timing import Settings, race
+from benchmarks.speed.workloads import DEFAULT, Data, Predictor, clouds, raw_table
+from skmlp import MLPClassifier
+
+
+def predict(settings: Settings) -> Iterator[Result]:
+    """Predictions against scikit-learn's MLP, and one raw row against gradient boosting."""
+    data = DEFAULT.data()
+    models = {
+        "skmlp": ours.estimator(DEFAULT, settings.engine),
+        "scikit-learn": scikit_learn.estimator(DEFAULT),
+    }
+    for model in models.values():
+        scikit_learn.fit_every_epoch(model, data)
+    many = clouds(200_000, DEFAULT.n_features, DEFAULT.n_classes).X
+    for name, X, n_calls, target in ("one row", many[:1], 1000, 5), ("200,000 rows", many, 2, 3):
+        case = f"predict_proba of {name}, classic preset, default shape"
+        if settings.only in case:
+            yield from _compare(case, models, "predict_proba", X, n_calls, target, data, settings)
+
+    case = "predict of one raw DataFrame row, default preset"
+    if settings.only in case:
+        table = raw_table(5000)
+        models = {
+            "skmlp": MLPClassifier(engine=settings.engine, random_state=0),
+            "HistGradientBoosting": HistGradientBoostingClassifier(random_state=0),
+        }
+        for model in models.values():
+            model.fit(table.X, table.y)
+        yield from _compare(case, models, "predict", table.X_test[:1], 50, 1, table, settings)
+
+
+def _compare(
+    case: str,
+    models: dict[str, Any],
+    method: str,
+    X: Any,
+    n_calls: int,
+    target: float,
+    data: Data,
+    settings: Settings,
+) -> Iterator[Result]:
+    def call(model: Any) -> Predictor:
+        for _ in range(n_calls):
+            getattr(model, method)(X)
+        return model.predict
+
+    contenders = {name: partial(call, model) for name, model in models.items()}
+    outcome = race(case, contenders, 3 * settings.rounds, data.skill)
+    yield from outcome.times("us/call", 1e6 / n_calls)
+    yield outcome.speed_up(list(models)[1], target)
