@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import joblib
+
+from skmlp._engine.curvature import require_curvature
 from skmlp._engine.interface import BLOCK_ROWS
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import DropoutSettings, LossSettings, Method, NormSettings
@@ -14,17 +17,19 @@ from skmlp._memory import require_memory
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.initializers import Design
 from skmlp._training.batches import BatchRun
+from skmlp._training.gauss_newton import require_matrix_memory
 from skmlp._training.lbfgs import LbfgsRun
+from skmlp._training.levenberg_marquardt import LevenbergMarquardtRun
 from skmlp._training.plan import Designer, Plan, Regimen
 from skmlp._training.run import Run
 from skmlp._typing import NDArray
-from skmlp.optimizers import LBFGS
+from skmlp.optimizers import LBFGS, LevenbergMarquardt
 from skmlp.regularizers import Penalty
 from skmlp.schedules import Schedule, _InverseScaling
 
 Params = Mapping[str, Any]
 
-_RUNS: dict[str, type[Run]] = {"lbfgs": LbfgsRun}
+_RUNS: dict[str, type[Run]] = {"lbfgs": LbfgsRun, "lm": LevenbergMarquardtRun}
 _ALL_LAYERS = "layers of weights (the hidden layers and the output layer)"
 _ALL_ROWS = 2**62
 
@@ -56,6 +61,9 @@ def _check_memory(params: Params, design: Design) -> None:
     appended = n_numeric * max((e.n_outputs for e in embeddings), default=0)
     n_bases = max((e.n_frequencies + e.n_bins for e in embeddings), default=0)
     n_weights = network.n_parameters + appended * (network.widths[0] + n_bases)
+    if isinstance(params["solver"], LevenbergMarquardt):
+        n_threads = threads_allowed(params["n_threads"])
+        require_matrix_memory(n_weights, n_threads, _runs_at_once(params, n_threads))
     n_slots = len(params["solver"]._rule(params).slots)
     # A run holds weights, gradient, best weights and slots; each result holds weights and slots.
     n_values = n_weights * (3 + n_slots + params["n_members"] * params["n_init"] * (1 + n_slots))
@@ -70,11 +78,18 @@ def _check_memory(params: Params, design: Design) -> None:
     )
 
 
+def _runs_at_once(params: Params, n_threads: int) -> int:
+    n_jobs, n_members = joblib.effective_n_jobs(params["n_jobs"] or 1), params["n_members"]
+    return min(n_jobs, n_members * params["n_init"]) if n_jobs > 1 else min(n_threads, n_members)
+
+
 def make_plan(
     params: Params, facts: Facts, design: Designer, loss: LossSettings, weight_scale: float
 ) -> Plan:
     """The plan. The engine sees sample weights divided by ``weight_scale``."""
     solver, schedule = params["solver"], params["learning_rate"]
+    if isinstance(solver, LevenbergMarquardt):
+        require_curvature(loss)
     n_layers = len(params["hidden_layer_sizes"]) + 1
     penalties = per_layer("penalty", params["penalty"], n_layers, _ALL_LAYERS)
     return Plan(
