@@ -4,7 +4,7 @@ import numpy as np
 
 from skmlp._engine import noise
 from skmlp._engine.backend import Backend
-from skmlp._engine.interface import BLOCK_ROWS, Buffer, Engine
+from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.rules import Step
 from skmlp._engine.settings import Data, Method
@@ -54,18 +54,18 @@ class ArrayEngine(Engine):
 
     def outputs(self, data: Data, rows: NDArray) -> NDArray:
         outputs = np.empty((len(rows), self.network.n_outputs), self.dtype)
-        for span in _blocks(len(rows)):
+        for span in blocks(len(rows), self.block_rows(data)):
             tape = self.network.forward(self.xp, self.arrays, self.take(data, rows[span]).X)
             outputs[span] = self.backend.to_numpy(tape.outputs)
         return outputs
 
     def loss(self, data: Data, rows: NDArray) -> float:
-        total = 0.0
-        for span in _blocks(len(rows)):
+        sums = []  # They are read at the end, so that a device need not wait between blocks.
+        for span in blocks(len(rows), self.block_rows(data)):
             batch = self.take(data, rows[span])
             tape = self.network.forward(self.xp, self.arrays, batch.X)
-            total += float(self._weighted_loss(batch, tape)[0])
-        return total
+            sums.append(self._weighted_loss(batch, tape)[0])
+        return sum(map(float, sums), 0.0)
 
     def add_gradient(
         self,
@@ -79,11 +79,11 @@ class ArrayEngine(Engine):
     ) -> float:
         if fresh:
             self.buffers["gradient"][...] = 0
-        total = 0.0
-        for span in _blocks(len(rows)):
+        sums = []
+        for span in blocks(len(rows), self.block_rows(data)):
             batch, places = self.take(data, rows[span]), self.backend.asarray(positions[span])
-            total += float(self.backpropagate(batch, places, update, strength))
-        return total
+            sums.append(self.backpropagate(batch, places, update, strength))
+        return sum(map(float, sums), 0.0)
 
     def finish_gradient(self, total_weight: float) -> float:
         return float(self.updater.finish(total_weight))
@@ -91,6 +91,10 @@ class ArrayEngine(Engine):
     def apply(self, update: int, rate: float, strength: float, cost: float) -> None:
         self.updater.apply(Step(rate, update + 1, cost > self.previous_cost), strength)
         self.previous_cost = cost
+
+    def block_rows(self, data: Data) -> int:
+        """How many rows of staged data go through the network at a time."""
+        return self.backend.block_rows
 
     def take(self, data: Data, rows: NDArray) -> Data:
         """Some rows of staged data."""
@@ -127,5 +131,6 @@ class ArrayEngine(Engine):
         return (losses * batch.weights).sum(), delta * batch.weights[:, None]
 
 
-def _blocks(n_rows: int) -> list[slice]:
-    return [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
+def blocks(n_rows: int, size: int) -> list[slice]:
+    """Cut rows into runs of a size. The last may be short."""
+    return [slice(start, start + size) for start in range(0, n_rows, size)]

@@ -1,8 +1,10 @@
 """The few array operations that NumPy and torch do not spell alike."""
 
 import numpy as np
+import scipy.sparse
 
-from skmlp._typing import Namespace, NDArray, Tensor
+from skmlp._engine.interface import BLOCK_ROWS
+from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
 
 class Backend:
@@ -10,6 +12,8 @@ class Backend:
 
     name = "numpy"
     xp: Namespace = np
+    #: How many rows go through the network at a time.
+    block_rows = BLOCK_ROWS
 
     def __init__(self, dtype: np.dtype) -> None:
         self.dtype = dtype
@@ -29,3 +33,16 @@ class Backend:
     def arange(self, stop: int) -> Tensor:
         """0 … stop − 1 as int64."""
         return np.arange(stop, dtype=np.int64)
+
+    def places(self, values: Matrix) -> tuple[Tensor, Tensor] | None:
+        """The row and the column of each entry of sparse rows, as int64; None for dense ones."""
+        if not scipy.sparse.issparse(values):
+            return None
+        rows = self.arange(values.shape[0]).repeat(np.diff(values.indptr))
+        return rows, values.indices.astype(np.int64)
+
+    def scale_entries(self, values: Matrix, factors: Tensor) -> Matrix:
+        """Sparse rows with each entry multiplied by its factor."""
+        scaled = values.copy()
+        scaled.data *= factors
+        return scaled

@@ -2,8 +2,6 @@
 
 import math
 
-import scipy.sparse
-
 from skmlp._engine.backend import Backend
 from skmlp._engine.settings import DropoutSettings
 from skmlp._network.activations import SELU_ALPHA, SELU_SCALE
@@ -55,12 +53,9 @@ def drop(
 ) -> tuple[Matrix, Tensor | None]:
     """The noisy values, and their derivative by the clean ones (not for sparse rows)."""
     rate = dropout.rate * strength
-    if scipy.sparse.issparse(values):
-        positions = positions.repeat(values.indptr[1:] - values.indptr[:-1])
-        bits = random_bits(seed, update, dropout.layer, positions, values.indices.astype("int64"))
-        noisy = values.copy()
-        noisy.data *= _factors(backend, dropout.kind, rate, bits)[0]
-        return noisy, None
+    if places := backend.places(values):
+        bits = random_bits(seed, update, dropout.layer, positions[places[0]], places[1])
+        return backend.scale_entries(values, _factors(backend, dropout.kind, rate, bits)[0]), None
     units = backend.arange(values.shape[1])
     bits = random_bits(seed, update, dropout.layer, positions[:, None], units)
     factor, term = _factors(backend, dropout.kind, rate, bits)

@@ -30,14 +30,30 @@ def _warn_once_of_numpy() -> None:
 
 def resolve_engine(name: Any) -> str:
     """The engine that a value of the ``engine`` parameter stands for here."""
-    if not (isinstance(name, str) and re.fullmatch(r"auto|native|numpy|torch|cuda(:\d+)?", name)):
+    if not (
+        isinstance(name, str)
+        and re.fullmatch(r"auto|native|numpy|torch|cuda(:(0|[1-9][0-9]*))?", name)
+    ):
         raise invalid("engine", name, "'auto', 'native', 'numpy', 'torch', 'cuda' or 'cuda:<n>'")
     if name == "native" and not native.AVAILABLE:
         raise ImportError(f"engine='native' is not available: {_NO_CORE}")
     if name == "auto" and not native.AVAILABLE:
         _warn_once_of_numpy()
         return "numpy"
+    if name.startswith(("torch", "cuda")):
+        _check_torch(name)
     return "native" if name == "auto" else name
+
+
+def _check_torch(name: str) -> None:
+    try:
+        from skmlp._engine.torch_backend import check_device
+    except ImportError as error:
+        raise ImportError(
+            f"engine={name!r} needs PyTorch. Install it with: pip install 'skmlp[torch]'"
+        ) from error
+    if name != "torch":
+        check_device(name)
 
 
 def make_engine(
@@ -47,7 +63,13 @@ def make_engine(
     if name == "native":
         assert isinstance(network, DenseNetwork)
         return native.NativeEngine(network, method, weights, slots, seed)
-    return ArrayEngine(network, method, weights, slots, seed)
+    if name == "numpy":
+        return ArrayEngine(network, method, weights, slots, seed)
+    from skmlp._engine.torch_backend import CudaBackend, TorchBackend
+    from skmlp._engine.torch_engine import TorchEngine
+
+    backend = TorchBackend(weights.dtype) if name == "torch" else CudaBackend(weights.dtype, name)
+    return TorchEngine(network, method, weights, slots, seed, backend)
 
 
 def raw_outputs(

@@ -1,0 +1,176 @@
+"""Arrays on torch. All the code that is particular to CUDA is `CudaBackend` and `Graph`."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+
+from skmlp._engine.backend import Backend
+from skmlp._typing import Matrix, NDArray, Tensor
+
+#: ``replay(step)`` does what ``step()`` would. It must be given an equivalent step every time.
+Replay: TypeAlias = Callable[[Callable[[], None]], None]
+
+# torch's thread count belongs to the process, and so does the one capture that CUDA allows.
+_TURN = threading.RLock()
+
+
+class TorchBackend(Backend):
+    """Tensors on the CPU, which share their memory with NumPy's arrays."""
+
+    name = "torch"
+    xp = torch
+    device = torch.device("cpu")
+    asynchronous = False
+
+    def __init__(self, dtype: np.dtype) -> None:
+        super().__init__(dtype)
+        self.float_type = getattr(torch, np.dtype(dtype).name)
+
+    def asarray(self, values: NDArray) -> Tensor:
+        return self.send(super().asarray(values))
+
+    def send(self, values: NDArray) -> Tensor:
+        """The values on the device, in their own dtype."""
+        return _wrap(values)
+
+    def send_into(self, target: Tensor, values: NDArray) -> None:
+        """Copy values into a tensor."""
+        target.copy_(_wrap(values))
+
+    def to_numpy(self, values: Tensor) -> NDArray:
+        return values.cpu().numpy()
+
+    def to_float(self, values: Tensor) -> Tensor:
+        return values.to(self.float_type)
+
+    def arange(self, stop: int) -> Tensor:
+        return torch.arange(stop, device=self.device)
+
+    def places(self, values: Matrix) -> tuple[Tensor, Tensor] | None:
+        return None if isinstance(values, torch.Tensor) else (values.rows, values.columns)
+
+    def scale_entries(self, values: Matrix, factors: Tensor) -> Matrix:
+        return values.scaled(factors)
+
+    def can_hold(self, arrays: list[NDArray]) -> bool:
+        """Whether these may stay on the device. Sharing a read-only array would take a copy."""
+        return all(array.flags.writeable for array in arrays)
+
+    def keep(self, values: NDArray) -> Tensor:
+        """As `send`, for a large array that stays."""
+        return _wrap(values).to(self.device)
+
+    def new_replay(self) -> Replay:
+        """What runs a step again and again."""
+        return lambda step: step()
+
+    def limit_backlog(self) -> None:
+        """Note that a large piece of work was queued. The CPU has no queue."""
+
+    @contextmanager
+    def working(self, n_threads: int) -> Iterator[None]:
+        """The setting for all work on tensors."""
+        with _TURN:
+            before = torch.get_num_threads()
+            torch.set_num_threads(n_threads)
+            try:
+                yield
+            finally:
+                torch.set_num_threads(before)
+
+
+def _wrap(values: NDArray) -> Tensor:
+    return torch.from_numpy(np.require(values, requirements="CWE"))
+
+
+class CudaBackend(TorchBackend):
+    """Tensors on one GPU. All work goes to one stream, so it needs no further ordering."""
+
+    asynchronous = True
+    block_rows = 16384
+
+    def __init__(self, dtype: np.dtype, name: str) -> None:
+        super().__init__(dtype)
+        index = torch.device(name).index
+        self.name = name
+        self.device = torch.device("cuda", torch.cuda.current_device() if index is None else index)
+        self.stream = _stream(self.device.index)
+        self._queued: deque[Any] = deque()
+
+    def send(self, values: NDArray) -> Tensor:
+        return _wrap(values).pin_memory().to(self.device, non_blocking=True)
+
+    def send_into(self, target: Tensor, values: NDArray) -> None:
+        # torch does not reuse a pinned block until the copies that read it are done.
+        target.copy_(_wrap(values).pin_memory(), non_blocking=True)
+
+    def keep(self, values: NDArray) -> Tensor:
+        return torch.tensor(values, device=self.device)  # A memory map needs no copy on the host.
+
+    def can_hold(self, arrays: list[NDArray]) -> bool:
+        cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)
+        free = torch.cuda.mem_get_info(self.device)[0] + cached
+        return sum(array.nbytes for array in arrays) <= free / 2
+
+    def new_replay(self) -> Replay:
+        return Graph(self.stream)
+
+    def limit_backlog(self) -> None:
+        # Pinned memory would pile up if the host ran far ahead. The GPU still has work meanwhile.
+        self._queued.append(self.stream.record_event())
+        if len(self._queued) > 2:
+            self._queued.popleft().synchronize()
+
+    @contextmanager
+    def working(self, n_threads: int) -> Iterator[None]:
+        with super().working(n_threads), torch.cuda.device(self.device):  # noqa: SIM117
+            with torch.cuda.stream(self.stream):
+                yield
+
+
+@cache
+def _stream(index: int) -> Any:
+    # The default stream cannot be captured, and torch caches memory for each stream apart.
+    return torch.cuda.Stream(index)
+
+
+class Graph:
+    """A `Replay` as a CUDA graph. The calls that warm cuBLAS up for the capture are real steps."""
+
+    def __init__(self, stream: Any) -> None:
+        self.stream, self.warm_ups = stream, 3
+        self.graph: Any = None
+
+    def __call__(self, step: Callable[[], None]) -> None:
+        if self.warm_ups:
+            self.warm_ups -= 1
+            step()
+            return
+        if self.graph is None:
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+                step()  # This records the kernels, and runs none.
+            self.graph = graph
+        self.graph.replay()
+
+
+def check_device(name: str) -> None:
+    """Raise unless torch can use the device that ``"cuda"`` or ``"cuda:n"`` names."""
+    if not torch.cuda.is_available():
+        cause = (
+            "torch finds no GPU. Check the driver and CUDA_VISIBLE_DEVICES"
+            if torch.backends.cuda.is_built()
+            else f"torch {torch.__version__} was built without CUDA. Install a build with CUDA "
+            "(see https://pytorch.org/get-started/locally/)"
+        )
+        raise RuntimeError(f"engine={name!r} is not available: {cause}, or use engine='auto'.")
+    if int(name.partition(":")[2] or 0) >= (count := torch.cuda.device_count()):
+        raise RuntimeError(
+            f"engine={name!r} is not available: torch finds only 'cuda:0' to 'cuda:{count - 1}'."
+        )

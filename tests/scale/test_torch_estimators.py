@@ -1,0 +1,126 @@
+"""``engine="torch"`` and ``"cuda"`` as a user meets them."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from skmlp import MLPClassifier, MLPRegressor
+
+from .tables import child_environment, raw_table
+
+torch = pytest.importorskip("torch")
+
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+ON_CUDA = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
+SMALL = {"hidden_layer_sizes": (8, 8), "max_iter": 3, "batch_size": 32, "n_members": 2}
+SMALL |= {"dtype": "float64", "random_state": 0}
+RNG = np.random.default_rng(0)
+X, Y = RNG.normal(size=(200, 5)), RNG.normal(size=200)
+
+
+@pytest.fixture(params=["torch", pytest.param("cuda", marks=ON_CUDA)])
+def engine(request):
+    return request.param
+
+
+def test_the_tabular_recipe_on_a_raw_table(engine):
+    table, labels, _ = raw_table()
+    ours, theirs = (MLPClassifier(engine=e, **SMALL).fit(table, labels) for e in (engine, "auto"))
+    assert ours.engine_ == engine
+    np.testing.assert_allclose(ours.predict_proba(table), theirs.predict_proba(table), atol=1e-8)
+
+
+def read_only(array):
+    array = array.copy()
+    array.flags.writeable = False
+    return array
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    ("form", "params"),
+    [
+        (scipy.sparse.csr_array, {"input_dropout": 0.1}),
+        (lambda X: scipy.sparse.csr_array(X.shape), {}),
+        (read_only, {"preset": "classic"}),
+        (np.asarray, {"solver": "lbfgs", "batch_size": "auto"}),
+        (np.asarray, {"loss": "poisson", "scoring": "r2", "refit": True, "n_init": 2}),
+    ],
+)
+def test_fit_equals_the_default_engine(form, params, engine):
+    ours, theirs = (
+        MLPRegressor(engine=name, **SMALL | params).fit(form(X), Y**2).predict(form(X))
+        for name in (engine, "auto")
+    )
+    np.testing.assert_allclose(ours, theirs, atol=1e-8)
+
+
+def test_partial_fit_carries_on_under_another_engine(engine):
+    ours, theirs = MLPRegressor(engine=engine, **SMALL), MLPRegressor(**SMALL)
+    for name in (engine, "auto", engine):
+        ours.set_params(engine=name).partial_fit(X, Y)
+        theirs.partial_fit(X, Y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+
+
+def test_divergence_is_reported(engine):
+    model = MLPRegressor(preset="classic", solver="sgd", learning_rate_init=1e4, engine=engine)
+    with pytest.raises(ValueError, match="non-finite parameter weights"):
+        model.set_params(batch_size=10, random_state=0).fit(X, Y)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_torchs_thread_count_follows_n_threads_and_is_restored(n_threads, monkeypatch):
+    seen, tanh, before = set(), torch.tanh, torch.get_num_threads()
+    monkeypatch.setattr(torch, "tanh", lambda z: seen.add(torch.get_num_threads()) or tanh(z))
+    torch.set_num_threads(3)
+    try:
+        MLPRegressor(activation="tanh", engine="torch", n_threads=n_threads, **SMALL).fit(X, Y)
+        assert (seen, torch.get_num_threads()) == ({n_threads}, 3)
+    finally:
+        torch.set_num_threads(before)
+
+
+WITHOUT_TORCH = """
+import pickle, sys
+import numpy as np
+from skmlp import MLPRegressor
+
+model, X, expected = pickle.load(sys.stdin.buffer)
+np.testing.assert_array_equal(model.predict(X), expected)
+MLPRegressor(max_iter=1).fit(X, expected)
+assert not {"torch", "mpi4py", "dask"} & sys.modules.keys()
+sys.modules["torch"] = None  # Importing it now fails.
+try:
+    model.fit(X, expected)
+except ImportError as error:
+    print(error)
+np.testing.assert_array_equal(model.predict(X), expected)
+"""
+
+
+def test_a_model_loads_and_predicts_without_torch(engine):
+    model = MLPRegressor(engine=engine, **SMALL).fit(X, Y)
+    printed = subprocess.check_output(
+        [sys.executable, "-P", "-c", WITHOUT_TORCH],
+        input=pickle.dumps((model, X, model.predict(X))),
+        env=child_environment(),
+    )
+    assert b"needs PyTorch" in printed and b"pip install" in printed
+
+
+@pytest.mark.parametrize(
+    ("built", "n_devices", "message"),
+    [(False, 0, "built without CUDA. Install"), (True, 0, "no GPU"), (True, 2, "only .* 'cuda:1'")],
+)
+def test_a_missing_device_is_explained(built, n_devices, message, monkeypatch):
+    monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: built)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: n_devices > 0)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: n_devices)
+    with pytest.raises(RuntimeError, match=message):
+        MLPRegressor(engine="cuda:2").fit(X, Y)
