@@ -80,7 +80,8 @@ def test_torchs_thread_count_follows_n_threads_and_is_restored(n_threads, monkey
     monkeypatch.setattr(torch, "tanh", lambda z: seen.add(torch.get_num_threads()) or tanh(z))
     torch.set_num_threads(3)
     try:
-        MLPRegressor(activation="tanh", engine="torch", n_threads=n_threads, **SMALL).fit(X, Y)
+        model = MLPRegressor(activation="tanh", engine="torch", n_threads=n_threads, **SMALL)
+        model.set_params(n_members=1).fit(X, Y)
         assert (seen, torch.get_num_threads()) == ({n_threads}, 3)
     finally:
         torch.set_num_threads(before)
