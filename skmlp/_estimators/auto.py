@@ -14,7 +14,7 @@ from skmlp._embedding_option import Embedding
 from skmlp._engine.settings import Data
 from skmlp.optimizers import LBFGS, GroupRates, Optimizer
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.regularizers import InputScales
+from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Cosine
 
 Params = Mapping[str, Any]
@@ -36,6 +36,10 @@ class Facts:
     has_validation_set: bool
     can_split: bool
     incremental: bool
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.nonzeros_per_row is not None
 
 
 def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
@@ -81,6 +85,8 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
         "beta_2": 0.999,
         "batch_size": 200 if facts.incremental else min(200, facts.n_rows),
         "alpha": 0.0 if decoupled else 1e-4,
+        "penalty": None,
+        "validation_interval": 1,
         "weight_decay": 0.01 if decoupled else 0.0,
         "dropout": 0.0,
         "input_dropout": 0.0,
@@ -123,33 +129,96 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
 
 
 def _first_order(fixed: Params, facts: Facts) -> dict[str, Any]:
-    solver: Optimizer = fixed["solver"]
-    regression, sparse = facts.task == "regression", facts.nonzeros_per_row is not None
-    batch_size = 2 ** int(math.log2(min(max(facts.n_rows / 16, 32), 256)))
-    if isinstance(fixed.get("batch_size"), int):
-        batch_size = fixed["batch_size"]
-    n_epochs = min(max(round(3000 * batch_size / facts.n_rows), 24), 128)
-    rate = {"sgd": 0.02, "adadelta": 1.0, "rprop": 0.0025, "adagrad": 0.3, "padam": 0.1}
-    normalised = solver._name in ("adam", "adamw", "adamax", "adabelief", "rmsprop", "adagrad")
-    usual_rate = (0.1 if regression else 0.04) if normalised else solver.default_rate
+    return (
+        _network(fixed, facts)
+        | _steps(fixed, facts)
+        | _length(fixed, facts)
+        | _regularization(fixed, facts)
+    )
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
+    # Members are worth more than width, until there are many rows or many classes.
+    width = _clip(max(0.6 * math.sqrt(facts.n_rows), 12 * facts.n_outputs**0.7), 64, 256)
+    n_layers = _layers_implied(fixed, default=1 if facts.is_sparse else 3)
     return {
-        "hidden_layer_sizes": (64,) * _layers_implied(fixed, default=1 if sparse else 3),
-        "activation": "silu" if regression else "selu",
+        "hidden_layer_sizes": (32 * round(width / 32),) * n_layers,
+        "activation": "silu",
         "weight_init": "data",
-        "embedding": [Embedding(frequency_scale=scale) for scale in (0.1, 0.3, 0.3, 1.0, 3.0)],
-        "input_scales": InputScales(decay=0.72 if normalised else 0.0),
-        "learn_slopes": True,
+        "embedding": _embeddings(facts),
+    }
+
+
+def _embeddings(facts: Facts) -> list[Embedding] | None:
+    """Coarse ramps for some members and fine ones for others, within a limit on the work."""
+    if not 0 < facts.n_numeric <= 512:
+        return None
+    n_outputs = int(_clip(256 // facts.n_numeric, 1, 4))
+    most = int(_clip(min(facts.n_rows / 16, 4096 / facts.n_numeric), 2, 48))
+    return [
+        Embedding(n_frequencies=0, n_bins=min(n_bins, most), n_outputs=n_outputs)
+        for n_bins in (24, 12, 48, 16, 32)
+    ]
+
+
+#: The rates of the solvers whose steps do not depend on the gradient's size, for classification.
+_NORMALIZED_RATES = {
+    **dict.fromkeys(("adam", "adamw", "rmsprop"), 0.04),
+    "adabelief": 0.04,
+    "adamax": 0.08,
+    "adagrad": 0.3,
+}
+_OTHER_RATES = {"sgd": 0.05, "adadelta": 1.0, "rprop": 0.0025, "padam": 0.1}
+
+
+def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:
+    solver: Optimizer = fixed["solver"]
+    if solver._name in _NORMALIZED_RATES:
+        rate = _NORMALIZED_RATES[solver._name] * (2.5 if facts.task == "regression" else 1)
+        group_rates, clip_norm = GroupRates(output=0.25, embedding=0.3), None
+    else:
+        rate = _OTHER_RATES.get(solver._name, solver.default_rate)
+        group_rates, clip_norm = None, 1.0
+    return {
         "learning_rate": "constant" if facts.incremental else "cosine",
-        "learning_rate_init": rate.get(solver._name, usual_rate) / (4 if facts.incremental else 1),
-        "group_rates": GroupRates() if normalised else None,
+        "learning_rate_init": rate / 4 if facts.incremental else rate,
+        "group_rates": group_rates,
+        "clip_norm": clip_norm,
         "beta_2": 0.95,
+    }
+
+
+def _length(fixed: Params, facts: Facts) -> dict[str, Any]:
+    n_rows = facts.n_rows
+    batch_size = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
+    given = fixed.get("batch_size")
+    n_batches = math.ceil(n_rows / (given if isinstance(given, int) else batch_size))
+    n_epochs = round(_clip(min(3000 / n_batches, n_rows / 2), _clip(2e7 / n_rows, 4, 32), 300))
+    if fixed["solver"]._full_batch:
+        n_epochs = 300
+    return {
         "batch_size": batch_size,
-        "weight_decay": 0.02 if normalised else 0.0,
+        "max_iter": n_epochs,
+        "validation_interval": max(1, n_epochs // 64),
+        "n_iter_no_change": max(8, fixed.get("max_iter", n_epochs) // 4),
+    }
+
+
+def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
+    normalized = fixed["solver"]._name in _NORMALIZED_RATES
+    # The gradient that a useless input gets by chance falls with the root of the rows.
+    chance = 1 / math.sqrt(facts.n_rows)
+    return {
+        "input_scales": InputScales(l1=0.015 * chance, decay=0.05 if normalized else 0.0),
+        "penalty": Penalty(l1=0.001 * chance),
+        "weight_decay": 0.03 if normalized else 0.0,
         "dropout": 0.05,
         "regularization_schedule": Cosine(warmup=0.0, hold=0.5),
-        "clip_norm": None if normalised else 1.0,
-        "max_iter": 300 if solver._full_batch else n_epochs,
-        "n_iter_no_change": math.inf,
+        "weight_averaging": 0.15,
     }
 
 

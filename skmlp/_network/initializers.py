@@ -68,8 +68,8 @@ def _draw_embedding(
     starts, slopes = np.zeros((2, len(columns), n_ramps))
     if n_ramps:
         values = sample(8 * _SAMPLE_ROWS)[0][:, columns].astype(np.float64)
-        quantiles = np.quantile(values, np.linspace(0, 1, n_ramps + 1), axis=0, method="nearest")
-        for i, knots in enumerate(map(np.unique, quantiles.T)):
+        for i, column in enumerate(values.T):
+            knots = _knots(column, n_ramps)
             starts[i, : len(knots) - 1] = knots[:-1]
             slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
     bound = 1 / math.sqrt(n_waves + n_ramps)
@@ -78,6 +78,20 @@ def _draw_embedding(
         "phase": rng.uniform(-0.5, 0.5, (len(columns), n_waves)),
         "mixing": rng.uniform(-bound, bound, (len(columns), n_waves + n_ramps, n_outputs)),
     }
+
+
+def _knots(values: NDArray, n_ramps: int) -> NDArray:
+    """Quantiles in which a repeated value counts for about one bin at most.
+
+    Plain quantiles of a column that is mostly zero would nearly all be zero.
+    """
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) <= n_ramps + 1:
+        return distinct
+    for _ in range(4):  # Each cut makes the bins smaller.
+        counts = np.minimum(counts, counts.sum() / n_ramps)
+    ranks = np.cumsum(counts)
+    return distinct[np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], n_ramps + 1)))]
 
 
 def _draw_layers(

@@ -39,14 +39,14 @@ class Regimen:
     decays: tuple[float, ...]  # per layer
     rates: GroupRates | None = None
     input_scales: InputScales | None = None
-    embedding_l1: float = 0.0
-    embedding_decay: float = 0.0
 
     def of(self, block: Block) -> BlockSettings:
         """The settings of one block."""
         rates = self.rates or _EQUAL_RATES
         if block.name == "mixing":
-            return BlockSettings(rates.embedding, decay=self.embedding_decay, l1=self.embedding_l1)
+            # Mixing is linear, so it is one factor of the first layer, and regularised with it.
+            first = self.penalties[0]
+            return BlockSettings(rates.embedding, self.decays[0], l1=first.l1, l2=first.l2)
         if block.kind == "embedding":
             return BlockSettings(rates.frequencies)
         if block.kind == "slope":

@@ -1,0 +1,92 @@
+"""Synthetic tables of the kinds on which networks tend to lose to boosted trees."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+Generated = tuple[pd.DataFrame, np.ndarray]
+
+
+def _frame(values: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(values).add_prefix("x")
+
+
+def _standardise(signal: np.ndarray) -> np.ndarray:
+    return (signal - signal.mean()) / signal.std()
+
+
+def _labels(rng: np.random.Generator, log_odds: np.ndarray) -> np.ndarray:
+    return np.where(rng.random(len(log_odds)) < expit(log_odds), "yes", "no")
+
+
+def irrelevant(rng: np.random.Generator) -> Generated:
+    """Friedman's first function of five columns, among 55 that say nothing."""
+    X = rng.random((3000, 60))
+    y = (
+        10 * np.sin(np.pi * X[:, 0] * X[:, 1])
+        + 20 * (X[:, 2] - 0.5) ** 2
+        + 10 * X[:, 3]
+        + 5 * X[:, 4]
+    )
+    return _frame(X), y + rng.normal(0, 2.5, len(X))
+
+
+def rules(rng: np.random.Generator) -> Generated:
+    """Noisy labels from threshold rules on 8 of 30 skewed columns."""
+    latent = rng.normal(size=(5000, 30))
+    signal = np.zeros(len(latent))
+    for _ in range(12):
+        columns = rng.choice(8, rng.integers(1, 4), replace=False)
+        above = latent[:, columns] > rng.normal(0, 0.7, len(columns))
+        sides = rng.random(len(columns)) < 0.5
+        signal += rng.normal() * (above == sides).all(axis=1)
+    X = np.exp(latent * rng.uniform(0.2, 1.5, latent.shape[1]))
+    return _frame(X), _labels(rng, 2.2 * _standardise(signal) - 1)
+
+
+def zero_heavy(rng: np.random.Generator) -> Generated:
+    """Amounts that are mostly zero and else heavy-tailed; being non-zero matters."""
+    shape = (4000, 30)
+    present = rng.random(shape) < rng.uniform(0.03, 0.4, shape[1])
+    X = present * rng.lognormal(0, 2, shape)
+    signal = present[:, :8] @ rng.normal(size=8)
+    signal += np.log1p(X[:, 4:12]) @ rng.normal(0, 0.5, 8)
+    signal += 2 * (present[:, 0] & present[:, 1])
+    return _frame(X), _standardise(signal) + 0.6 * rng.standard_t(5, len(X))
+
+
+def spiky(rng: np.random.Generator) -> Generated:
+    """Amounts of which a few exact values mean something else, and integer codes."""
+    X = rng.lognormal(6, 1, (6000, 14)).round()
+    signal = np.log1p(X[:, :4]) @ rng.normal(0, 0.5, 4)
+    for column in range(5):
+        for value in rng.choice(X[:, column], 3):
+            rows = rng.random(len(X)) < 0.07
+            X[rows, column] = value
+            signal[rows] += rng.normal(0, 1.2)
+    X[:, -2:] = rng.integers(20, size=(len(X), 2))
+    signal += rng.normal(0, 0.7, 20)[X[:, -1].astype(int)]
+    return _frame(X), _labels(rng, 1.8 * _standardise(signal))
+
+
+def high_cardinality(rng: np.random.Generator) -> Generated:
+    """Long-tailed categories of 8 to 1,500 levels, two of which say nothing."""
+    X = _frame(rng.normal(size=(6000, 6)))
+    signal = np.sin(2 * X["x0"].to_numpy()) + 0.5 * X["x1"].to_numpy()
+    for n_levels, spread in [(8, 0.5), (60, 0.5), (400, 0.8), (1500, 0), (40, 0)]:
+        shares = 1 / np.arange(3, n_levels + 3)
+        codes = rng.choice(n_levels, len(X), p=shares / shares.sum())
+        X[f"of_{n_levels}"] = [f"level_{code}" for code in codes]
+        signal += rng.normal(0, spread, n_levels)[codes] * (1 + 0.5 * (X["x2"] > 0))
+    return X, np.asarray(signal) + rng.normal(0, 0.8, len(X))
+
+
+GENERATORS: dict[str, tuple[str, Callable[[np.random.Generator], Generated]]] = {
+    "irrelevant": ("regression", irrelevant),
+    "rules": ("binary", rules),
+    "zero_heavy": ("regression", zero_heavy),
+    "spiky": ("binary", spiky),
+    "high_cardinality": ("regression", high_cardinality),
+}
