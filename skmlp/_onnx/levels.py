@@ -1,0 +1,99 @@
+"""Looking up the levels of a categorical column, as `_encode._find_level` does."""
+
+import re
+import unicodedata
+from functools import cache
+from typing import Any
+
+import numpy as np
+from onnx import numpy_helper
+
+from skmlp._onnx import table
+from skmlp._onnx.graph import INTEGER, STRING, Value, encodable, side_by_side
+from skmlp.preprocessing._cells import ANY_DATE, DURATION, NUMBER, level_name, number_name
+from skmlp.preprocessing._state import Category
+
+#: From here on, float64 cannot tell all whole numbers apart.
+_EXACT = 2**53
+
+
+def form_of(category: Category) -> str:
+    """How the column is passed. What float64 cannot hold exactly is passed as text."""
+    kinds = category["kinds"]
+    if kinds == DURATION:
+        return table.DURATIONS
+    if kinds and not kinds & ~ANY_DATE:
+        return table.DATES
+    if kinds & ~NUMBER or any(abs(float(name or 0)) >= _EXACT for name in category["levels"]):
+        return table.TEXT
+    return table.NUMBERS
+
+
+def find_levels(inputs: table.Inputs, column: table.Column, category: Category) -> Value:
+    """The level of each cell, as a column. It is 0 for an unknown one."""
+    form, missing = form_of(category), category["levels"].get("", 0)
+    levels = {name: level for name, level in category["levels"].items() if name}
+    if form == table.TEXT:
+        text = _stripped(inputs.text(column))
+        inputs.mark_unreadable(text.apply("RegexFullMatch", pattern=_other_padding()))
+        return _look_up(text, _text_keys(levels, missing, bool(category["kinds"] & NUMBER)))
+    numbers = inputs.numbers([column])
+    inputs.mark_unreadable(numbers.apply("IsInf"))
+    keys: dict[Any, int]
+    if form == table.DATES:
+        numbers = (numbers * 1000).apply("Round")
+        keys = {np.datetime64(name, "ms").astype(np.int64): n for name, n in levels.items()}
+    elif form == table.DURATIONS:
+        keys = {float(name.removesuffix(" s")): n for name, n in levels.items()}
+    else:
+        keys = {x: n for name, n in levels.items() for x in _numbers_named(name)}
+    return _look_up(numbers, keys).replace(numbers.apply("IsNaN"), missing)
+
+
+def _numbers_named(name: str) -> set[float]:
+    """A level such as "0.1" is met both as a float64 and as a widened float32."""
+    return {x for x in (float(name), float(np.float32(name))) if level_name((NUMBER, x)) == name}
+
+
+def _text_keys(levels: dict[str, int], missing: int, has_numbers: bool) -> dict[str, int]:
+    """ONNX cannot normalize a string, so each level is listed in its usual spellings."""
+    keys = dict.fromkeys(("", *table.SPELLED_GAPS), missing)
+    for name, level in levels.items():
+        keys[unicodedata.normalize("NFD", name)] = level
+        keys[name.replace(" ", "\N{NO-BREAK SPACE}")] = level
+        if has_numbers and number_name(name) == name and abs(float(name)) < _EXACT:
+            keys[repr(float(name))] = level
+    if has_numbers:
+        keys |= {str(flag): levels[n] for flag, n in ((False, "0"), (True, "1")) if n in levels}
+    return {encodable(key): level for key, level in (keys | levels).items()}
+
+
+def _stripped(text: Value) -> Value:
+    """A column of strings without their surrounding spaces."""
+    graph = text.graph
+    pieces, counts = graph.fresh("pieces", STRING), graph.fresh("counts", INTEGER)
+    graph.compute([pieces, counts], "StringSplit", [text.columns(0)], maxsplit=0)
+    # There is one column of pieces, or none if every string is blank.
+    return side_by_side([pieces, text.fill("")]).columns([0])
+
+
+@cache
+def _other_padding() -> str:
+    """A pattern for the white space that ``str.strip`` removes but StringSplit leaves."""
+    spaces = re.findall(r"\s", "".join(map(chr, range(0x10000))))
+    space = "[" + "".join(f"\\x{{{ord(character):x}}}" for character in spaces) + "]"
+    return f"(?s){space}.*|.*{space}"
+
+
+def _look_up(cells: Value, keys: dict[Any, int]) -> Value:
+    if not keys:
+        return cells.fill(0).cast(INTEGER)
+    return cells.graph.node(
+        "LabelEncoder",
+        [cells],
+        INTEGER,
+        domain="ai.onnx.ml",
+        keys_tensor=numpy_helper.from_array(np.array(list(keys), cells.dtype)),
+        values_int64s=list(keys.values()),
+        default_int64=0,
+    )

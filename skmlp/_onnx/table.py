@@ -1,0 +1,171 @@
+"""The graph's inputs, and the columns that pass from one transformer to the next.
+
+A fitted model does not record its table's dtypes in one place. So each transformer asks for the
+columns in the form that it needs, and the inputs are declared last, from what was asked.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from skmlp._onnx.graph import (
+    DOUBLE,
+    INNER,
+    STRING,
+    Graph,
+    Value,
+    describe,
+    encodable,
+    refusal,
+    side_by_side,
+)
+from skmlp.preprocessing._tables import column_label
+
+#: How a column is passed. Each is also the ``doc_string`` of its input.
+NUMBERS = "numbers; NaN if missing"
+DATES = "dates, as seconds since 1970 in UTC; NaN if missing"
+DURATIONS = "durations, as seconds; NaN if missing"
+TEXT = "text; the empty string if missing"
+
+#: What onnxruntime's Python API makes of the gaps that are left in an array of strings.
+SPELLED_GAPS = ("nan", "None", "<NA>")
+
+
+class Block(NamedTuple):
+    """A matrix that a transformer has computed."""
+
+    value: Value
+    width: int
+
+
+class Column(NamedTuple):
+    """A column of a block or, without one, of the user's table."""
+
+    block: Block | None
+    position: int
+
+
+def columns_of(value: Value, width: int) -> list[Column]:
+    """The columns of a computed matrix."""
+    block = Block(value, width)
+    return [Column(block, position) for position in range(width)]
+
+
+class Inputs:
+    """The user's table, as far as the transformers have asked for it."""
+
+    def __init__(self, graph: Graph, n_columns: int, names: Sequence[str] | None) -> None:
+        self.graph, self._names = graph, names
+        self.columns = [Column(None, position) for position in range(n_columns)]
+        self._forms: dict[int, str] = {}
+        self._requests: list[tuple[Value, list[int]]] = []
+        self._faults: list[Value] = []
+
+    def expect(self, column: Column, form: str) -> None:
+        """Note how a column is passed, even if nothing reads it."""
+        if column.block is None:
+            known = self._forms.setdefault(column.position, form)
+            if (known == TEXT) != (form == TEXT):
+                label = column_label(self._names, column.position)
+                raise refusal("this table", f"{label} is read both as text and as numbers.")
+
+    def numbers(self, columns: Iterable[Column]) -> Value:
+        """Some columns as one float64 matrix."""
+        return side_by_side(
+            [self._read(block, list(run), NUMBERS) for block, run in groupby(columns, _block)]
+        )
+
+    def text(self, column: Column) -> Value:
+        """One column of strings."""
+        return self._read(column.block, [column], TEXT)
+
+    def _read(self, block: Block | None, columns: list[Column], form: str) -> Value:
+        positions, dtype = [column.position for column in columns], _dtype(form)
+        if block is None:
+            for column in columns:
+                self.expect(column, form)
+            self._requests.append((self.graph.fresh("columns", dtype), positions))
+            return self._requests[-1][0]
+        if (block.value.dtype == STRING) != (form == TEXT):
+            raise refusal("this Pipeline", "one of its steps mixes text and numbers in a matrix.")
+        whole = positions == list(range(block.width))
+        return (block.value if whole else block.value.columns(positions)).cast(dtype)
+
+    def any_column(self) -> Value:
+        """A tensor that has the table's rows."""
+        first = self.columns[0]
+        return self.text(first) if self._forms.get(0) == TEXT else self.numbers([first])
+
+    def mark_unreadable(self, cells: Value) -> None:
+        """Note the cells that the graph cannot answer for. It cannot raise, as ``predict`` does."""
+        self._faults.append(cells.cast(DOUBLE).shaped("ReduceMax", [1]))
+
+    def require_finite(self, numbers: Value) -> Value:
+        """Mark NaN and infinity as unreadable. Some operators would turn them into numbers."""
+        self.mark_unreadable(numbers.apply("IsNaN").apply("Or", numbers.apply("IsInf")))
+        return numbers
+
+    def unreadable_rows(self) -> Value:
+        """A boolean column: the rows with an unreadable cell."""
+        return self._faults[0].apply("Max", *self._faults[1:]).apply("Greater", 0)
+
+    def declare(self) -> list[onnx.ValueInfoProto]:
+        """Decide on the inputs, and start the graph with the nodes that read them."""
+        graph, n_columns = self.graph, len(self.columns)
+        later, graph.nodes = graph.nodes, []
+        if set(self._forms.values()) <= {NUMBERS}:
+            declared, matrix = (
+                [describe("X", DOUBLE, [n_columns], NUMBERS)],
+                Value(graph, "X", DOUBLE),
+            )
+            for result, positions in self._requests:
+                whole = positions == list(range(n_columns))
+                graph.compute(
+                    [result], "Identity", [matrix if whole else matrix.columns(positions)]
+                )
+        else:
+            forms = [self._forms.get(position, NUMBERS) for position in range(n_columns)]
+            names = self._input_names()
+            declared = [describe(n, _dtype(f), [1], f) for n, f in zip(names, forms, strict=True)]
+            for result, positions in self._requests:
+                sources = [Value(graph, names[position], result.dtype) for position in positions]
+                graph.compute([result], "Concat", sources, axis=1)
+        graph.nodes += later
+        return declared
+
+    def _input_names(self) -> list[str]:
+        """The columns' own names, changed only where ONNX cannot have them."""
+        given = [""] * len(self.columns) if self._names is None else self._names
+        wanted = [
+            encodable(name).replace("\0", "\\0") or f"x{position}"
+            for position, name in enumerate(given)
+        ]
+        names, taken, reserved = [], set(self.graph.output_names), set(wanted)
+        for own in wanted:
+            name = f"_{own}" if own.startswith(INNER) else own
+            while name in taken or (name != own and name in reserved):
+                name += "_"
+            names.append(name)
+            taken.add(name)
+        return names
+
+
+def is_any_of(text: Value, words: Sequence[str]) -> Value:
+    """Which strings are among the words."""
+    return (
+        text.apply("Equal", [list(words)])
+        .cast(np.dtype("i4"))
+        .shaped("ReduceMax", [1])
+        .cast(np.dtype("?"))
+    )
+
+
+def _block(column: Column) -> Block | None:
+    return column.block
+
+
+def _dtype(form: str) -> np.dtype:
+    return STRING if form == TEXT else DOUBLE

@@ -1,0 +1,127 @@
+"""The steps in front of the networks.
+
+Pipelines and column transformers are walked here, and so are scalers and imputers, which must stay
+in float64. Every other transformer of scikit-learn goes through skl2onnx.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from skmlp._onnx.foreign import through_skl2onnx
+from skmlp._onnx.graph import DOUBLE, Value, refusal
+from skmlp._onnx.scalers import affine_form, output_range
+from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of, is_any_of
+from skmlp._onnx.tabular import standardized, tabular
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._cells import GAP, read_cell
+
+#: The functions of a FunctionTransformer that have an ONNX form.
+_FUNCTIONS = {
+    np.log: lambda x: x.apply("Log"),
+    np.log1p: lambda x: (x + 1).apply("Log"),
+    np.sqrt: lambda x: x.apply("Sqrt"),
+    np.exp: lambda x: x.apply("Exp"),
+    np.abs: lambda x: x.apply("Abs"),
+}
+
+
+def transform(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
+    """The columns that a fitted transformer makes of these."""
+    kind = type(step)
+    if step is None or kind is str:
+        return [] if step == "drop" else columns
+    if kind is FrozenEstimator:
+        return transform(inputs, step.estimator, columns)
+    if kind is Pipeline:
+        for _, part in step.steps:
+            columns = transform(inputs, part, columns)
+        return columns
+    if kind is ColumnTransformer:
+        branches = [
+            (name, part, [columns[position] for position in _positions(step, chosen)])
+            for name, part, chosen in step.transformers_
+        ]
+        return _union(inputs, branches, step.transformer_weights)
+    if kind is FeatureUnion:
+        branches = [(name, part, columns) for name, part in step.transformer_list]
+        return _union(inputs, branches, step.transformer_weights)
+    if kind is TabularPreprocessor:
+        return tabular(inputs, step, columns)
+    if kind is SimpleImputer:
+        return _impute(inputs, step, columns)
+    if kind is FunctionTransformer:
+        return _function(inputs, step, columns)
+    if (form := affine_form(step)) is not None:
+        return columns_of(_scale(inputs, step, inputs.numbers(columns), *form), len(columns))
+    return through_skl2onnx(inputs, step, columns)
+
+
+def _positions(step: ColumnTransformer, chosen: Any) -> list[int]:
+    """The columns of one branch, which may be given as names, positions, a mask or a slice."""
+    everything = np.arange(step.n_features_in_)
+    places = {name: i for i, name in enumerate(getattr(step, "feature_names_in_", ()))}
+    if isinstance(chosen, slice):
+        start, stop = chosen.start, chosen.stop
+        # A slice by names includes its end.
+        stop = places[stop] + 1 if isinstance(stop, str) else stop
+        return everything[places.get(start, start) : stop : chosen.step].tolist()
+    keys = np.atleast_1d(chosen)
+    if keys.dtype.kind in "biu":
+        return everything[keys].tolist()
+    return [places.get(key, key) for key in keys.tolist()]
+
+
+def _union(
+    inputs: Inputs, branches: Sequence[tuple[str, Any, list[Column]]], weights: Any
+) -> list[Column]:
+    united = []
+    for name, part, columns in branches:
+        columns = transform(inputs, part, columns) if columns else []
+        if columns and name in (weights or {}):
+            columns = columns_of(inputs.numbers(columns) * weights[name], len(columns))
+        united += columns
+    return united
+
+
+def _scale(inputs: Inputs, step: Any, x: Value, offset: Any, scale: Any) -> Value:
+    if type(step) is AffineScaler:
+        return standardized(inputs.require_finite(x), offset, scale, step._dtype)
+    z = (x - offset) / scale
+    if (limits := output_range(step)) is None:
+        return z
+    return z.apply("Clip", *limits).replace(x.apply("IsNaN"), np.nan)
+
+
+def _function(inputs: Inputs, step: FunctionTransformer, columns: list[Column]) -> list[Column]:
+    if step.func is None:
+        return columns
+    if step.kw_args or not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS:
+        known = ", ".join(f"numpy.{function.__name__}" for function in _FUNCTIONS)
+        name = getattr(step.func, "__name__", type(step.func).__name__)
+        raise refusal(f"FunctionTransformer({name})", f"its function must be one of {known}.")
+    return columns_of(_FUNCTIONS[step.func](inputs.numbers(columns)), len(columns))
+
+
+def _impute(inputs: Inputs, step: SimpleImputer, columns: list[Column]) -> list[Column]:
+    marker = step.missing_values
+    is_gap = read_cell(marker) is GAP
+    filled, gaps = [], []
+    for column, statistic in zip(columns, step.statistics_, strict=True):
+        if isinstance(statistic, str):
+            cells = inputs.text(column)
+            missing = is_any_of(cells, ("", *SPELLED_GAPS) if is_gap else [str(marker)])
+        else:
+            cells = inputs.numbers([column])
+            missing = cells.apply("IsNaN") if is_gap else cells.apply("Equal", marker)
+        gaps.append(missing)
+        if statistic == statistic:  # Otherwise the column was empty, and is dropped.
+            filled += columns_of(cells.replace(missing, statistic), 1)
+    flagged = step.indicator_.features_ if step.add_indicator else ()
+    return filled + [c for j in flagged for c in columns_of(gaps[j].cast(DOUBLE), 1)]
