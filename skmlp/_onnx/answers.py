@@ -105,7 +105,7 @@ def _inverse(transformer: Any, values: Value) -> Value:
         return values
     if (form := affine_form(transformer)) is not None:
         offset, scale = form
-        return values * scale[:, np.newaxis] + offset[:, np.newaxis]
+        return (values * scale[:, np.newaxis]).shift(offset[:, np.newaxis])
     if type(transformer) is FunctionTransformer and not transformer.inv_kw_args:
         if transformer.inverse_func is None:
             return values

@@ -91,6 +91,10 @@ class Value:
         n_rows = self.graph.node("Shape", [self], INTEGER, end=1)
         return self.like(value).shaped("Expand", n_rows.apply("Concat", [1], axis=0))
 
+    def shift(self, offset: Any) -> "Value":
+        """Add an offset in the user's units. onnxruntime drops an Add of what is 0 in float32."""
+        return self.apply("Sum", offset)
+
     def __add__(self, other: Any) -> "Value":
         return self.apply("Add", other)
 

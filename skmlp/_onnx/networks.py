@@ -9,6 +9,7 @@ import numpy as np
 from skmlp._network.activations import SELU_ALPHA, SELU_SCALE
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.embedding import Embedder
+from skmlp._network.graph import GraphNetwork
 from skmlp._onnx.graph import FLOAT, Value, refusal, refuse_unknown, side_by_side
 from skmlp._training.member import Member
 from skmlp._typing import NDArray
@@ -40,9 +41,12 @@ def raw_outputs(member: Member, X: Value) -> Value:
     """One member's outputs before any link."""
     network, arrays = member.network, member.arrays(FLOAT)
     name = type(network).__name__
-    if type(network) is not DenseNetwork:
+    if type(network) is DenseNetwork:
+        outputs = _dense(network, arrays, X)
+    elif type(network) is GraphNetwork:
+        outputs = _graph(network, arrays, X)
+    else:
         raise refusal(name, "the exporter does not know this kind of network.")
-    outputs = _dense(network, arrays, X)
     refuse_unknown(name, arrays, ())
     return outputs
 
@@ -87,3 +91,28 @@ def _embedding(embedder: Embedder, arrays: Unused, X: Value) -> Value:
         bases.append(ramps.apply("Clip", 0, 1))
     mixed = side_by_side(bases, axis=2) @ arrays.pop("mixing")
     return mixed.apply("Transpose", perm=[1, 0, 2]).reshape_rows(embedder.width)
+
+
+def _graph(network: GraphNetwork, arrays: Unused, X: Value) -> Value:
+    """The units of one depth are computed together, as a small dense layer."""
+    _check_fields(network, "n_inputs", "n_hidden", "n_units", "sources", "targets", "activation")
+    coef, intercept = arrays.pop("coef_0"), arrays.pop("intercept_0")
+    first, sources, targets = network.n_inputs, network.sources, network.targets
+    depth = np.repeat([0, 1], [first, network.n_units])
+    for source, target in zip(sources, targets, strict=True):
+        depth[target] = max(depth[target], depth[source] + 1)
+    depth[first + network.n_hidden :] = last = depth.max() + 1
+    # The nodes so far, and each one's column among them.
+    values, n_values, places = X, first, np.arange(len(depth))
+    for level in np.unique(depth[first:]):
+        nodes, edges = np.flatnonzero(depth == level), depth[targets] == level
+        needed, rows = np.unique(places[sources[edges]], return_inverse=True)
+        weights = np.zeros((len(needed), len(nodes)))
+        weights[rows, np.searchsorted(nodes, targets[edges])] = coef[edges]
+        sums = values.columns(needed) @ weights if len(needed) else X.fill(0)
+        sums = sums + intercept[nodes - first]
+        if level < last:
+            values = side_by_side([values, _activate(network.activation, sums)])
+            places[nodes] = n_values + np.arange(len(nodes))
+            n_values += len(nodes)
+    return sums

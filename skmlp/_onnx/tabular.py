@@ -48,7 +48,7 @@ def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]
 def standardized(values: Value, offset: NDArray, scale: NDArray, dtype: str) -> Value:
     """(values − offset) / scale, cut to what a transformer's dtype can hold."""
     largest = np.finfo(dtype).max
-    return ((values - offset) / scale).apply("Clip", -largest, largest)
+    return (values.shift(-offset) / scale).apply("Clip", -largest, largest)
 
 
 def _numeric_parts(inputs: Inputs, state: State, columns: Sequence[Column]) -> Iterator[Part]:

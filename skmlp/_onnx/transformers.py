@@ -93,7 +93,7 @@ def _union(
 def _scale(inputs: Inputs, step: Any, x: Value, offset: Any, scale: Any) -> Value:
     if type(step) is AffineScaler:
         return standardized(inputs.require_finite(x), offset, scale, step._dtype)
-    z = (x - offset) / scale
+    z = x.shift(-offset) / scale
     if (limits := output_range(step)) is None:
         return z
     return z.apply("Clip", *limits).replace(x.apply("IsNaN"), np.nan)

@@ -1,0 +1,1 @@
+"""Exporting, saving, and living with the rest of the ecosystem."""
