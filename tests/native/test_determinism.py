@@ -1,4 +1,4 @@
-"""The bits of a result do not depend on threads, on how work is cut into calls, or on other rows."""
+"""No result depends on threads, on how work is cut into calls, or on other rows."""
 
 from itertools import pairwise
 
