@@ -34,7 +34,7 @@ class Result:
         if self.met is not None:
             bound = f"<= {self.at_most:g}" if self.at_least is None else f">= {self.at_least:g}"
             remarks.append(f"target {bound}: {'met' if self.met else 'MISSED'}")
-        figure = f"{self.measure:42}{_number(self.value):>8} {self.unit:8}{spread:18}"
+        figure = f"{self.measure:45}{_number(self.value):>8} {self.unit:8}{spread:18}"
         return (figure + "  ".join([*remarks, self.note])).rstrip()
 
 

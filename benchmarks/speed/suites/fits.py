@@ -90,7 +90,7 @@ def recipe(settings: Settings) -> Iterator[Result]:
             continue
         model = kind(engine=settings.engine, random_state=0)
         fit = {"skmlp": lambda model=model, data=data: model.fit(data.X, data.y).predict}
-        outcome = race(case, fit, max(1, settings.rounds // 3), data.skill)
+        outcome = race(case, fit, settings.rounds, data.skill)
         yield from outcome.times("s", 1)
         # Only the training passes count as work, while the time is that of the whole fit.
         flops = 1e9 * np.nansum(np.multiply(model.history_["gflops"], model.history_["seconds"]))

@@ -66,7 +66,7 @@ def progress(settings: Settings) -> Iterator[Result]:
             "silent": silent,
             "log file": partial(_printing_to, log, verbose),
         }
-        outcome = race(str(shape), contenders, 7 * settings.rounds, data.skill, settle=0)
+        outcome = race(str(shape), contenders, 5 * settings.rounds, data.skill, settle=0)
         if not log.tell():
             raise RuntimeError("verbose=1 printed nothing, so its cost was not measured.")
     yield from outcome.times("ms", 1e3)
