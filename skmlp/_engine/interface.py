@@ -37,6 +37,8 @@ class Engine(ABC):
     """
 
     name: str
+    #: Whether calls queue work on a device, so that each return to Python is a wait.
+    asynchronous = False
 
     def __init__(
         self, network: Network, method: Method, weights: NDArray, slots: NDArray, seed: int

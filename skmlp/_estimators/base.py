@@ -28,6 +28,7 @@ from skmlp.preprocessing._tables import check_columns, table_shape
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
+_PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
 
 class NetworkEstimator(BaseEstimator, ABC):
@@ -338,5 +339,7 @@ class NetworkEstimator(BaseEstimator, ABC):
 
 @cache
 def _signature_defaults(estimator_class: type) -> dict[str, Any]:
-    """Reading the signature takes as long as a small epoch, so it is done once."""
-    return {name: p.default for name, p in inspect.signature(estimator_class).parameters.items()}
+    """The constructor's defaults. Reading them takes as long as a small epoch, so it is cached."""
+    # A user's subclass may have a constructor of its own, which calls ours.
+    ours = next(kind for kind in estimator_class.__mro__ if kind.__module__ in _PUBLIC_MODULES)
+    return {name: p.default for name, p in inspect.signature(ours).parameters.items()}

@@ -61,7 +61,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             and isinstance(setting, str)
             and self.resolved_params_["class_weight"] == setting
         ):
-            self._learn_class_weights(setting, self._encode_targets(y, params, "y"), weights)
+            totals = self._class_totals(self._encode_targets(y, params, "y"), weights)
+            self._learn_class_weights(setting, session.total(totals), session.total(len(y)))
 
     def _learn_classes(self, y: NDArray, listed: NDArray | None, sparse: bool) -> None:
         if y.ndim == 2:
@@ -72,12 +73,11 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         self.n_outputs_ = 1 if self._task == "binary" else len(self.classes_)
         self.out_activation_ = "softmax" if self._task == "multiclass" else "logistic"
 
-    def _learn_class_weights(self, setting: Any, y: NDArray, weights: NDArray | None) -> None:
-        totals = self._class_totals(y, weights)
+    def _learn_class_weights(self, setting: Any, totals: NDArray, n_rows: int) -> None:
         if self._task == "multilabel":
-            self.class_weight_ = labels.label_weights(setting, totals, len(y))
+            self.class_weight_ = labels.label_weights(setting, totals, n_rows)
         else:
-            self.class_weight_ = labels.class_weights(setting, self.classes_, totals, len(y))
+            self.class_weight_ = labels.class_weights(setting, self.classes_, totals, n_rows)
 
     def _class_totals(self, y: NDArray, weights: NDArray | None) -> NDArray:
         """The summed weight of each class, or of the values 0 and 1 of each label."""
@@ -135,6 +135,10 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             return expit(raw)
         return self._columns(expit(raw), expit(-raw), 1.0)
 
+    def _mean_probabilities(self, raws: list[NDArray]) -> NDArray:
+        total = reduce(np.add, map(self._probabilities, raws))
+        return total if len(raws) == 1 else total / len(raws)
+
     def _log_probabilities(self, raws: list[NDArray]) -> NDArray:
         if self._task == "multiclass":
             shifted = (raw - raw.max(axis=1, keepdims=True) for raw in raws)
@@ -186,13 +190,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             Ordered as ``classes_``. For multilabel targets, that of each label.
         """
-
-        def mean(raws: list[NDArray]) -> NDArray:
-            total = reduce(np.add, map(self._probabilities, raws))
-            total = total if len(raws) == 1 else total / len(raws)
-            return total.astype(self._result_dtype(X), copy=False)
-
-        return self._predict(X, mean)
+        return self._predict(X, self._mean_probabilities).astype(self._result_dtype(X), copy=False)
 
     def predict_log_proba(self, X: Table) -> NDArray:
         """Predict the logarithms of the probabilities. They stay finite where those round to 0.
@@ -205,7 +203,13 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         -------
         log_probabilities : ndarray of shape (n_samples, n_classes)
         """
-        return self._predict(X, self._log_probabilities).astype(self._result_dtype(X), copy=False)
+
+        def logarithms(raws: list[NDArray]) -> NDArray:
+            # Where it can be, it is the very logarithm of predict_proba, so that both tie alike.
+            mean = self._mean_probabilities(raws)
+            return np.log(mean, out=self._log_probabilities(raws), where=mean > 1e-300)
+
+        return self._predict(X, logarithms).astype(self._result_dtype(X), copy=False)
 
     def decision_function(self, X: Table) -> NDArray:
         """Compute the network's outputs before the logistic or softmax function.

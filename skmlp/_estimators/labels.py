@@ -23,14 +23,11 @@ def read_labels(y: Any, argument: str = "y") -> NDArray:
     name = target_name(y, argument)
     labels = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
-        _refuse_gaps(np.asarray(y, dtype=object), name)  # NumPy would spell a gap as "nan".
-    _refuse_gaps(labels, name)
-    if labels.dtype.kind == "O" and labels.size:
-        kinds = set(map(type, labels.flat))
-        if len({issubclass(kind, str) for kind in kinds}) > 1:
-            raise ValueError(f"{name} mixes strings with other labels. Convert them to one type.")
-        if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
-            labels = np.array(labels.tolist())
+        _read_objects(np.asarray(y, dtype=object), name)  # NumPy spells gaps and numbers as text.
+    if labels.dtype.kind == "O":
+        labels = _read_objects(labels, name)
+    if labels.dtype.kind in "fmM":
+        _refuse_gaps(~np.isfinite(labels), name)
     if labels.ndim == 2 and labels.shape[1] > 1:
         if labels.dtype.kind not in "biuf" or not ((labels == 0) | (labels == 1)).all():
             raise ValueError(
@@ -44,20 +41,24 @@ def read_labels(y: Any, argument: str = "y") -> NDArray:
     return labels
 
 
-def _refuse_gaps(labels: NDArray, name: str) -> None:
-    if labels.dtype.kind == "O":
-        # pandas' NA compares as neither True nor False.
-        gaps = np.array([x is None or (x == x) not in _TRUE for x in labels.flat], dtype=bool)
-    elif labels.dtype.kind in "fmM":
-        gaps = ~np.isfinite(labels).ravel()
-    else:
-        return
+def _read_objects(labels: NDArray, name: str) -> NDArray:
+    """Check labels held as objects. Numbers among them become a numeric array."""
+    kinds = set(map(type, labels.flat))
+    if kinds <= {str, np.str_}:
+        return labels
+    # A gap is None, or unequal to itself; pandas' NA compares as neither True nor False.
+    gaps = [x is None or (x == x) not in {True} for x in labels.flat]
+    _refuse_gaps(np.reshape(gaps, labels.shape), name)
+    if len({issubclass(kind, str) for kind in kinds}) > 1:
+        raise ValueError(f"{name} mixes strings with other labels. Convert them to one type.")
+    numbers = all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds)
+    return np.array(labels.tolist()) if numbers else labels
+
+
+def _refuse_gaps(gaps: NDArray, name: str) -> None:
     if gaps.any():
-        row = np.unravel_index(gaps.argmax(), labels.shape)[0]
+        row = np.unravel_index(gaps.argmax(), gaps.shape)[0]
         raise ValueError(f"{name} contains NaN, infinity or a missing label, first in row {row}.")
-
-
-_TRUE = {True}
 
 
 def class_indices(labels: NDArray, classes: NDArray, argument: str = "y") -> NDArray:

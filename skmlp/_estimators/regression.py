@@ -94,7 +94,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         self.target_transformer_ = None
         if params["target_transformer"] is not None:
             self.target_transformer_ = clone(params["target_transformer"])
-            inputs.fit_transform(self.target_transformer_, y.reshape(len(y), -1), None, weights)
+            session.fit_transform(self.target_transformer_, y.reshape(len(y), -1), None, weights)
 
     def _encode_targets(self, y: NDArray, params: Mapping[str, Any], argument: str) -> NDArray:
         y = y.reshape(len(y), -1)

@@ -84,7 +84,7 @@ class Resolution:
                 self.params[name] = options.read(name, off)
                 if name in self.automatic:
                     self.resolved[name] = off
-        self._note_near_misses(usual, facts)
+        self._note_near_misses(facts)
         if self.earlier is not None:
             self._refuse_changed_architecture(self.earlier)
 
@@ -103,15 +103,17 @@ class Resolution:
     def _equals(self, name: str, value: Any) -> bool:
         return _spelling(name, self.resolved[name]) == _spelling(name, value)
 
-    def _note_near_misses(self, usual: Mapping[str, Any], facts: auto.Facts) -> None:
+    def _note_near_misses(self, facts: auto.Facts) -> None:
         params, size = self.params, self.params["batch_size"]
         if getattr(params["solver"], "dampening", 0) and not params["momentum"]:
             self._warnings["solver"] = "The solver's dampening has no effect with momentum=0."
-        chosen = "batch_size" not in self.automatic and size != usual["batch_size"]
-        if chosen and isinstance(size, int) and size > facts.n_rows and not facts.incremental:
-            self._warnings["batch_size"] = (
-                f"batch_size={size} is larger than the {facts.n_rows} rows, and is clipped."
-            )
+        if isinstance(size, int) and size > facts.n_rows and not facts.incremental:
+            if "batch_size" in self.automatic:
+                self._set("batch_size", facts.n_rows)
+            else:
+                self._warnings["batch_size"] = (
+                    f"batch_size={size} is larger than the {facts.n_rows} rows, and is clipped."
+                )
 
     def _refuse_changed_architecture(self, earlier: Mapping[str, Any]) -> None:
         for name in ARCHITECTURE:

@@ -24,7 +24,7 @@ from skmlp._estimators.judge import Judge
 from skmlp._estimators.resolution import Resolution
 from skmlp._estimators.validation_rows import Given, TooFewRowsError, group_codes, make_folds
 from skmlp._training.ensemble import train
-from skmlp._training.events import FitState
+from skmlp._training.events import FitState, Store
 from skmlp._training.job import Fold, Job
 from skmlp._training.member import Member
 from skmlp._training.plan import Plan
@@ -120,9 +120,7 @@ class Session:
         self.resolution.before_data(inputs.is_float32(X))
         self.seed, store = self._seed(), None
         if not self.incremental:
-            store = watchers.open_store(
-                self.estimator, self.callbacks, arguments, self.starts, self.seed
-            )
+            store = self._open_store()
             self.seed = store.seed if store else self.seed
         self._encode_training(table, X)
         validation = self._read_validation_set()
@@ -155,6 +153,21 @@ class Session:
         if self.continuing:  # The same seed holds out the same rows, and goes on shuffling.
             return self.estimator.resolved_params_["random_state"]
         return int(check_random_state(state).randint(2**31))
+
+    # What differs when the rows are spread over several processes
+
+    def total(self, values: Any) -> Any:
+        """The sum of the values over all processes that hold rows."""
+        return values
+
+    def fit_transform(self, transformer: Any, X: Table, y: Any, weights: NDArray | None) -> Any:
+        """Fit a transformer on all rows, and transform those held here."""
+        return inputs.fit_transform(transformer, X, y, weights)
+
+    def _open_store(self) -> Store | None:
+        return watchers.open_store(
+            self.estimator, self.callbacks, self.arguments, self.starts, self.seed
+        )
 
     # Reading
 
@@ -200,7 +213,7 @@ class Session:
         else:
             ours = isinstance(model.preprocessor_, TabularPreprocessor)
             labels = (y[:, 0] if y.shape[1] == 1 else y) if ours else table.y
-            matrix = inputs.fit_transform(model.preprocessor_, X, labels, table.weights)
+            matrix = self.fit_transform(model.preprocessor_, X, labels, table.weights)
             matrix = inputs.as_matrix(matrix, dtype, "the preprocessor's output")
         if matrix.shape[0] != len(table.y):
             raise ValueError(f"The preprocessor made {matrix.shape[0]} rows of {len(table.y)}.")
@@ -209,7 +222,7 @@ class Session:
     def _data(self, table: Rows, matrix: Matrix, rows: NDArray, y: NDArray) -> tuple[Data, NDArray]:
         """The engine's data, and its rows that still weigh something under ``class_weight``."""
         dtype, weights = self.params["dtype"], self.model._row_weights(y, table.weights)
-        if weights is not None and not weights.any():
+        if weights is not None and not self.total(np.count_nonzero(weights)):
             raise ValueError("class_weight gives every row a weight of zero.")
         scaled = inputs.engine_weights(weights, self.weight_scale, dtype)
         data = Data(
@@ -263,10 +276,12 @@ class Session:
 
     def _facts(self, n_units: int, has_validation_set: bool) -> tuple[Facts, NDArray]:
         data, rows = self.data, self.rows
-        sparse = scipy.sparse.issparse(data.X)
-        n_sampled = (
-            _SAMPLE_ROWS if sparse else min(_SAMPLE_ROWS, _SAMPLE_CELLS // data.X.shape[1] + 8)
-        )
+        sparse, n_sampled = hasattr(data.X, "nnz"), _SAMPLE_ROWS
+        if not sparse:
+            n_sampled = min(n_sampled, _SAMPLE_CELLS // data.X.shape[1] + 8)
+        reads_sample = self.params.get("embedding") or self.params.get("weight_init") == "data"
+        if self.params["preset"] == "classic" and not reads_sample:
+            n_sampled = 1
         if len(rows) > n_sampled:
             rows = np.sort(np.random.default_rng(self.seed).choice(rows, n_sampled, replace=False))
         sample = data.take(rows)

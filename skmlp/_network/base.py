@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import scipy.sparse
 
 from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
@@ -96,7 +95,7 @@ class Network(ABC):
     def multiply_adds(self, X: Matrix) -> float:
         """The work of a forward pass, for a typical row of X."""
         sizes = [b.stop - b.start for b in self.blocks if b.kind == "coef" or b.name == "mixing"]
-        if scipy.sparse.issparse(X):
+        if hasattr(X, "nnz"):
             return sum(sizes[1:]) + sizes[0] * X.nnz / max(1, X.shape[0] * X.shape[1])
         return sum(sizes)
 

@@ -113,7 +113,8 @@ X = np.random.default_rng(0).random((200_000, 2), dtype=np.float32)
 classic.MLPRegressor(max_iter=1, n_threads=1).fit(X[:9], X[:9, 0])
 used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**29, used + 2**29))
-print(classic.MLPRegressor(2000, batch_size="full", max_iter=1, n_threads=1).fit(X, X[:, 0]).n_iter_)
+model = classic.MLPRegressor(2000, batch_size="full", max_iter=1, n_threads=1)
+print(model.fit(X, X[:, 0]).n_iter_)
 try:
     classic.MLPRegressor((10_000, 10_000), max_iter=1).fit(X, X[:, 0])
 except MemoryError as error:
