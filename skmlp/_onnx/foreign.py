@@ -4,51 +4,46 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx.inliner
+from sklearn.base import is_classifier, is_regressor
 
-from skmlp._onnx.graph import DOUBLE, INTEGER, OPSETS, STRING, Value, refusal
-from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of, is_any_of
-from skmlp.preprocessing._cells import GAP, read_cell
+from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, refusal
+from skmlp._onnx.table import Column, Inputs, columns_of
 
 
 def through_skl2onnx(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
-    """The columns that the transformer makes of these."""
+    """The columns that the transformer makes of these: in float64, if its converter can."""
     name = type(step).__name__
-    if hasattr(step, "categories_"):
-        pairs = zip(columns, step.categories_, strict=True)
-        sources = [(_categorical(inputs, column, known), 1) for column, known in pairs]
+    if not hasattr(step, "n_features_in_"):
+        raise refusal(name, "it is not fitted, or does not take a table.")
+    if is_classifier(step) or is_regressor(step):
+        raise refusal(name, "skl2onnx converts its predictions, and not its transform.")
+    import skl2onnx  # noqa: F401  Its absence must not read as a failed conversion.
+
+    for dtype in (DOUBLE, FLOAT):
+        try:
+            converted = _convert(step, dtype, len(columns))
+        except Exception as error:  # Converters raise errors of every class.
+            failure = error
+        else:
+            break
     else:
-        sources = [(inputs.numbers(columns), len(columns))]
-    converted = _convert(step, sources)
+        reason = str(failure).strip().partition("\n")[0]
+        raise refusal(name, f"skl2onnx cannot convert it. {reason}") from failure
     if contributed := sorted({n.op_type for n in converted.node if n.domain not in OPSETS}):
         raise refusal(name, f"skl2onnx needs operators outside the standard, {contributed}.")
-    width = len(step.get_feature_names_out())
-    outputs = inputs.graph.inline(converted, [value for value, _ in sources])
-    return columns_of(outputs, width)
+    outputs = inputs.graph.inline(converted, inputs.numbers(columns).cast(dtype))
+    if hasattr(step, "get_feature_names_out"):
+        return columns_of(outputs, len(step.get_feature_names_out()))
+    return columns_of(outputs, converted.output[-1].type.tensor_type.shape.dim[1].dim_value)
 
 
-def _categorical(inputs: Inputs, column: Column, known: np.ndarray) -> Value:
-    if not any(isinstance(level, str) for level in known):
-        return inputs.numbers([column])
-    text = inputs.text(column)
-    # skl2onnx spells the missing category as str() does.
-    gap = next((level for level in known if read_cell(level) is GAP), np.nan)
-    return text.replace(
-        is_any_of(text, [w for w in ("", *SPELLED_GAPS) if w not in known]), str(gap)
-    )
+def _convert(step: Any, dtype: np.dtype, width: int) -> onnx.GraphProto:
+    from skl2onnx import convert_sklearn
+    from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
 
-
-def _convert(step: Any, sources: list[tuple[Value, int]]) -> onnx.GraphProto:
-    import skl2onnx
-    from skl2onnx.common import data_types
-
-    types = {
-        DOUBLE: data_types.DoubleTensorType,
-        INTEGER: data_types.Int64TensorType,
-        STRING: data_types.StringTensorType,
-    }
-    declared = [(f"x{j}", types[v.dtype]([None, width])) for j, (v, width) in enumerate(sources)]
-    try:
-        return skl2onnx.convert_sklearn(step, initial_types=declared, target_opset=OPSETS[""]).graph
-    except Exception as error:  # Its converters raise errors of every class.
-        reason = str(error).strip().partition("\n")[0]
-        raise refusal(type(step).__name__, f"skl2onnx cannot convert it. {reason}") from error
+    declared = (DoubleTensorType if dtype == DOUBLE else FloatTensorType)([None, width])
+    model = convert_sklearn(step, initial_types=[("x", declared)], target_opset=OPSETS[""])
+    # Some converters accept float64, and then mix it with float32 constants.
+    onnx.checker.check_model(model, full_check=True)
+    return onnx.inliner.inline_local_functions(model).graph

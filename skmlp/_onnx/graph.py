@@ -157,15 +157,14 @@ class Graph:
         sources, targets = [v.name for v in inputs], [v.name for v in results]
         self.nodes.append(helper.make_node(operator, sources, targets, targets[0], **attributes))
 
-    def inline(self, other: onnx.GraphProto, inputs: Sequence[Value]) -> Value:
-        """Run another graph on these tensors, and return its first output."""
+    def inline(self, other: onnx.GraphProto, source: Value) -> Value:
+        """Run another graph on a tensor, and return its last output."""
         other = onnx.compose.add_prefix_graph(other, self.fresh("step", DOUBLE).name + ".")
-        for theirs, ours in zip(other.input, inputs, strict=True):
-            self.compute([Value(self, theirs.name, ours.dtype)], "Identity", [ours])
+        self.compute([Value(self, other.input[0].name, source.dtype)], "Identity", [source])
         self.nodes += other.node
         self._constants += other.initializer
-        dtype = helper.tensor_dtype_to_np_dtype(other.output[0].type.tensor_type.elem_type)
-        return Value(self, other.output[0].name, dtype)
+        dtype = helper.tensor_dtype_to_np_dtype(other.output[-1].type.tensor_type.elem_type)
+        return Value(self, other.output[-1].name, dtype)
 
     def output(self, name: str, value: Value, row_shape: Sequence[int]) -> None:
         """Make a tensor an output."""

@@ -14,7 +14,7 @@ from skmlp.preprocessing._cells import ANY_DATE, DURATION, NUMBER, level_name, n
 from skmlp.preprocessing._state import Category
 
 #: From here on, float64 cannot tell all whole numbers apart.
-_EXACT = 2**53
+EXACT = 2**53
 
 
 def form_of(category: Category) -> str:
@@ -24,7 +24,7 @@ def form_of(category: Category) -> str:
         return table.DURATIONS
     if kinds and not kinds & ~ANY_DATE:
         return table.DATES
-    if kinds & ~NUMBER or any(abs(float(name or 0)) >= _EXACT for name in category["levels"]):
+    if kinds & ~NUMBER or any(abs(float(name or 0)) >= EXACT for name in category["levels"]):
         return table.TEXT
     return table.NUMBERS
 
@@ -36,7 +36,7 @@ def find_levels(inputs: table.Inputs, column: table.Column, category: Category) 
     if form == table.TEXT:
         text = _stripped(inputs.text(column))
         inputs.mark_unreadable(text.apply("RegexFullMatch", pattern=_other_padding()))
-        return _look_up(text, _text_keys(levels, missing, bool(category["kinds"] & NUMBER)))
+        return look_up(text, _text_keys(levels, missing, bool(category["kinds"] & NUMBER)))
     numbers = inputs.numbers([column])
     inputs.mark_unreadable(numbers.apply("IsInf"))
     keys: dict[Any, int]
@@ -47,12 +47,15 @@ def find_levels(inputs: table.Inputs, column: table.Column, category: Category) 
         keys = {float(name.removesuffix(" s")): n for name, n in levels.items()}
     else:
         keys = {x: n for name, n in levels.items() for x in _numbers_named(name)}
-    return _look_up(numbers, keys).replace(numbers.apply("IsNaN"), missing)
+    return look_up(numbers, keys).replace(numbers.apply("IsNaN"), missing)
 
 
 def _numbers_named(name: str) -> set[float]:
     """A level such as "0.1" is met both as a float64 and as a widened float32."""
-    return {x for x in (float(name), float(np.float32(name))) if level_name((NUMBER, x)) == name}
+    double = float(name)
+    if abs(double) >= EXACT:
+        return {double} if str(int(double)) == name else set()
+    return {x for x in (double, float(np.float32(name))) if level_name((NUMBER, x)) == name}
 
 
 def _text_keys(levels: dict[str, int], missing: int, has_numbers: bool) -> dict[str, int]:
@@ -61,8 +64,8 @@ def _text_keys(levels: dict[str, int], missing: int, has_numbers: bool) -> dict[
     for name, level in levels.items():
         keys[unicodedata.normalize("NFD", name)] = level
         keys[name.replace(" ", "\N{NO-BREAK SPACE}")] = level
-        if has_numbers and number_name(name) == name and abs(float(name)) < _EXACT:
-            keys[repr(float(name))] = level
+        if has_numbers and number_name(name) == name:
+            keys |= dict.fromkeys(map(repr, _numbers_named(name)), level)
     if has_numbers:
         keys |= {str(flag): levels[n] for flag, n in ((False, "0"), (True, "1")) if n in levels}
     return {encodable(key): level for key, level in (keys | levels).items()}
@@ -85,7 +88,8 @@ def _other_padding() -> str:
     return f"(?s){space}.*|.*{space}"
 
 
-def _look_up(cells: Value, keys: dict[Any, int]) -> Value:
+def look_up(cells: Value, keys: dict[Any, int]) -> Value:
+    """The integer that each cell is the key of, or else 0."""
     if not keys:
         return cells.fill(0).cast(INTEGER)
     return cells.graph.node(

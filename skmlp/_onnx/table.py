@@ -153,16 +153,6 @@ class Inputs:
         return names
 
 
-def is_any_of(text: Value, words: Sequence[str]) -> Value:
-    """Which strings are among the words."""
-    return (
-        text.apply("Equal", [list(words)])
-        .cast(np.dtype("i4"))
-        .shaped("ReduceMax", [1])
-        .cast(np.dtype("?"))
-    )
-
-
 def _block(column: Column) -> Block | None:
     return column.block
 

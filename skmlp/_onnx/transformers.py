@@ -1,7 +1,7 @@
 """The steps in front of the networks.
 
-Pipelines and column transformers are walked here, and so are scalers and imputers, which must stay
-in float64. Every other transformer of scikit-learn goes through skl2onnx.
+Pipelines and column transformers are walked here, and so are scalers, imputers and encoders, which
+must stay exact. Every other transformer of scikit-learn goes through skl2onnx.
 """
 
 from collections.abc import Sequence
@@ -14,10 +14,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from skmlp._onnx.encoders import ENCODERS, encode
 from skmlp._onnx.foreign import through_skl2onnx
 from skmlp._onnx.graph import DOUBLE, Value, refusal
+from skmlp._onnx.levels import look_up
 from skmlp._onnx.scalers import affine_form, output_range
-from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of, is_any_of
+from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of
 from skmlp._onnx.tabular import standardized, tabular
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._cells import GAP, read_cell
@@ -56,6 +58,8 @@ def transform(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
         return tabular(inputs, step, columns)
     if kind is SimpleImputer:
         return _impute(inputs, step, columns)
+    if kind in ENCODERS:
+        return encode(inputs, step, columns)
     if kind is FunctionTransformer:
         return _function(inputs, step, columns)
     if (form := affine_form(step)) is not None:
@@ -116,7 +120,8 @@ def _impute(inputs: Inputs, step: SimpleImputer, columns: list[Column]) -> list[
     for column, statistic in zip(columns, step.statistics_, strict=True):
         if isinstance(statistic, str):
             cells = inputs.text(column)
-            missing = is_any_of(cells, ("", *SPELLED_GAPS) if is_gap else [str(marker)])
+            spellings = ("", *SPELLED_GAPS) if is_gap else [str(marker)]
+            missing = look_up(cells, dict.fromkeys(spellings, 1)).apply("Equal", 1)
         else:
             cells = inputs.numbers([column])
             missing = cells.apply("IsNaN") if is_gap else cells.apply("Equal", marker)

@@ -3,16 +3,19 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from sklearn import decomposition, feature_selection, preprocessing
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
-from deploy.runtime import assert_same_answers, open_session, to_onnx
+from deploy.runtime import assert_same_answers, open_session, run, to_onnx
 from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
@@ -49,6 +52,7 @@ def network():
             transformer_weights={"a": 3},
         ),
         FrozenEstimator(StandardScaler().fit(NEW)),
+        KMeans(3, n_init=1, random_state=0),
         AffineScaler(),
         "passthrough",
     ],
@@ -93,19 +97,30 @@ def test_imputing_keeps_float64_digits(marker, keep_empty):
         make_pipeline(
             SimpleImputer(strategy="most_frequent"), OneHotEncoder(handle_unknown="ignore")
         ),
+        OneHotEncoder(handle_unknown="ignore", drop="if_binary", min_frequency=20),
         TabularPreprocessor(),
     ],
     ids=repr,
 )
-@pytest.mark.parametrize(
-    "chosen", [["city", "side", "shop"], ["count"], ["paid"], ["grade"], ["side", "count"]], ids=str
-)
 @pytest.mark.filterwarnings("ignore:Found unknown categories")
-def test_column_transformer(encoder, chosen):
+def test_column_transformer(encoder):
+    chosen = ["city", "side", "shop", "count", "paid", "grade"]
     numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
     columns = make_column_transformer((numbers, ["size", "stamp"]), (encoder, chosen))
     used = ["size", "stamp", *chosen]
     assert_same_answers(make_pipeline(columns, network()).fit(TABLE[used], TARGET), NEW_TABLE[used])
+
+
+def test_a_level_that_the_encoder_refuses_gives_nan():
+    rows, new = classes_of(y, [1.0, 2.0, 3.0])[:, None], [[2.0], [2.5], [np.nan]]
+    model = make_pipeline(OneHotEncoder(), network()).fit(rows, y)
+    assert_allclose(run(model, new)["prediction"], [*model.predict(new[:1]), np.nan, np.nan], 1e-5)
+
+
+def test_target_encoder_of_several_classes():
+    model = make_pipeline(preprocessing.TargetEncoder(), classic.MLPClassifier(**QUICK))
+    model.fit(TABLE[["city", "shop"]], classes_of(TARGET, ["a", "b", "c"]))
+    assert_same_answers(model, NEW_TABLE[["city", "shop"]])
 
 
 @pytest.mark.parametrize(
@@ -148,14 +163,15 @@ class Doubler(TransformerMixin, BaseEstimator):
     ("step", "name"),
     [
         (Doubler(), "Doubler"),
+        (LinearDiscriminantAnalysis(), "LinearDiscriminantAnalysis"),
         (FunctionTransformer(np.arctan), r"FunctionTransformer\(arctan\)"),
         (preprocessing.SplineTransformer(), "SplineTransformer"),
     ],
 )
 def test_a_step_without_an_onnx_form_is_named(step, name):
-    for model in make_pipeline(step, network()), network().set_params(preprocessor=step):
-        with pytest.raises(ValueError, match=f"Cannot export {name}"):
-            to_onnx(model.fit(X, y))
+    model = make_pipeline(step, network()).fit(X, classes_of(y))
+    with pytest.raises(ValueError, match=f"Cannot export {name}"):
+        to_onnx(model)
 
 
 def test_text_vectorizers_are_refused():

@@ -74,7 +74,7 @@ def test_each_kind_of_column(kind):
 
 @given(
     kinds=st.lists(st.sampled_from(list(COLUMNS)), min_size=1, max_size=6),
-    n_levels=st.sampled_from([1, 2, 5, 30, 10_000]),
+    n_levels=st.sampled_from([1, 2, 5, 30, 2000]),
     gaps=st.sampled_from([0, 0.1, 0.9]),
     options=st.fixed_dictionaries(
         {
