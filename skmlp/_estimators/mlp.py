@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from skmlp import optimizers
 from skmlp._estimators import docstrings
 from skmlp._estimators.auto import Facts
-from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
+from skmlp._estimators.jacobian import InputJacobianMixin
 from skmlp._estimators.parameters import MLPParameters
 from skmlp._estimators.planning import dense_design, make_plan
 from skmlp._estimators.regression import NetworkRegressor
@@ -35,7 +35,7 @@ def _takes_batches(estimator: Any) -> bool:
     return True
 
 
-class BaseMLP(MLPParameters, NetworkEstimator):
+class BaseMLP(MLPParameters, InputJacobianMixin):
     """A network estimator whose members are layered networks."""
 
     def _plan(

@@ -10,9 +10,7 @@ import scipy.sparse
 from skmlp._blas import one_blas_thread
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
-from skmlp._engine.settings import Data
 from skmlp._memory import require_memory
-from skmlp._network.base import Tape
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.row_gradients import row_gradients
 from skmlp._training.run import Run
@@ -22,8 +20,8 @@ from skmlp._typing import NDArray
 _BLOCK_ROWS = 512
 #: Each thread holds a matrix of its own, so past this many bytes in all, fewer threads work.
 _SCRATCH_BYTES = 2**31
-#: The multiply-adds of a block below which handing it to a thread costs more than it saves.
-_THREAD_WORK = 5e6
+#: The operations of a block below which handing it to a thread costs more than it saves.
+_THREAD_WORK = 1e7
 
 
 def _thread_bytes(n_weights: int) -> int:
@@ -47,97 +45,62 @@ def require_matrix_memory(n_weights: int, n_threads: int, n_runs: int = 1) -> No
     )
 
 
-class Linearization:
-    """A run's network to first order around its present weights, in float64.
+def per_weight(run: Run, setting: str) -> NDArray:
+    """A field of the blocks' settings, for each weight."""
+    values = [getattr(block, setting) for block in run.engine.method.blocks]
+    return np.repeat(values, [block.stop - block.start for block in run.network.blocks])
 
-    Use it with BLAS on one thread. ``between_blocks`` is called on the caller's thread.
+
+def penalty_curvature(run: Run, total_weight: float) -> NDArray:
+    """The second derivative of ``alpha``'s and the L2 penalty by each weight."""
+    return per_weight(run, "alpha") / total_weight + per_weight(run, "l2")
+
+
+def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) -> NDArray:
+    """JᵀCJ averaged over the rows, plus the curvature of the penalty; zero where frozen.
+
+    BLAS must be on one thread. ``between_blocks`` is called on the caller's thread.
     """
+    network, loss = run.network, run.engine.method.loss
+    assert isinstance(network, DenseNetwork)
+    arrays = network.split(run.engine.read("weights").astype(np.float64)) | network.constants
+    total_weight = run.engine.total_weight(run.staged, run.rows)
 
-    def __init__(self, run: Run, between_blocks: Callable[[], None] = lambda: None) -> None:
-        assert isinstance(run.network, DenseNetwork)
-        self.run, self.network, self.method = run, run.network, run.engine.method
-        self.between_blocks = between_blocks
-        self.weights = run.engine.read("weights").astype(np.float64)
-        self.arrays = self._arrays(self.weights)
-        self.total_weight = run.engine.total_weight(run.staged, run.rows)
-        self.frozen = self.per_weight("frozen")
-
-    def per_weight(self, setting: str) -> NDArray:
-        """A field of the blocks' settings, for each weight."""
-        values = [getattr(block, setting) for block in self.method.blocks]
-        return np.repeat(values, [block.stop - block.start for block in self.network.blocks])
-
-    def matrix(self) -> NDArray:
-        """JᵀCJ averaged over the rows, plus the curvature of the penalty; zero where frozen."""
-
-        def of_block(batch: Data) -> NDArray:
-            tape = self.network.forward(np, self.arrays, batch.X)
+    def of_block(start: int) -> NDArray:
+        X, y, weights = run.data.take(run.rows[start : start + _BLOCK_ROWS])
+        X = X.toarray() if scipy.sparse.issparse(X) else X
+        shares = (1.0 if weights is None else weights[:, None].astype(np.float64)) / total_weight
+        with np.errstate(all="ignore"):  # Each thread has its own setting.
+            tape = network.forward(np, arrays, X.astype(np.float64, copy=False))
             jacobians = (
-                row_gradients(self.network, self.arrays, tape, root)
-                for root in self._roots(batch, tape)
+                row_gradients(network, arrays, tape, np.sqrt(shares) * root)
+                for root in curvature_roots(loss, tape.outputs, y)
             )
             return _sum(jacobian @ jacobian.T for jacobian in jacobians)
 
-        n_weights = len(self.weights)
-        work = n_weights**2 / 2 * self.network.n_outputs
-        matrix = _sum(self._over_blocks(of_block, work))
-        ridge = self.per_weight("alpha") / self.total_weight + self.per_weight("l2")
-        matrix.flat[:: n_weights + 1] += ridge
-        matrix[self.frozen] = matrix[:, self.frozen] = 0
-        return matrix
+    n_weights, starts = network.n_parameters, range(0, len(run.rows), _BLOCK_ROWS)
+    large = n_weights**2 * network.n_outputs * _BLOCK_ROWS > _THREAD_WORK
+    n_workers = _n_workers(n_weights, run.engine.n_threads if large else 1)
+    matrix = _sum(_in_order(of_block, starts, n_workers, between_blocks))
+    matrix.flat[:: n_weights + 1] += penalty_curvature(run, total_weight)
+    frozen = per_weight(run, "frozen")
+    matrix[frozen] = matrix[:, frozen] = 0
+    return matrix
 
-    def bend(self, step: NDArray, share: float) -> NDArray:
-        """JᵀC times the outputs' second derivative along a step, averaged over the rows.
 
-        That derivative is a central difference over ``share`` of the step.
-        """
-        network = self.network
-        sides = [self._arrays(self.weights + sign * share * step) for sign in (1, -1)]
-
-        def of_block(batch: Data) -> NDArray:
-            tape = network.forward(np, self.arrays, batch.X)
-            ahead, behind = (network.forward(np, side, batch.X).outputs for side in sides)
-            second = (ahead + behind - 2 * tape.outputs) / share**2
-            roots = self._roots(batch, tape)
-            delta = _sum(root * (root * second).sum(axis=1, keepdims=True) for root in roots)
-            result = np.zeros_like(self.weights)
-            network.backward(np, self.arrays, tape, delta, network.split(result))
-            return result
-
-        return np.where(self.frozen, 0, _sum(self._over_blocks(of_block, 5 * len(step))))
-
-    def _arrays(self, weights: NDArray) -> dict[str, NDArray]:
-        return self.network.split(weights) | self.network.constants
-
-    def _roots(self, batch: Data, tape: Tape) -> Iterator[NDArray]:
-        weights = 1.0 if batch.weights is None else batch.weights[:, None].astype(np.float64)
-        scale = np.sqrt(weights / self.total_weight)
-        return (scale * root for root in curvature_roots(self.method.loss, tape.outputs, batch.y))
-
-    def _over_blocks(
-        self, compute: Callable[[Data], NDArray], row_work: float
-    ) -> Iterator[NDArray]:
-        """``compute`` of each block of training rows, in order."""
-        run = self.run
-
-        def of_block(start: int) -> NDArray:
-            batch = run.data.take(run.rows[start : start + _BLOCK_ROWS])
-            X = batch.X.toarray() if scipy.sparse.issparse(batch.X) else batch.X
-            with np.errstate(all="ignore"):  # The caller checks the result.
-                return compute(batch._replace(X=X.astype(np.float64, copy=False)))
-
-        starts = range(0, len(run.rows), _BLOCK_ROWS)
-        n_threads = run.engine.n_threads if row_work * _BLOCK_ROWS > _THREAD_WORK else 1
-        n_workers = _n_workers(len(self.weights), n_threads)
-        with ThreadPoolExecutor(max(1, n_workers - 1), "skmlp-matrix") as pool:
-            for first in range(0, len(starts), n_workers):
-                if first:
-                    self.between_blocks()
-                own, *others = starts[first : first + n_workers]
-                futures = [pool.submit(of_block, start) for start in others]
-                yield of_block(own)
-                while futures:
-                    yield futures.pop(0).result()
+def _in_order(
+    compute: Callable[[int], NDArray], tasks: range, n_workers: int, between: Callable[[], None]
+) -> Iterator[NDArray]:
+    """``map``, a round of ``n_workers`` tasks at a time, so that results do not pile up."""
+    with ThreadPoolExecutor(n_workers, "skmlp-matrix") as pool:
+        for first in range(0, len(tasks), n_workers):
+            if first:
+                between()
+            own, *others = tasks[first : first + n_workers]
+            futures = [pool.submit(compute, task) for task in others]
+            yield compute(own)
+            while futures:
+                yield futures.pop(0).result()
 
 
 def _sum(terms: Iterator[NDArray]) -> NDArray:
@@ -156,11 +119,11 @@ def gauss_newton(run: Run) -> tuple[NDArray, NDArray]:
     """
     require_curvature(run.engine.method.loss)
     require_matrix_memory(run.network.n_parameters, run.engine.n_threads)
-    model = Linearization(run)
-    method = replace(model.method, dropouts=(), flat_spot=0.0)
+    method = replace(run.engine.method, dropouts=(), flat_spot=0.0)
+    weights = run.engine.read("weights").astype(np.float64)
     slots = run.engine.read("slots").astype(np.float64)
-    engine = ArrayEngine(run.network, method, model.weights, slots, seed=0)
+    engine = ArrayEngine(run.network, method, weights, slots, seed=0)
     with one_blas_thread():
         engine.add_gradient(run.data, run.rows, np.arange(len(run.rows)), 0, 0.0, fresh=True)
-        engine.finish_gradient(model.total_weight)
-        return model.matrix(), engine.read("gradient")
+        engine.finish_gradient(engine.total_weight(run.data, run.rows))
+        return build_matrix(run), engine.read("gradient")
