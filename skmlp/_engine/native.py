@@ -18,13 +18,16 @@ from skmlp._engine.native_core import core
 from skmlp._engine.rules import Step
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.updater import Updater
-from skmlp._network.base import Arrays
+from skmlp._network.base import Arrays, Network
 from skmlp._network.dense import DenseNetwork
+from skmlp._network.graph import GraphNetwork
 from skmlp._typing import Matrix, NDArray
 
 AVAILABLE: bool = core is not None
 
-_SHAPES: WeakKeyDictionary[DenseNetwork, Any] = WeakKeyDictionary()
+#: How the compiled module's names for each kind of network begin.
+_KINDS: dict[type[Network], str] = {DenseNetwork: "Dense", GraphNetwork: "Graph"}
+_SHAPES: WeakKeyDictionary[Network, Any] = WeakKeyDictionary()
 
 
 def instruction_sets() -> tuple[str, ...]:
@@ -65,17 +68,18 @@ def for_dtype(name: str, dtype: np.dtype) -> Any:
     return getattr(core, f"{name}{8 * dtype.itemsize}")
 
 
-def predict(network: DenseNetwork, arrays: Arrays, X: Matrix, n_threads: int) -> NDArray:
+def predict(network: Network, arrays: Arrays, X: Matrix, n_threads: int) -> NDArray:
     """Raw outputs, (rows, outputs), from parameter arrays by block name, all in X's dtype."""
     outputs = np.empty((X.shape[0], network.n_outputs), X.dtype)
-    core.predict_dense(_shape(network), arrays, X, n_threads, outputs)
+    compute = getattr(core, f"predict_{_KINDS[type(network)].lower()}")
+    compute(_shape(network), arrays, X, n_threads, outputs)
     return outputs
 
 
-def _shape(network: DenseNetwork) -> Any:
+def _shape(network: Network) -> Any:
     shape = _SHAPES.get(network)
     if shape is None:
-        shape = _SHAPES[network] = core.DenseShape(network)
+        shape = _SHAPES[network] = getattr(core, f"{_KINDS[type(network)]}Shape")(network)
     return shape
 
 
@@ -88,18 +92,18 @@ class _StagedData(Data):
 
 
 class NativeEngine(Engine):
-    """An `Engine` for a `DenseNetwork`, on the compiled kernels. One thread calls it at a time."""
+    """An `Engine` on the compiled kernels. One thread calls it at a time."""
 
     name = "native"
 
     def __init__(
-        self, network: DenseNetwork, method: Method, weights: NDArray, slots: NDArray, seed: int
+        self, network: Network, method: Method, weights: NDArray, slots: NDArray, seed: int
     ) -> None:
         super().__init__(network, method, weights, slots, seed)
         # The pages of the gradient cost no memory until they are used, which most runs never do.
         gradient = np.zeros(weights.shape, weights.dtype)
         self.buffers = {"weights": weights, "slots": slots, "gradient": gradient}
-        self._kernels = for_dtype("DenseEngine", self.dtype)(
+        self._kernels = for_dtype(f"{_KINDS[type(network)]}Engine", self.dtype)(
             _shape(network), method, weights, slots, gradient, seed
         )
 

@@ -13,7 +13,6 @@ from skmlp._engine.array import ArrayEngine
 from skmlp._engine.interface import BLOCK_ROWS, Engine
 from skmlp._engine.settings import Method
 from skmlp._network.base import Arrays, Network
-from skmlp._network.dense import DenseNetwork
 from skmlp._typing import Matrix, NDArray
 
 _NO_CORE = (
@@ -61,7 +60,6 @@ def make_engine(
 ) -> Engine:
     """An engine by its resolved name."""
     if name == "native":
-        assert isinstance(network, DenseNetwork)
         return native.NativeEngine(network, method, weights, slots, seed)
     if name == "numpy":
         return ArrayEngine(network, method, weights, slots, seed)
@@ -77,7 +75,6 @@ def raw_outputs(
 ) -> NDArray:
     """A fitted network's raw outputs. Any engine but ``"numpy"`` predicts natively if it can."""
     if name != "numpy" and native.AVAILABLE:
-        assert isinstance(network, DenseNetwork)
         return native.predict(network, arrays, X.astype(dtype, copy=False), n_threads)
     # BLAS rounds by the shape of the whole call. In float64 that stays far below float32's digits.
     wide = {key: value.astype(np.float64, copy=False) for key, value in arrays.items()}

@@ -114,6 +114,16 @@ struct Panels {
     Index stride, n_rows;
 };
 
+// A graph's nodes hold their values for this many panels together.
+constexpr Index GRAPH_PANELS = 4;
+
+// A graph whose nodes are its used input columns and then its units. Edges starts[u] to
+// starts[u + 1] lead to unit u, each from the node that `places` gives.
+struct Wiring {
+    Index n_columns, n_hidden, n_units;
+    const Index *starts, *places;
+};
+
 template <class Entry>
 struct List {
     const Entry* entries;
@@ -158,6 +168,13 @@ struct Kernels {
     double (*clipped_squares)(const T* gradient, Index count, double clip_value);
     void (*limit_norms)(T* weights, T* bias, Index fan_in, Index fan_out, Index n_units, T low,
                         T high);
+
+    // graph/vector_passes.h
+    void (*graph_forward)(const Wiring&, const T* weights, T* values, T* factors, Index n_panels,
+                          const Activation<T>&, T flat_spot);
+    void (*graph_backward)(const Wiring&, const T* weights, const T* values, const T* factors,
+                           T* deltas, T* partial, Index n_panels);
+    void (*collect_lanes)(T* sums, T* partial, Index count);
 
     // peak.h
     double (*multiply_adds)(Index rounds);

@@ -11,5 +11,6 @@ namespace skmlp::python {
 Method read_method(nanobind::handle method);
 
 void bind_dense(nanobind::module_& module);
+void bind_graph(nanobind::module_& module);
 
 }  // namespace skmlp::python

@@ -66,4 +66,5 @@ NB_MODULE(_core, module) {
     python::bind_data<float>(module, "Data32");
     python::bind_data<double>(module, "Data64");
     python::bind_dense(module);
+    python::bind_graph(module);
 }

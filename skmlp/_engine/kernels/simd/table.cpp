@@ -1,4 +1,5 @@
 // Built once for each instruction set (SKMLP_SET) and dtype. It exports one function.
+#include "../graph/vector_passes.h"
 #include "activations.h"
 #include "inputs.h"
 #include "losses.h"
@@ -35,6 +36,9 @@ constexpr Kernels<Real> fill_table() {
     table.measure = measure;
     table.clipped_squares = clipped_squares;
     table.limit_norms = limit_norms;
+    table.graph_forward = graph_forward;
+    table.graph_backward = graph_backward;
+    table.collect_lanes = collect_lanes;
     table.multiply_adds = multiply_adds;
     return table;
 }
