@@ -12,6 +12,7 @@ from typing import Any
 
 from skmlp._embedding_option import Embedding
 from skmlp._engine.settings import Data
+from skmlp._estimators import options
 from skmlp.optimizers import LBFGS, GroupRates, Optimizer
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.regularizers import InputScales, Penalty
@@ -38,20 +39,20 @@ class Facts:
     incremental: bool
 
     @property
-    def is_sparse(self) -> bool:
-        return self.nonzeros_per_row is not None
+    def is_text(self) -> bool:
+        """Whether the rows are like bags of words: sparse, over many columns."""
+        return self.nonzeros_per_row is not None and self.n_inputs >= 500
 
 
 def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
     """The values that reading the table needs. They may depend only on other parameters."""
     if fixed["preset"] == "classic":
         dtype = "float32" if float32_input else "float64"
-        return {"solver": "adam", "preprocessor": None, "target_transformer": None, "dtype": dtype}
+        return {"preprocessor": None, "target_transformer": None, "dtype": dtype}
     precise = "solver" in fixed and not fixed["solver"]._first_order
     affine = precise and fixed["solver"]._name == "lm"
     log_link = "loss" in fixed and fixed["loss"].link == "log"
     return {
-        "solver": "adamw",
         "preprocessor": TabularPreprocessor(scaling="standard", clip=None) if affine else "tabular",
         "target_transformer": "mean" if log_link else "standard",
         "dtype": "float64" if precise else "float32",
@@ -60,10 +61,11 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """All other values. ``fixed`` now includes those of `before_data`."""
-    values = _classic(fixed, facts)
-    if fixed["preset"] == "tabular":
-        values |= _tabular(fixed, facts)
-    return values
+    tabular = fixed["preset"] == "tabular"
+    solver = "adam" if not tabular else "sgd" if facts.is_text else "adamw"
+    fixed = {"solver": options.read("solver", solver), **fixed}
+    values = {"solver": solver} | _classic(fixed, facts)
+    return values | _tabular(fixed, facts) if tabular else values
 
 
 def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
@@ -123,18 +125,26 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
         "alpha": 0.0,
         "tol": 0.0,
     }
-    if solver._first_order:
-        return values | _first_order(fixed, facts)
-    return values | _full_batch(fixed, facts)
-
-
-def _first_order(fixed: Params, facts: Facts) -> dict[str, Any]:
+    if not solver._first_order:
+        return values | _full_batch(fixed, facts)
+    n_training = _training_rows({**values, **fixed}, facts)
+    if facts.is_text:
+        return values | _text(fixed, facts, n_training)
     return (
-        _network(fixed, facts)
+        values
+        | _network(fixed, facts)
         | _steps(fixed, facts)
-        | _length(fixed, facts)
+        | _length(fixed, facts, n_training)
         | _regularization(fixed, facts)
     )
+
+
+def _training_rows(params: Params, facts: Facts) -> float:
+    """About how many rows a member trains on."""
+    if facts.incremental or facts.has_validation_set or not params["early_stopping"]:
+        return facts.n_rows
+    held = 1 / params["n_members"] if params["n_members"] > 1 else params["validation_fraction"]
+    return facts.n_rows * (1 - held)
 
 
 def _clip(value: float, low: float, high: float) -> float:
@@ -144,7 +154,7 @@ def _clip(value: float, low: float, high: float) -> float:
 def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
     # Members are worth more than width, until there are many rows or many classes.
     width = _clip(max(0.6 * math.sqrt(facts.n_rows), 12 * facts.n_outputs**0.7), 64, 256)
-    n_layers = _layers_implied(fixed, default=1 if facts.is_sparse else 3)
+    n_layers = _layers_implied(fixed, default=3)
     return {
         "hidden_layer_sizes": (32 * round(width / 32),) * n_layers,
         "activation": "silu",
@@ -192,19 +202,37 @@ def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:
     }
 
 
-def _length(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _even_batch(n_rows: float, about: float) -> int:
+    """A batch size that leaves no sliver at the end of an epoch, whose step would be all noise."""
+    if n_rows >= 64 * about:
+        return int(about)
+    needed = (n_rows + 2) / max(1, round(n_rows / about))  # Folds differ by a row or two.
+    # The kernels work on 32 rows at a time, so the rows up to a multiple of that are free.
+    sizes = (step * math.ceil(needed / step) for step in (32, 16, 8))
+    return next((size for size in sizes if n_rows % size > size / 2), math.ceil(needed))
+
+
+def _batches(fixed: Params, facts: Facts, n_training: float, about: float) -> tuple[int, int]:
+    """The batch size to suggest, and the number of updates in an epoch."""
+    suggested = int(about) if facts.incremental else _even_batch(n_training, about)
+    given = fixed.get("batch_size", suggested)
+    size = n_training if given == "full" else 64 if given == "proportional" else given
+    return suggested, math.ceil(n_training / size)
+
+
+def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     n_rows = facts.n_rows
-    batch_size = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
-    given = fixed.get("batch_size")
-    n_batches = math.ceil(n_rows / (given if isinstance(given, int) else batch_size))
-    n_epochs = round(_clip(min(3000 / n_batches, n_rows / 2), _clip(2e7 / n_rows, 4, 32), 300))
-    if fixed["solver"]._full_batch:
-        n_epochs = 300
+    about = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
+    batch_size, n_batches = _batches(fixed, facts, n_training, about)
+    fewest = _clip(2e7 / n_rows, 4, 32)
+    n_epochs = round(_clip(min(2400 / n_batches, n_rows / 2), fewest, 300))
+    n_epochs = 300 if fixed["solver"]._full_batch else n_epochs
+    planned = fixed.get("max_iter", n_epochs)
     return {
         "batch_size": batch_size,
         "max_iter": n_epochs,
-        "validation_interval": max(1, n_epochs // 64),
-        "n_iter_no_change": max(8, fixed.get("max_iter", n_epochs) // 4),
+        "validation_interval": max(1, planned // 64),
+        "n_iter_no_change": max(8, planned // 4),
     }
 
 
@@ -219,6 +247,37 @@ def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
         "dropout": 0.05,
         "regularization_schedule": Cosine(warmup=0.0, hold=0.5),
         "weight_averaging": 0.15,
+    }
+
+
+def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
+    """One narrow layer that starts near zero and is trained by SGD.
+
+    Adam would give a word seen twice as large a step as a common one, and so learn its noise.
+    """
+    width = 32 * math.ceil(_clip(2 * facts.n_outputs, 32, 256) / 32)
+    # Each update passes over all the weights, so an epoch should have few.
+    batch_size, n_batches = _batches(fixed, facts, n_training, _clip(n_training // 48, 64, 1024))
+    solver: Optimizer = fixed["solver"]
+    rate = 10 * solver.default_rate if solver._name in _NORMALIZED_RATES else solver.default_rate
+    if solver._name == "sgd":
+        X = facts.sample.X
+        squared_length = float(X.multiply(X).sum()) / X.shape[0]
+        rate = (1.0 if facts.out_activation in ("softmax", "logistic") else 0.1) / math.sqrt(
+            max(1.0, squared_length)
+        )
+    return {
+        "hidden_layer_sizes": (width,) * _layers_implied(fixed, default=1),
+        "activation": "silu",
+        "weight_init": "lecun",
+        "learning_rate": "constant" if facts.incremental else "cosine",
+        "learning_rate_init": float(f"{rate:.2g}"),
+        "clip_norm": 1.0,
+        "batch_size": batch_size,
+        "input_dropout": 0.1,
+        "weight_averaging": 0.15,
+        "max_iter": round(_clip(600 / n_batches, 12, 30)),
+        "n_iter_no_change": 6,
     }
 
 
