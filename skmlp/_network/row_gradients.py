@@ -1,6 +1,7 @@
 """The backward pass of a layered network, without the sum over rows."""
 
 import math
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,40 +10,39 @@ from skmlp._network.dense import DenseNetwork
 from skmlp._network.embedding import Embedder
 from skmlp._typing import NDArray
 
+Factors: TypeAlias = list[tuple[NDArray, NDArray]]
 
-def row_gradients(network: DenseNetwork, arrays: Arrays, tape: Tape, delta: NDArray) -> NDArray:
-    """What each dense row adds to the gradient in `Network.backward`, as (parameters, rows).
 
-    Rows come last so that every product runs along them, however narrow the layers are.
+def row_gradients(network: DenseNetwork, arrays: Arrays, tape: Tape, delta: NDArray) -> Factors:
+    """What each dense row adds to the gradient in `Network.backward`, in factors.
+
+    A pair of ``inputs`` (m, rows) and ``deltas`` (n, rows) stands for the next m·n entries of the
+    flat vector: each row's outer product of the two. Only the deltas depend on ``delta``. Rows come
+    last so that products run along them, however narrow the layers are.
     """
-    n_rows = len(delta)
-    result = np.empty((network.n_parameters, n_rows))
-    parts = {b.name: result[b.start : b.stop].reshape(*b.shape, n_rows) for b in network.blocks}
+    ones, pairs = np.ones((1, len(delta))), []
     for layer in reversed(range(len(network.widths))):
         if layer < len(network.activations):
             if network.slopes:
                 bend = tape.saved[f"activated_{layer}"] - tape.sums[layer]
-                parts[f"slope_{layer}"][...] = (delta * bend).T
+                pairs.append((ones, (delta * bend).T))
             delta = network._through_units(np, arrays, tape, layer, delta, None, 0.0)
-        parts[f"intercept_{layer}"][...] = delta.T
-        inputs = np.ascontiguousarray(tape.saved[f"inputs_{layer}"].T)
-        np.multiply(inputs[:, None], parts[f"intercept_{layer}"], out=parts[f"coef_{layer}"])
+        # The intercepts follow the matrix, as if they were its row for an input of 1.
+        pairs.append((np.concatenate([tape.saved[f"inputs_{layer}"].T, ones]), delta.T))
         if layer or network.input_scales or network.embedder:
             delta = delta @ arrays[f"coef_{layer}"].T
     if network.input_scales:
-        parts["input_scale"][...] = (delta * tape.saved["unscaled"]).T
+        pairs.append((ones, (delta * tape.saved["unscaled"]).T))
         delta = delta * arrays["input_scale"]
     if network.embedder:
-        _through_embedding(network.embedder, arrays, tape, delta[:, network.n_inputs :], parts)
-    return result
+        pairs.append((ones, _of_embedding(network.embedder, arrays, tape, delta)))
+    return [(np.ascontiguousarray(a), np.ascontiguousarray(b)) for a, b in reversed(pairs)]
 
 
-def _through_embedding(
-    embedder: Embedder, arrays: Arrays, tape: Tape, delta: NDArray, parts: Arrays
-) -> None:
+def _of_embedding(embedder: Embedder, arrays: Arrays, tape: Tape, delta: NDArray) -> NDArray:
     x, angles, bases = (tape.saved[name].swapaxes(1, 2) for name in ("x", "angles", "bases"))
-    delta = delta.T.reshape(len(embedder.columns), embedder.n_outputs, -1)
-    parts["mixing"][...] = bases[:, :, None] * delta[:, None]
-    by_wave = arrays["mixing"][:, : embedder.n_waves] @ delta
-    parts["phase"][...] = -math.tau * np.sin(angles) * by_wave
-    parts["frequency"][...] = parts["phase"] * x
+    appended = delta.T[-embedder.width :].reshape(len(embedder.columns), embedder.n_outputs, -1)
+    by_phase = -math.tau * np.sin(angles) * (arrays["mixing"][:, : embedder.n_waves] @ appended)
+    by_mixing = bases[:, :, None] * appended[:, None]
+    blocks = by_phase * x, by_phase, by_mixing
+    return np.concatenate([block.reshape(-1, len(delta)) for block in blocks])

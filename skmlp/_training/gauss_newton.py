@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate, chain, combinations_with_replacement, pairwise
 
 import numpy as np
 import scipy.sparse
@@ -12,7 +13,7 @@ from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
 from skmlp._memory import require_memory
 from skmlp._network.dense import DenseNetwork
-from skmlp._network.row_gradients import row_gradients
+from skmlp._network.row_gradients import Factors, row_gradients
 from skmlp._training.run import Run
 from skmlp._typing import NDArray
 
@@ -22,10 +23,12 @@ _BLOCK_ROWS = 512
 _SCRATCH_BYTES = 2**31
 #: The operations of a block below which handing it to a thread costs more than it saves.
 _THREAD_WORK = 1e7
+#: A limit on the products of two layers' values that `_square_of_all` holds for each row.
+_PRODUCTS_PER_WEIGHT = 8
 
 
 def _thread_bytes(n_weights: int) -> int:
-    return 8 * n_weights * (2 * n_weights + _BLOCK_ROWS)
+    return 8 * n_weights * (3 * n_weights + _PRODUCTS_PER_WEIGHT * _BLOCK_ROWS)
 
 
 def _n_workers(n_weights: int, n_threads: int) -> int:
@@ -72,11 +75,13 @@ def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) ->
         shares = (1.0 if weights is None else weights[:, None].astype(np.float64)) / total_weight
         with np.errstate(all="ignore"):  # Each thread has its own setting.
             tape = network.forward(np, arrays, X.astype(np.float64, copy=False))
-            jacobians = (
-                row_gradients(network, arrays, tape, np.sqrt(shares) * root)
-                for root in curvature_roots(loss, tape.outputs, y)
+            return _sum_of_squares(
+                (
+                    row_gradients(network, arrays, tape, np.sqrt(shares) * root)
+                    for root in curvature_roots(loss, tape.outputs, y)
+                ),
+                network,
             )
-            return _sum(jacobian @ jacobian.T for jacobian in jacobians)
 
     n_weights, starts = network.n_parameters, range(0, len(run.rows), _BLOCK_ROWS)
     large = n_weights**2 * network.n_outputs * _BLOCK_ROWS > _THREAD_WORK
@@ -85,6 +90,43 @@ def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) ->
     matrix.flat[:: n_weights + 1] += penalty_curvature(run, total_weight)
     frozen = per_weight(run, "frozen")
     matrix[frozen] = matrix[:, frozen] = 0
+    return matrix
+
+
+def _sum_of_squares(outputs: Iterator[Factors], network: DenseNetwork) -> NDArray:
+    """Σ JᵀJ over the outputs, by the cheaper of two equivalent routes."""
+    first = next(outputs)
+    outputs = chain([first], outputs)
+    ends = list(accumulate((len(inputs) * len(deltas) for inputs, deltas in first), initial=0))
+    spans = [slice(*pair) for pair in pairwise(ends)]
+    widest = max(len(factor) for pair in first for factor in pair)
+    if network.n_outputs > 3 and widest**2 <= _PRODUCTS_PER_WEIGHT * network.n_parameters:
+        return _square_of_all(list(outputs), spans)
+    return _sum(_square_of_one(factors, spans) for factors in outputs)
+
+
+def _square_of_one(factors: Factors, spans: list[slice]) -> NDArray:
+    jacobian = np.empty((spans[-1].stop, factors[0][0].shape[1]))
+    for (inputs, deltas), span in zip(factors, spans, strict=True):
+        np.multiply(inputs[:, None], deltas, out=jacobian[span].reshape(-1, *deltas.shape))
+    return jacobian @ jacobian.T
+
+
+def _square_of_all(outputs: list[Factors], spans: list[slice]) -> NDArray:
+    """The outputs share a layer's inputs, so they are summed before the one large product.
+
+    The block of layers a and b is Σ_rows (inputs_a·inputs_bᵀ) ⊗ Σ_outputs (deltas_a·deltas_bᵀ).
+    """
+    inputs = [pair[0] for pair in outputs[0]]
+    deltas = [np.stack([output[a][1].T for output in outputs], axis=1) for a in range(len(spans))]
+    matrix, n_rows = np.empty((spans[-1].stop,) * 2), inputs[0].shape[1]
+    for a, b in combinations_with_replacement(range(len(spans)), 2):
+        of_inputs = (inputs[a][:, None] * inputs[b]).reshape(-1, n_rows)
+        of_deltas = deltas[a].swapaxes(1, 2).copy() @ deltas[b]
+        product = of_inputs @ of_deltas.reshape(n_rows, -1)
+        block = product.reshape(len(inputs[a]), len(inputs[b]), *of_deltas.shape[1:]).swapaxes(1, 2)
+        block = block.reshape(spans[a].stop - spans[a].start, -1)
+        matrix[spans[a], spans[b]], matrix[spans[b], spans[a]] = block, block.T
     return matrix
 
 

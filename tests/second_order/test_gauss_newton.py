@@ -36,7 +36,7 @@ def assert_is_weighted_square_of_jacobian(run):
 @given(
     sizes=st.lists(st.integers(1, 4), min_size=1, max_size=3),
     activation=st.sampled_from(["tanh", "silu", "logistic", "sine", "gelu", "radial_basis"]),
-    n_outputs=st.integers(1, 3),
+    n_outputs=st.sampled_from([1, 2, 4, 5]),
     scales=st.booleans(),
     slopes=st.booleans(),
     embedding=st.sampled_from(
