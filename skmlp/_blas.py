@@ -3,9 +3,9 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
-from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -16,31 +16,43 @@ def _libraries() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _Limit:
-    """The limit is the whole process's, so the last of several concurrent fits lifts it."""
+class _Keeper:
+    """Holds the limit from the first of several concurrent fits until the last has ended.
+
+    OpenBLAS has one limit for the process, and threadpoolctl lets only the thread that set it
+    lift it. Any fit may be the last to end, so a thread of its own does both.
+    """
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.holders = 0
-        self.limiter: Any = None
+        self.n_holders = 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.n_holders:
+                self.thread, self.limit = ThreadPoolExecutor(1, "skmlp-blas"), ExitStack()
+                self.thread.submit(lambda: self.limit.enter_context(_limit())).result()
+            self.n_holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.n_holders -= 1
+            if not self.n_holders:
+                self.thread.submit(self.limit.close)
+                self.thread.shutdown()
 
 
-_limit = _Limit()
+def _limit() -> AbstractContextManager[object]:
+    return _libraries().limit(limits=1)
+
+
+_keeper = _Keeper()
 if hasattr(os, "register_at_fork"):  # Windows has no fork.
-    os.register_at_fork(after_in_child=lambda: _Limit.__init__(_limit))
+    os.register_at_fork(after_in_child=lambda: _Keeper.__init__(_keeper))
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Run the block with BLAS and LAPACK on one thread."""
-    with _limit.lock:
-        if not _limit.holders:
-            _limit.limiter = _libraries().limit(limits=1)
-        _limit.holders += 1
-    try:
+    with _keeper, _limit():  # The second is for libraries that keep a limit for each thread.
         yield
-    finally:
-        with _limit.lock:
-            _limit.holders -= 1
-            if not _limit.holders:
-                _limit.limiter.restore_original_limits()

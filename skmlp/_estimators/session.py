@@ -7,6 +7,7 @@ A call that fails therefore leaves the estimator as it was.
 import time
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,6 +16,7 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from skmlp._blas import one_blas_thread
 from skmlp._checks import is_word
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import Data
@@ -100,7 +102,11 @@ class Session:
         try:
             job = self.prepare()
             job.emit("on_fit_begin")
-            members = train(job)
+            plan = job.plan
+            # Inside a user's threadpool_limits only this thread may change the limit, not members'.
+            uses_blas = plan.design.reads_data or not plan.solver._first_order
+            with one_blas_thread() if uses_blas and plan.engine == "native" else nullcontext():
+                members = train(job)
             if job.store and not job.control.halt_reason:
                 job.store.finish()
             self.warn_of_outcome(job.plan, members)
