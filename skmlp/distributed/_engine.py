@@ -1,0 +1,71 @@
+"""An engine that is given the rows of all ranks, and computes on those that are here."""
+
+import numpy as np
+
+from skmlp._engine.interface import Buffer, Engine
+from skmlp._engine.settings import Data
+from skmlp._typing import NDArray
+from skmlp.distributed._group import Group
+from skmlp.distributed._shards import Layout
+
+
+class SharedEngine(Engine):
+    """Every rank has all the weights and makes every update, from the sum of their gradients.
+
+    Data consists of `Sharded` arrays and rows have global numbers, so each method that takes rows
+    is collective. The ``X`` of staged data is the layout, and its ``y`` the local engine's data.
+    """
+
+    def __init__(self, local: Engine, group: Group) -> None:
+        weights = local.read("weights")
+        super().__init__(local.network, local.method, weights, local.read("slots"), local.seed)
+        self.local, self.group, self.name = local, group, local.name
+        self._summed = np.empty_like(weights)
+
+    def read(self, buffer: Buffer) -> NDArray:
+        return self.local.read(buffer)
+
+    def write(self, buffer: Buffer, values: NDArray) -> None:
+        self.local.write(buffer, values)
+
+    def stage(self, data: Data) -> Data:
+        local = Data(*(None if part is None else part.local for part in data))
+        return Data(data.X.layout, self.local.stage(local), data.weights)
+
+    def total_weight(self, data: Data, rows: NDArray) -> float:
+        if data.weights is None:
+            return float(len(rows))
+        return self.group.total("weights", self.local.total_weight(data.y, data.X.find(rows)[1]))
+
+    def outputs(self, data: Data, rows: NDArray) -> NDArray:
+        layout: Layout = data.X
+        positions, held = layout.find(rows)
+        return layout.assemble(positions, self.local.outputs(data.y, held))
+
+    def loss(self, data: Data, rows: NDArray) -> float:
+        return self.group.total("a loss", self.local.loss(data.y, data.X.find(rows)[1]))
+
+    def add_gradient(
+        self,
+        data: Data,
+        rows: NDArray,
+        positions: NDArray,
+        update: int,
+        strength: float,
+        *,
+        fresh: bool,
+    ) -> float:
+        # The rows keep their positions in the whole batch, and with them their dropout masks.
+        here, held = data.X.find(rows)
+        loss = self.local.add_gradient(data.y, held, positions[here], update, strength, fresh=fresh)
+        return self.group.total("a batch's loss", loss)
+
+    def finish_gradient(self, total_weight: float) -> float:
+        self.group.add("the gradient", self.local.read("gradient"), self._summed)
+        self.local.write("gradient", self._summed)
+        return self.local.finish_gradient(total_weight)
+
+    def apply(self, update: int, rate: float, strength: float, cost: float) -> None:
+        self.local.previous_cost = self.previous_cost
+        self.local.apply(update, rate, strength, cost)
+        self.previous_cost = cost

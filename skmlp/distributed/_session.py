@@ -1,0 +1,193 @@
+"""One call of ``fit`` on all ranks: each prepares its own rows, and they agree on the rest."""
+
+import copy
+import os
+import socket
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import joblib
+import numpy as np
+import scipy.sparse
+from sklearn.base import is_classifier
+from sklearn.frozen import FrozenEstimator
+
+from skmlp._estimators import inputs, watchers
+from skmlp._estimators.auto import Facts
+from skmlp._estimators.base import NetworkEstimator
+from skmlp._estimators.judge import Judge
+from skmlp._estimators.session import Rows, Session
+from skmlp._estimators.validation_rows import group_codes
+from skmlp._training.events import Callback, Store
+from skmlp._training.job import Fold, Job
+from skmlp._training.member import Member
+from skmlp._typing import Matrix, NDArray, Table
+from skmlp.distributed import _checks
+from skmlp.distributed._arguments import align
+from skmlp.distributed._checks import require_same
+from skmlp.distributed._group import Group
+from skmlp.distributed._judge import SharedJudge
+from skmlp.distributed._shards import Layout, Sharded
+from skmlp.distributed._training import SharedControl, SharedJob, SharedStore, in_step
+from skmlp.preprocessing import TabularPreprocessor
+
+
+class SharedSession(Session):
+    """A `Session` whose own attributes describe this rank's rows, and whose job those of all."""
+
+    arguments: dict[str, Any]
+
+    def __init__(
+        self, estimator: NetworkEstimator, arguments: Mapping[str, Any], group: Group
+    ) -> None:
+        super().__init__(estimator, dict(arguments), incremental=False)
+        self.group = group
+        if group.rank:
+            self.callbacks = []
+
+    def prepare(self) -> Job:
+        group = self.group
+        _checks.require_same_parameters(group, self.estimator)
+        _checks.refuse_unsupported(self.params, continuing=self.continuing)
+        weights = [member.coefs for member in self.starts or ()]
+        start = joblib.hash([coef.tobytes() for coefs in weights for coef in coefs])
+        require_same(group, "the model to continue", start if weights else "none")
+        self.starts = group.broadcast("the members to continue", self.starts)
+        read = super()._read
+        #: For the training and the validation set, whether the one row here is only borrowed.
+        self.empty = {suffix: align(group, self.arguments, suffix, read) for suffix in ("", "_val")}
+        return self._shared(super().prepare())
+
+    def commit(self, members: list[Member]) -> None:
+        # Only rank 0's history has what its callbacks logged.
+        super().commit(self.group.broadcast("the result", members))
+
+    # Reading
+
+    def _seed(self) -> int:
+        return self.group.broadcast("the seed", super()._seed())
+
+    def _open_store(self) -> Store | None:
+        group, store = self.group, None
+        if not group.first("whether anyone watches", bool(self.callbacks)):
+            return None
+        digests = group.gather("the shards' digests", joblib.hash(self.arguments))
+        if not group.rank:
+            arguments = {"X": np.frombuffer("".join(digests).encode(), np.uint8), "y": None}
+            store = watchers.open_store(
+                self.estimator, self.callbacks, arguments, self.starts, self.seed
+            )
+        seed = group.broadcast("the checkpoints' seed", store.seed if store else None)
+        return None if seed is None else SharedStore(group, store, seed)
+
+    def _read(self, X: Table, y: Any, weights: Any, suffix: str) -> Rows:
+        table = super()._read(X, y, weights, suffix)
+        self.borrowing = self.empty[suffix]
+        kind = "numbers" if table.y.dtype.kind in "biuf" else "labels"
+        form = f"{kind} of shape {('n', *table.y.shape[1:])}"
+        require_same(
+            self.group, f"the form of y{suffix}", "sparse " * scipy.sparse.issparse(y) + form
+        )
+        return table
+
+    def _encode_training(self, table: Rows, X: Table) -> None:
+        require_same(self.group, "the dtype, which follows X's", self.params["dtype"].name)
+        if is_classifier(self.model) and table.y.ndim == 1 and not self.continuing:
+            labels = self.group.gather("the classes", np.unique(table.y))
+            self.arguments["classes"] = np.concatenate(labels)
+        super()._encode_training(table, X)
+
+    def total(self, values: Any) -> Any:
+        return sum(self.group.gather("totals", 0 * values if self.borrowing else values))
+
+    def fit_transform(self, transformer: Any, X: Table, y: Any, weights: NDArray | None) -> Any:
+        if isinstance(transformer, FrozenEstimator):
+            _checks.require_same_transformation(self.group, transformer, X)
+            return transformer.transform(X)
+        summary = None if self.borrowing else transformer._summarize(X, y, weights)
+        if summaries := self.group.collect("the summaries", summary):
+            transformer._fit_summaries([summary for summary in summaries if summary is not None])
+        vars(transformer).update(self.group.broadcast("a transformer", vars(transformer)))
+        if isinstance(transformer, TabularPreprocessor):
+            return transformer._transform_training(X, y, weights)
+        return transformer._transform_checked(X)
+
+    def _data(self, table: Rows, matrix: Matrix, rows: NDArray, y: NDArray) -> Any:
+        self.weight_scale = float(self.group.exchange("a scale", self.weight_scale).max())
+        return super()._data(table, matrix, rows, y)
+
+    # From this rank's rows to those of all
+
+    def _layout(self, suffix: str, n_rows: int) -> Layout:
+        return Layout(self.group, [range(0 if self.empty[suffix] else n_rows)])
+
+    def _settle(
+        self, table: Rows, X: Table, validation: Rows | None
+    ) -> tuple[list[Fold], Facts, NDArray]:
+        """Choose and split as one process would, with a session that sees all rows."""
+        self.whole = whole = copy.copy(self)
+        layout = self._layout("", len(self.data.y))
+        whole.data, whole.rows = layout.spread(self.data), layout.join_rows(self.rows)
+        whole.read_rows = layout.join_rows(self.read_rows)
+        if self.validation_data is not None:
+            held = self._layout("_val", len(self.validation_data.y))
+            whole.validation_data = held.spread(self.validation_data)
+            whole.validation_rows = held.join_rows(self.validation_rows)
+        places, n_given = None, inputs.n_rows_of(X)
+        if self.group.total("dropped rows", table.places is not None):
+            own = np.arange(n_given) if table.places is None else table.places
+            before = self.group.exchange("kept rows", 0 if self.empty[""] else len(table.y))
+            places = layout.join(np.where(own < 0, -1, own + int(before[: self.group.rank].sum())))
+        whole.arguments = self._for_splitting(layout, n_given)
+        # A splitter is told how many rows there are, but sees none of their columns.
+        no_columns = np.empty((layout.n_rows if places is None else len(places), 0))
+        return Session._settle(whole, table._replace(places=places), no_columns, validation)
+
+    def _for_splitting(self, layout: Layout, n_given: int) -> dict[str, Any]:
+        """The groups of all ranks, and their y if a splitter may want it."""
+        y, groups = self.arguments["y"], self.arguments["groups"]
+        wanted = self.params["validation_split"] not in (None, "last")
+        joined = {"y": layout.join(np.asarray(y)) if wanted and not hasattr(y, "nnz") else None}
+        if groups is not None:
+            group_codes(groups, n_given)
+            groups = np.asarray(groups)
+            require_same(self.group, "whether groups are numbers", groups.dtype.kind in "biuf")
+            joined["groups"] = layout.join(groups)
+        return joined
+
+    def _shared(self, job: Job) -> SharedJob:
+        group, whole, judge = self.group, self.whole, job.host
+        assert isinstance(judge, Judge)
+        scored = (whole.validation_data or whole.data).X.layout
+        y: Any = None if judge.y is None else Sharded(scored, judge.y)
+        changes = {
+            "plan": replace(job.plan, run=in_step(job.plan.run), n_threads=1),
+            "data": whole.data,
+            "rows": whole.rows,
+            "validation_data": whole.validation_data,
+            "refit_data": job.refit_data and self._refit_layout().spread(job.refit_data),
+            "host": SharedJudge(judge.model, judge.scoring, y=y),
+            "deadline": group.broadcast("the deadline", job.deadline),
+            "control": SharedControl(group),
+        }
+        kept = {field.name: getattr(job, field.name) for field in fields(job) if field.init}
+        shared = SharedJob(**kept | changes, group=group, n_threads=self._own_threads(job))
+        # The loop asks whether anyone listens, and must get the same answer everywhere.
+        heard = group.broadcast("the events", [e for e, c in shared.listeners.items() if c])
+        if group.rank:
+            shared.listeners.update({event: [Callback()] for event in heard})
+        return shared
+
+    def _refit_layout(self) -> Layout:
+        cut = len(self.rows)
+        spans = {"": range(cut), "_val": range(cut, cut + len(self.validation_rows))}
+        return Layout(self.group, [range(0) if self.empty[s] else spans[s] for s in spans])
+
+    def _own_threads(self, job: Job) -> int:
+        """By default, ranks that run on the same processors divide them."""
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        place = socket.gethostname(), cores
+        share = joblib.cpu_count() // self.group.gather("the processors", place).count(place)
+        chosen = self.params["n_threads"] not in (None, -1)
+        return job.plan.n_threads if chosen else max(1, min(job.plan.n_threads, share))
