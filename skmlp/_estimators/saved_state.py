@@ -5,6 +5,7 @@ from typing import Any
 
 import sklearn
 
+from skmlp._estimators.sklearn_callbacks import DURING_FIT
 from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
 from skmlp._training.events import Callback
 
@@ -14,7 +15,7 @@ _REQUESTS = "_metadata_request"
 
 def get_state(estimator: Any) -> dict[str, Any]:
     """The state that a pickle holds."""
-    attributes = dict(vars(estimator))
+    attributes = {name: value for name, value in vars(estimator).items() if name not in DURING_FIT}
     requests = [] if attributes.pop(_REQUESTS, None) is None else _requests_of(estimator)
     if "resolved_params_" in attributes:
         attributes = _without_rows(attributes)

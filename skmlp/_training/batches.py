@@ -19,6 +19,9 @@ class BatchRun(Run):
     _order: tuple[int, NDArray] | None = None  # an epoch, and its rows in order
     _timer: tuple[float, float] | None = None  # when the first update began, and the share then
 
+    #: The loss and penalty of a gradient that the caller has left in the engine, to be applied.
+    prepared: tuple[float, float] | None = None
+
     @property
     def batch_size(self) -> int:
         """Rows per update."""
@@ -36,13 +39,13 @@ class BatchRun(Run):
     def advance(self, max_updates: int | None) -> None:
         progress, listeners = self.progress, self.job.listeners
         if progress.offset < len(self.rows):
-            started, before = time.perf_counter(), progress.offset
+            started, before = time.perf_counter() - self.callback_seconds, progress.offset
             watched = listeners["on_gradient"] or listeners["on_update"]
-            if watched or self.batch_size > self.piece_rows:
+            if watched or self.prepared or self.batch_size > self.piece_rows:
                 self._one_update()
             else:
                 self._many_updates(min(max_updates or math.inf, self._updates_per_call()))
-            seconds = time.perf_counter() - started
+            seconds = time.perf_counter() - self.callback_seconds - started
             progress.seconds += seconds
             self.seconds_per_row = seconds / (progress.offset - before)
             if watched:
@@ -52,7 +55,10 @@ class BatchRun(Run):
 
     def _updates_per_call(self) -> int:
         # No result depends on how an epoch is cut, so the cuts may follow the clock.
-        seconds = _CALL_SECONDS
+        seconds, job = _CALL_SECONDS, self.job
+        watched = self.deadline is not None or job.store or job.listeners["on_progress"]
+        if getattr(self.engine, "asynchronous", False) and not watched:
+            return len(self.rows)  # Each return to Python would make the host wait for the device.
         if self.deadline is not None and self._timer is not None:
             seconds = min(seconds, (self.deadline - self._timer[0]) / 50)
         if self.seconds_per_row:
@@ -72,7 +78,8 @@ class BatchRun(Run):
         self._count(costs, len(rows), float(rates[-1]))
 
     def _one_update(self) -> None:
-        self.apply(*self.next_gradient())
+        prepared, self.prepared = self.prepared, None
+        self.apply(*(prepared or self.next_gradient()))
 
     def next_gradient(self) -> tuple[float, float]:
         """Leave the next batch's gradient in the engine; return its loss and penalty."""

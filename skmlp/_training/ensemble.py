@@ -1,47 +1,47 @@
-"""Members and their attempts: who trains what, on which thread or worker, and for how long."""
+"""Who trains which member and attempt: on which thread or worker, and for how long."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import os
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TypeAlias
 
 import joblib
 import sklearn
 from sklearn.utils.parallel import Parallel, delayed
 
 from skmlp._engine.threads import thread_limit
-from skmlp._training import history
-from skmlp._training.calibration import calibrate
+from skmlp._training.board import Board, Relay, overseeing
+from skmlp._training.course import (
+    INTERRUPTIONS,
+    Course,
+    Outcome,
+    calibrated,
+    ends_member,
+    ensemble_of,
+)
 from skmlp._training.divergence import DivergenceError
 from skmlp._training.job import Job
 from skmlp._training.member import Member
 from skmlp._training.run import Run
 
-#: An attempt's result. One that diverged is forgiven if another did not.
-Outcome: TypeAlias = Member | DivergenceError
-
-#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
-INTERRUPTIONS = ("cancelled", "max_time")
+__all__ = ["INTERRUPTIONS", "train"]
 
 
 def train(job: Job) -> list[Member]:
     """Train every member. Those that a time limit or a cancel left untouched are left out."""
     n_members, plan = len(job.folds), job.plan
     n_workers = 1 if plan.incremental else joblib.effective_n_jobs(plan.n_jobs or 1)
+    if job.store:
+        job.store.bind(job)
     with _halting_on_error(job):
         if n_workers > 1 and n_members * plan.n_init > 1:
-            members = _train_on_workers(job, n_workers)
-        else:
-            members = _train_on_threads(job, min(n_members, plan.n_threads))
-    if job.starts or not plan.max_iter:
-        return members
-    trained = [m for m in members if m.progress.n_iter or m.progress.offset]
-    if len(trained) < len(members) and trained:
-        skipped = next(m for m in members if m not in trained)
-        trained[0].progress.stop_reason = skipped.progress.stop_reason
-    return trained or members[:1]
+            return ensemble_of(job, _train_on_workers(job, n_workers))
+        # torch has threads of its own, and captures one graph at a time.
+        n_threads = min(n_members, plan.n_threads) if plan.engine in ("native", "numpy") else 1
+        return ensemble_of(job, _train_on_threads(job, n_threads))
 
 
 @contextmanager
@@ -65,14 +65,32 @@ def _turns_left(task: int, n_tasks: int, n_workers: int) -> int:
     return math.ceil(n_tasks / n_workers) - task // n_workers
 
 
-def _train_on_threads(job: Job, n_threads: int) -> list[Member]:
+def _too_late(job: Job) -> bool:
+    """Whether to begin no more new runs: merely drawing the weights of many would take long."""
+    if job.starts:
+        return False
+    # With a store, a run that seems new may turn out to be trained.
+    timed = job.deadline is not None and not job.store
+    return bool(job.control.halt_reason) or (timed and job.control.now() >= (job.deadline or 0))
+
+
+def _outcome(run: Run) -> Outcome:
+    try:
+        return calibrated(run, run.finish())
+    except DivergenceError as error:
+        return str(error)
+
+
+def _train_on_threads(job: Job, n_threads: int) -> list[Member | None]:
     n_members, control, config = len(job.folds), job.control, sklearn.get_config()
     unfinished = set(range(n_members))
 
-    def train_member(slot: int) -> Member:
+    def train_member(slot: int) -> Member | None:
         with _halting_on_error(job), sklearn.config_context(**config):
             if control.error:
                 raise control.error
+            if slot and _too_late(job):
+                return None
             member = _train_member(job, slot, _turns_left(slot, n_members, n_threads))
         unfinished.discard(slot)
         # The last members inherit the threads of those that are done.
@@ -92,115 +110,87 @@ def _train_on_threads(job: Job, n_threads: int) -> list[Member]:
 
 
 def _train_member(job: Job, slot: int, n_turns: int) -> Member:
-    deadline, plan = _share_of_time(job, job.deadline, n_turns), job.plan
+    deadline, course = _share_of_time(job, job.deadline, n_turns), Course(slot)
     job.emit("on_member_begin", slot)
-    outcomes: list[Outcome] = []
-    for attempt in range(plan.n_init):
-        outcomes.append(_attempt(job, slot, attempt, deadline, plan.n_init - attempt + plan.refit))
-        if _ends_member(outcomes[-1]) or job.control.halt_reason:
-            break
-    member = _refit(job, slot, choose(outcomes), deadline, 1)
+    while (n_runs := course.runs_left(job)) and not (course.attempts and _too_late(job)):
+        course.add(job, _outcome(course.next_run(job, _share_of_time(job, deadline, n_runs))))
+    member = course.member()
+    if n_runs:
+        member.progress.stop_reason = job.control.halt_reason or "max_time"
     job.emit("on_member_end", slot)
     return member
 
 
-def _train_on_workers(job: Job, n_workers: int) -> list[Member]:
-    plan, slots = job.plan, range(len(job.folds))
-    for slot in slots:
-        job.emit("on_member_begin", slot)
-    tasks = [(slot, attempt) for slot in slots for attempt in range(plan.n_init)]
-    refit_turns = plan.refit * _turns_left(0, len(slots), n_workers)
-    with Parallel(n_jobs=plan.n_jobs, batch_size=1) as parallel:
-        outcomes = parallel(
-            delayed(_on_worker)(
-                _attempt, job, n_workers, *task, job.deadline,
-                _turns_left(i, len(tasks), n_workers) + refit_turns,
-            )
-            for i, task in enumerate(tasks)
-        )  # fmt: skip
-        members = [choose(outcomes[s * plan.n_init : (s + 1) * plan.n_init]) for s in slots]
-        if plan.refit:
-            members = parallel(
+def _train_on_workers(job: Job, n_workers: int) -> list[Member | None]:
+    plan, courses = job.plan, [Course(slot) for slot in range(len(job.folds))]
+    for course in courses:
+        job.emit("on_member_begin", course.slot)
+    # One member's attempts may end in any order, so each is told only its number.
+    attempts = [(course, attempt) for course in courses for attempt in range(plan.n_init)]
+    sent = replace(job, callbacks=[callback for callback in job.callbacks if callback._travels])
+
+    with (
+        overseeing(job) as board,
+        _awaiting_threads(job),
+        Parallel(plan.n_jobs, batch_size=1) as go,
+    ):
+
+        def carry_out(tasks: list[tuple[Course, int | None]], later_turns: int) -> None:
+            outcomes = go(
                 delayed(_on_worker)(
-                    _refit, job, n_workers, slot, members[slot], job.deadline,
-                    _turns_left(slot, len(slots), n_workers),
+                    sent, board, n_workers, course, attempt,
+                    _turns_left(i, len(tasks), n_workers) + later_turns,
                 )
-                for slot in slots
+                for i, (course, attempt) in enumerate(tasks)
             )  # fmt: skip
-    for slot in slots:
-        job.emit("on_member_end", slot)
+            for (course, attempt), outcome in zip(tasks, outcomes, strict=True):
+                if isinstance(outcome, Member) and outcome.progress.halted:
+                    job.control.halt_reason = outcome.progress.stop_reason
+                wanted = attempt is None or not any(map(ends_member, course.attempts))
+                if outcome is not None and wanted:
+                    course.add(job, outcome)
+
+        carry_out([*attempts], plan.refit * _turns_left(0, len(courses), n_workers))
+        if not _too_late(job):
+            carry_out([(course, None) for course in courses if course.runs_left(job)], 0)
+    members = [course.member() if course.attempts else None for course in courses]
+    for course, member in zip(courses, members, strict=True):
+        if member and course.runs_left(job):
+            member.progress.stop_reason = "max_time"
+        job.emit("on_member_end", course.slot)
     return members
 
 
+@contextmanager
+def _awaiting_threads(job: Job) -> Iterator[None]:
+    """After an error joblib kills its processes, but its threads must be told and waited for."""
+    try:
+        with _halting_on_error(job):
+            yield
+    finally:
+        for task in job.control.tasks:
+            task.wait()
+
+
 def _on_worker(
-    task: Callable[..., Outcome], job: Job, n_workers: int, *arguments: object
-) -> Outcome:
-    # Workers in this process share its threads; those elsewhere obey their own limit too.
-    n_threads = min(thread_limit(None), max(1, job.plan.n_threads // n_workers))
-    return task(replace(job, plan=replace(job.plan, n_threads=n_threads)), *arguments)
-
-
-def _attempt(job: Job, slot: int, attempt: int, deadline: float | None, n_turns: int) -> Outcome:
-    run = job.plan.run(job, slot, attempt, deadline=_share_of_time(job, deadline, n_turns))
+    job: Job, path: str | None, n_workers: int, course: Course, attempt: int | None, n_turns: int
+) -> Outcome | None:
+    """One attempt, or with ``attempt=None`` the refit. None if it is too late to begin."""
+    control, callbacks, ended = job.control, list(job.callbacks), threading.Event()
     try:
-        return _finish(run)
-    except DivergenceError as error:
-        return error
-
-
-def _finish(run: Run) -> Member:
-    member = run.finish()
-    if run.plan.calibration and member.progress.n_iter and not run.halted:
-        calibrate(run, member)
-    return member
-
-
-def _ends_member(outcome: Outcome) -> bool:
-    return isinstance(outcome, Member) and outcome.progress.ends_member
-
-
-def choose(outcomes: Sequence[Outcome]) -> Member:
-    """The best attempt, with the history of them all. A tie goes to the earlier one."""
-    last = next((i for i, outcome in enumerate(outcomes) if _ends_member(outcome)), len(outcomes))
-    attempts = [outcome for outcome in outcomes[: last + 1] if isinstance(outcome, Member)]
-    errors = [outcome for outcome in outcomes[: last + 1] if isinstance(outcome, DivergenceError)]
-    if not attempts:
-        raise ValueError(str(errors[0]))
-    best = max(attempts, key=lambda m: (m.progress.best_score, -m.progress.best_loss))
-    if len(attempts) > 1:
-        merged = history.new_history()
-        for attempt in attempts:
-            if attempt is best and best.best_row is not None:
-                best.best_row += history.length(merged)
-            history.extend(merged, attempt.history)
-        best.history = merged
-    if attempts[-1].progress.stop_reason in INTERRUPTIONS or attempts[-1].progress.ends_member:
-        best.progress.stop_reason = attempts[-1].progress.stop_reason
-    if errors:
-        best.progress.problem = f"{len(errors)} of the attempts had to be given up. {errors[0]}"
-    return best
-
-
-def _refit(job: Job, slot: int, member: Member, deadline: float | None, n_turns: int) -> Member:
-    """Train again on all rows, from the chosen attempt's first weights, for its best epochs."""
-    found = member.progress
-    n_epochs = (found.best_epoch or 0) - (found.epoch - found.n_iter)
-    if not job.plan.refit or n_epochs < 1 or job.control.halt_reason:
-        return member
-    deadline = _share_of_time(job, deadline, n_turns)
-    run = job.plan.run(job, slot, found.attempt, refit_epochs=n_epochs, deadline=deadline)
-    try:
-        again = _finish(run)
-    except DivergenceError as error:
-        found.problem = (
-            f"The refit had to be given up, and the validated weights were kept. {error}"
-        )
-        return member
-    history.extend(member.history, again.history)
-    if run.halted or again.progress.stop_reason in INTERRUPTIONS:
-        found.stop_reason = again.progress.stop_reason
-    if run.halted or not again.progress.n_iter:
-        return member
-    found.update = again.progress.update
-    weights = {name: getattr(again, name) for name in ("network", "coefs", "intercepts", "extras")}
-    return replace(member, slots=again.slots, **weights)
+        control.tasks.append(ended)
+        if path and os.path.exists(path):  # A worker on another machine has to do without.
+            board = Board(path, job.plan.n_init)
+            board.share_halt(control)
+            callbacks.append(Relay(board))
+        if control.error or ((course.slot or attempt != 0) and _too_late(job)):
+            return None
+        # Workers in this process share its threads; those elsewhere obey their own limit too.
+        n_threads = min(thread_limit(None), max(1, job.plan.n_threads // n_workers))
+        job = replace(job, plan=replace(job.plan, n_threads=n_threads), callbacks=callbacks)
+        deadline = _share_of_time(job, job.deadline, n_turns)
+        if attempt is None:
+            return _outcome(course.next_run(job, deadline))
+        return _outcome(job.plan.run(job, course.slot, attempt, deadline=deadline))
+    finally:
+        ended.set()

@@ -1,19 +1,21 @@
 """What a callback is, and what it may see and do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from skmlp._checks import check_choice, check_real
+from skmlp._checks import check_choice, check_real, invalid
 from skmlp._public import public
 from skmlp._training import history
 from skmlp._typing import NDArray
 
 if TYPE_CHECKING:
-    from skmlp._training.run import Run
+    from skmlp._training.attempt import Attempt
+    from skmlp._training.board import Figures
+    from skmlp._training.job import Control, Job
 
 
 @public("skmlp.callbacks")
@@ -44,7 +46,7 @@ class FitState:
 class TrainingState:
     """A callback's view of one attempt of one member. It is live: read it during the event."""
 
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "Attempt") -> None:
         self._run = run
 
     @property
@@ -99,8 +101,25 @@ class TrainingState:
 
     @property
     def validation_score(self) -> float:
-        """The latest validation score, greater being better; NaN before there is one."""
+        """The latest validation score, greater being better; NaN before there is one.
+
+        Assign to it in `Callback.on_validation`, and the run is judged by your value.
+        """
         return self._run.progress.score
+
+    @validation_score.setter
+    def validation_score(self, score: float) -> None:
+        self._run.progress.score = float(score)
+
+    @property
+    def validates(self) -> bool:
+        """Whether this attempt has validation rows."""
+        return self._run.validation_rows is not None
+
+    @property
+    def best_loss(self) -> float:
+        """Without validation rows, the lowest training loss of this attempt; otherwise ∞."""
+        return self._run.progress.best_loss
 
     @property
     def best_validation_score(self) -> float:
@@ -153,8 +172,11 @@ class TrainingState:
         return self._run.network.split(self.gradient)
 
     def estimator(self) -> Any:
-        """Return a fitted single-member estimator with a copy of the current weights."""
-        return self._run.job.host.export([self._run.snapshot()])
+        """Return a fitted single-member estimator with a copy of the current weights.
+
+        Under ``weight_averaging`` they are the averaged ones, which validation sees too.
+        """
+        return self._run.job.host.export([self._run.snapshot(self._run.average)])
 
     def log(self, name: str, value: float) -> None:
         """Put a value in column ``name`` of the latest row of ``history_``."""
@@ -173,10 +195,12 @@ class TrainingState:
             It becomes ``stop_reason_``.
         scope : {"attempt", "member", "fit"}, default="member"
             ``"attempt"`` goes on to the next attempt, and ``"member"`` skips this member's
-            remaining ones. ``"fit"`` cancels every member that is being trained in this process;
-            a checkpointed fit then counts as unfinished.
+            remaining ones. ``"fit"`` cancels every member; a checkpointed fit then counts as
+            unfinished.
         """
         run = self._run
+        if not (isinstance(reason, str) and reason):
+            raise invalid("reason", reason, "a string that is not empty")
         if check_choice("scope", scope, ("attempt", "member", "fit")) == "fit":
             run.job.control.halt_reason = reason
         else:
@@ -206,6 +230,9 @@ class Callback:
     Only `on_gradient` and `on_update` make training return to Python at every update.
     """
 
+    #: Whether it is also sent to joblib's workers. If not, `_oversee` tells it what they do.
+    _travels: ClassVar[bool] = True
+
     def on_fit_begin(self, fit: FitState) -> None:
         """The data is prepared, and training is about to start."""
 
@@ -225,7 +252,7 @@ class Callback:
         """Training goes on. This comes at least every 50 ms or so, also inside a long epoch."""
 
     def on_validation(self, state: TrainingState) -> None:
-        """The validation score was computed."""
+        """The validation score was computed, and is about to be compared with the best."""
 
     def on_new_best(self, state: TrainingState) -> None:
         """That score is the attempt's best; without validation, the training loss is."""
@@ -248,6 +275,13 @@ class Callback:
     def on_fit_end(self, fit: FitState) -> None:
         """``fit.estimator`` is fitted."""
 
+    def _wants(self, event: str) -> bool:
+        """Whether to call it for this event."""
+        return getattr(getattr(self, event), "__func__", None) is not vars(Callback)[event]
+
+    def _oversee(self, control: "Control", figures: Sequence["Figures"]) -> None:
+        """Called on the original every 50 ms, while joblib's workers train."""
+
     def _for_saving(self) -> "Callback":
         """What a fitted model's saved state holds in place of this callback."""
         return self
@@ -265,13 +299,16 @@ class Store(ABC):
     #: The seed of the fit that is being resumed, or of the new one.
     seed: int
 
+    def bind(self, job: "Job") -> None:  # noqa: B027
+        """The job is prepared, and its runs are about to be loaded."""
+
     @abstractmethod
     def load(self, key: str) -> dict[str, Any] | None:
         """The latest readable state of a run."""
 
     @abstractmethod
-    def save(self, key: str, state: dict[str, Any]) -> None:
-        """Keep a state. Its arrays are only borrowed."""
+    def save(self, key: str, state: dict[str, Any]) -> bool:
+        """Keep a state, and say whether that worked. Its arrays are only borrowed."""
 
     @abstractmethod
     def finish(self) -> None:

@@ -52,6 +52,8 @@ class Control:
         self.error: BaseException | None = None
         #: How many members are being trained, and so share the threads.
         self.n_active = 1
+        #: One for each task that joblib has begun in this process, set when it has ended.
+        self.tasks: list[threading.Event] = []
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return type(self), ()
@@ -90,15 +92,8 @@ class Job:
 
     @cached_property
     def listeners(self) -> dict[str, list[Callback]]:
-        """For each event, the callbacks that define it."""
-        return {
-            event: [
-                callback
-                for callback in self.callbacks
-                if getattr(getattr(callback, event), "__func__", None) is not vars(Callback)[event]
-            ]
-            for event in EVENTS
-        }
+        """For each event, the callbacks that want it."""
+        return {event: [c for c in self.callbacks if c._wants(event)] for event in EVENTS}
 
     def emit(self, event: str, *arguments: Any) -> None:
         """Tell the callbacks of an event of the whole fit or of a member."""

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 
 from skmlp._blas import one_blas_thread
-from skmlp._training.run import Run
+from skmlp._training.run import Paused, Run
 from skmlp._typing import NDArray
 from skmlp.optimizers import LBFGS
 
@@ -23,7 +23,7 @@ class LbfgsRun(Run):
         solver, progress = self.plan.solver, self.progress
         assert isinstance(solver, LBFGS)
         self._accepted = self.engine.read("weights").astype(np.float64)
-        self._worst_cost = -math.inf
+        self._worst_cost, self._n_trials = -math.inf, 0
         try:
             with one_blas_thread():
                 outcome = scipy.optimize.minimize(
@@ -48,6 +48,9 @@ class LbfgsRun(Run):
             progress.stop_reason = ("converged", "max_fun", "stalled")[outcome.status]
 
     def _cost_and_gradient(self, weights: NDArray) -> tuple[float, NDArray]:
+        if self._n_trials and self.should_pause():  # A line search can take many passes.
+            raise Paused
+        self._n_trials += 1
         started = time.perf_counter()
         self.engine.write("weights", weights)
         loss, penalty = self.full_gradient(self.rows)
@@ -65,6 +68,7 @@ class LbfgsRun(Run):
     def _end_iteration(self, intermediate_result: Any) -> None:
         self._accepted = intermediate_result.x.copy()
         self.engine.write("weights", self._accepted)
+        self._n_trials = 0
         self.progress.update += 1
         self.emit("on_update")
         self.end_epoch(self.batch_loss, len(self.rows))

@@ -38,6 +38,7 @@ class Progress:
     best_epoch: int | None = None
     rate_override: float | None = None
     stop_reason: str | None = None
+    halted: bool = False  # the whole fit was cancelled before this run could end
     ends_member: bool = False  # no further attempt is wanted
     problem: str | None = None  # what to warn of
     # In the epoch under way:
@@ -110,6 +111,16 @@ class Member:
             history={name: list(column) for name, column in self.history.items()},
             loss_curve=list(self.loss_curve),
             validation_scores=None if scores is None else list(scores),
+        )
+
+    def copy(self) -> "Member":
+        """A member that shares no weights, counters or record with this one."""
+        return replace(
+            self.view(),
+            coefs=[array.copy() for array in self.coefs],
+            intercepts=[array.copy() for array in self.intercepts],
+            extras={name: array.copy() for name, array in self.extras.items()},
+            progress=replace(self.progress),
         )
 
     def follow(self, earlier: "Member") -> None:

@@ -1,0 +1,561 @@
+"""A fit that its caller advances, an update or an epoch at a time."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from skmlp._checks import check_choice, check_integer
+from skmlp._estimators import fingerprint, inputs
+from skmlp._estimators.base import NetworkEstimator
+from skmlp._estimators.session import Session
+from skmlp._estimators.sklearn_callbacks import Adapter
+from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
+from skmlp._public import public
+from skmlp._training.batches import BatchRun
+from skmlp._training.events import TrainingState
+from skmlp._training.gauss_newton import gauss_newton
+from skmlp._training.run import Paused, Run
+from skmlp._training.stepper import Stepper
+from skmlp._typing import NDArray, Table
+
+
+@public("skmlp")
+class Trainer:
+    """Do what ``estimator.fit`` would do, a step at a time.
+
+    A fit is a series of runs: each member's attempts, then its refit. The trainer takes them in
+    order on the calling thread, and stepping to the end gives the same bits as ``fit``. The
+    estimator is left as it is; `to_estimator` makes a fitted one. Its ``callbacks`` are called.
+
+    Parameters
+    ----------
+    estimator : MLPClassifier or MLPRegressor
+        Its settings are used. To go on from its fitted weights, see `from_estimator`.
+    X, y, sample_weight, X_val, y_val, sample_weight_val, groups
+        As in ``fit``. The trainer may keep them without a copy, so leave them unchanged.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skmlp import MLPClassifier, Trainer
+    >>> X, y = load_iris(return_X_y=True)
+    >>> trainer = Trainer(MLPClassifier(n_members=1, max_iter=20, random_state=0), X, y)
+    >>> while not trainer.done:
+    ...     loss = trainer.apply(trainer.gradient().clip(-1, 1))
+    >>> trainer.to_estimator().stop_reason_
+    'max_iter'
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: Table,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Table | None = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        groups: Any = None,
+    ) -> None:
+        if not isinstance(estimator, NetworkEstimator):
+            raise TypeError(f"estimator must be one of skmlp's estimators, not {estimator!r}.")
+        self._estimator = _detached(estimator)
+        self._arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
+        self._arguments |= {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
+        #: Parameters that the trainer overrides, with the values that its estimators get back.
+        self._own = {"random_state": self._estimator.random_state}
+        self._call: str | None = None
+        self._prepare(self._estimator)
+        if self._session.params["max_time"] is not None:
+            message = "max_time has no effect in a Trainer: its caller keeps the time."
+            warnings.warn(message, UserWarning, stacklevel=2)
+        self._stepper.start()
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Table, y: Any, sample_weight: Any = None, **fit_params: Any
+    ) -> Self:
+        """Go on from a fitted estimator, as ``fit`` does with ``warm_start=True``.
+
+        Parameters
+        ----------
+        estimator : MLPClassifier or MLPRegressor
+            Its weights, transformers and optimizer state are kept. It is not changed.
+        X, y, sample_weight, **fit_params
+            As in ``fit``.
+
+        Returns
+        -------
+        trainer : Trainer
+        """
+        check_is_fitted(estimator)
+        warm = _detached(estimator).set_params(warm_start=True)
+        trainer = cls(warm, X, y, sample_weight, **fit_params)
+        trainer._own["warm_start"] = estimator.warm_start
+        return trainer
+
+    def _prepare(self, estimator: NetworkEstimator) -> None:
+        session = Session(estimator, self._arguments, incremental=False)
+        # scikit-learn's callbacks start threads that only the end of a fit is sure to stop.
+        session.callbacks = [c for c in session.callbacks if not isinstance(c, Adapter)]
+        job = replace(session.prepare(), deadline=None)
+        self._session, self._stepper = session, Stepper(job, self._conclude)
+        self._computed: tuple[NDArray, tuple[float, float]] | None = None
+
+    def _conclude(self) -> None:
+        job = self._stepper.job
+        try:
+            self._session.warn_of_outcome(job.plan, self._stepper.members())
+            job.fit.estimator = self.to_estimator()
+            job.emit("on_fit_end")
+        finally:
+            for callback in job.callbacks:
+                callback._close()
+
+    @property
+    def _run(self) -> Run:
+        return self._stepper.run
+
+    # Where it stands
+
+    @property
+    def status(self) -> TrainingState:
+        """The current run as a callback sees it: member, attempt, epoch, loss, history and more."""
+        return TrainingState(self._run)
+
+    @property
+    def attempt_over(self) -> bool:
+        """Whether the current run has ended. A further step then begins the next one."""
+        return self._stepper.ended
+
+    @property
+    def done(self) -> bool:
+        """Whether the last run has ended."""
+        return self._stepper.done
+
+    # Training
+
+    def step(self, n_updates: int = 1) -> float:
+        """Make some updates, or fewer if the run ends. With ``solver="lm"`` each is an iteration.
+
+        An epoch that is complete is validated and recorded, as in ``fit``.
+
+        Parameters
+        ----------
+        n_updates : int, default=1
+
+        Returns
+        -------
+        loss : float
+            Of the last batch, with its penalty.
+        """
+        n_updates, run = check_integer("n_updates", n_updates), self._run_to_step("step")
+        target = run.progress.update + n_updates
+        while not self.attempt_over and run.progress.update < target:
+            self._advance(target - run.progress.update)
+        return run.batch_loss
+
+    def run_epoch(self) -> float:
+        """Train to the end of the epoch.
+
+        Returns
+        -------
+        loss : float
+            The epoch's training loss, with its penalty.
+        """
+        run = self._run_to_step("run_epoch")
+        epoch = run.progress.epoch
+        while not self.attempt_over and run.progress.epoch == epoch:
+            self._advance(None)
+        return run.progress.loss
+
+    def run_attempt(self) -> None:
+        """Train until the run ends."""
+        self._stepper.require_run()
+        while not self.attempt_over:
+            self._advance(None)
+
+    def next_attempt(self) -> bool:
+        """Begin the next run: another attempt, the refit, or the next member.
+
+        A run that is still going is ended first, and competes with its best weights so far.
+
+        Returns
+        -------
+        begun : bool
+            False if there was none left.
+        """
+        if not self.attempt_over:
+            self.status.stop("skipped", scope="attempt")
+            self._advance(0)
+        if self.done:
+            return False
+        self._stepper.open_next()
+        return True
+
+    def finish(self) -> Any:
+        """Train to the end of the fit.
+
+        Returns
+        -------
+        estimator : estimator
+            As from `to_estimator`.
+        """
+        while not self.done:
+            self.run_attempt()
+        return self.to_estimator()
+
+    def validate(self) -> float:
+        """Validate now. The weights are kept if they are the best so far.
+
+        Returns
+        -------
+        score : float
+            Greater is better.
+        """
+        if not self.status.validates:
+            raise ValueError("This run has no validation rows. Set early_stopping or pass X_val.")
+        if not self.attempt_over:
+            self._run.wants_validation = True
+            self._stepper.step(0)
+        return self._run.progress.score
+
+    def _run_to_step(self, method: str) -> Run:
+        if not self._run.resumable:
+            raise ValueError(
+                f"{method} is not available with L-BFGS, whose loop is SciPy's. Use run_attempt, "
+                "and a callback to watch its iterations."
+            )
+        return self._stepper.require_run()
+
+    def _advance(self, max_updates: int | None) -> None:
+        self._computed = None
+        self._stepper.step(max_updates)
+
+    # The parts of an update
+
+    @property
+    def batch_indices(self) -> NDArray:
+        """The positions in X of the next update's rows."""
+        rows, run = self._rows("batch")[1], self._run
+        weights = self._arguments["sample_weight"]
+        if run.data is not run.job.data:
+            raise ValueError("This refit mixes the rows of X and X_val, so they have no positions.")
+        if len(run.data.y) < inputs.n_rows_of(inputs.indexable(self._arguments["X"])):
+            return np.flatnonzero(np.asarray(weights))[rows]  # Rows of weight zero were dropped.
+        return rows.copy()
+
+    def forward(self, rows: str = "batch") -> NDArray:
+        """Compute the network's outputs, without dropout. Nothing changes.
+
+        Parameters
+        ----------
+        rows : {"batch", "training", "validation"}, default="batch"
+            The next update's rows, or all of this run's training or validation rows.
+
+        Returns
+        -------
+        outputs : ndarray of shape (n_rows, n_outputs)
+            Before the softmax, the link and the inverse of the target transformer.
+        """
+        data, chosen = self._rows(rows)
+        return np.concatenate(self._by_pieces(self._run.engine.outputs, data, chosen))
+
+    def loss(self, rows: str = "batch") -> float:
+        """Compute the mean loss, without dropout or penalty. Nothing changes.
+
+        Parameters
+        ----------
+        rows : {"batch", "training", "validation"}, default="batch"
+
+        Returns
+        -------
+        loss : float
+        """
+        data, chosen = self._rows(rows)
+        engine = self._run.engine
+        return sum(self._by_pieces(engine.loss, data, chosen)) / engine.total_weight(data, chosen)
+
+    def gradient(self) -> NDArray:
+        """Compute the gradient of the next update. The weights do not change.
+
+        Returns
+        -------
+        gradient : ndarray of shape (n_parameters,)
+            Of the batch's mean loss plus the penalty, under that update's dropout masks and before
+            clipping. It is 0 for frozen parameters. `split` names its parts.
+        """
+        rows, run = self._rows("batch")[1], self._run
+        if self._computed is None:
+            with self._interruptible():
+                batched = isinstance(run, BatchRun) and not self.done
+                costs = run.next_gradient() if batched else run.full_gradient(rows)  # type: ignore[attr-defined]
+            self._computed = run.engine.read("gradient").copy(), costs
+        return self._computed[0].copy()
+
+    def apply(self, gradient: Any = None) -> float:
+        """Make the next update from a gradient: clip, decay, step, and limit the norms.
+
+        Parameters
+        ----------
+        gradient : array-like of shape (n_parameters,), default=None
+            By default, that of `gradient`.
+
+        Returns
+        -------
+        loss : float
+            Of the batch before the update, with its penalty.
+        """
+        if not isinstance(self._run, BatchRun):
+            raise ValueError(
+                "apply needs a solver that follows a learning rate, not L-BFGS or "
+                "Levenberg-Marquardt. To take a step of your own, assign to weights."
+            )
+        self._stepper.require_run()
+        own = self.gradient()
+        run, chosen = self._run, own if gradient is None else self._flat("gradient", gradient)
+        assert isinstance(run, BatchRun) and self._computed is not None
+        for name, part in self.split(chosen).items():
+            if name in run.frozen:
+                part[...] = 0
+        run.engine.write("gradient", chosen)
+        run.prepared = self._computed[1]
+        self._advance(1)
+        return run.batch_loss
+
+    def gauss_newton(self) -> tuple[NDArray, NDArray]:
+        """Compute the Gauss-Newton matrix on all training rows, without dropout. Nothing changes.
+
+        Returns
+        -------
+        matrix : ndarray of shape (n_parameters, n_parameters)
+        gradient : ndarray of shape (n_parameters,)
+            Both are of the mean loss plus the penalty, in float64.
+        """
+        with self._interruptible():
+            return gauss_newton(self._run)
+
+    def _rows(self, which: str) -> tuple[Any, NDArray]:
+        if check_choice("rows", which, ("batch", "training", "validation")) == "batch":
+            run = self._run if self.done else self._stepper.require_run()
+            return run.staged, run.next_rows(1) if isinstance(run, BatchRun) else run.rows
+        run = self._run
+        if which == "training":
+            return run.staged, run.rows
+        if run.validation_rows is None:
+            raise ValueError("This run has no validation rows. Set early_stopping or pass X_val.")
+        return run.staged_validation, run.validation_rows
+
+    def _by_pieces(self, compute: Callable[..., Any], data: Any, rows: NDArray) -> list[Any]:
+        size = self._run.piece_rows  # Ctrl-C is seen between them.
+        return [compute(data, rows[start : start + size]) for start in range(0, len(rows), size)]
+
+    @contextmanager
+    def _interruptible(self) -> Iterator[None]:
+        """A computation that asks the callbacks whether to go on, unless the run has ended."""
+        try:
+            with np.errstate(all="ignore"), self._stepper.inspecting():
+                yield
+        except Paused:
+            self._advance(0)  # This raises a callback's exception, or ends the run.
+            raise RuntimeError(f"The run was stopped ({self.status.stop_reason}).") from None
+
+    # Parameters
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """The names of the network's arrays, in the order in which flat vectors hold them."""
+        return [block.name for block in self._run.network.blocks]
+
+    @property
+    def weights(self) -> NDArray:
+        """A flat copy of the current weights. Assign to it to replace them."""
+        return self._run.engine.read("weights").copy()
+
+    @weights.setter
+    def weights(self, values: Any) -> None:
+        run = self._run
+        if self.attempt_over:
+            raise RuntimeError("This run has ended, so new weights would have no effect.")
+        run.engine.write("weights", self._flat("weights", values))
+        run.average = self._computed = None
+        run.scored = False
+
+    def split(self, flat: NDArray) -> dict[str, NDArray]:
+        """Name the parts of a flat vector.
+
+        Parameters
+        ----------
+        flat : ndarray of shape (n_parameters,)
+            Such as `weights` or a `gradient`.
+
+        Returns
+        -------
+        arrays : dict of str to ndarray
+            Shaped views: writing into them changes ``flat``.
+        """
+        self._check_shape("flat", flat)
+        return self._run.network.split(np.asarray(flat))
+
+    def _check_shape(self, name: str, values: Any) -> None:
+        if np.shape(values) != (shape := (self._run.network.n_parameters,)):
+            raise ValueError(f"{name} must have shape {shape}, not {np.shape(values)}.")
+
+    def _flat(self, name: str, values: Any) -> NDArray:
+        self._check_shape(name, values)
+        with np.errstate(over="ignore"):
+            flat = np.array(values, dtype=self._run.plan.dtype)
+        if not math.isfinite(np.abs(flat).max()):
+            part = next(k for k, v in self.split(flat).items() if not np.isfinite(v).all())
+            raise ValueError(f"{name} is not finite, first in {part}.")
+        return flat
+
+    @property
+    def frozen(self) -> list[str]:
+        """The names of the frozen arrays."""
+        return [name for name in self.parameter_names if name in self._stepper.frozen]
+
+    def freeze(self, *patterns: str) -> Self:
+        """Keep some arrays, and their optimizer state, as they are: in this run and the later ones.
+
+        Parameters
+        ----------
+        *patterns : str
+            Names from `parameter_names`, or patterns such as ``"intercept_*"``. With none, all.
+
+        Returns
+        -------
+        self : Trainer
+        """
+        return self._set_frozen(self._stepper.frozen | self._matching(patterns))
+
+    def unfreeze(self, *patterns: str) -> Self:
+        """Train some frozen arrays again.
+
+        Parameters
+        ----------
+        *patterns : str
+            As in `freeze`. With none, all.
+
+        Returns
+        -------
+        self : Trainer
+        """
+        return self._set_frozen(self._stepper.frozen - self._matching(patterns))
+
+    def _matching(self, patterns: tuple[str, ...]) -> frozenset[str]:
+        found: set[str] = set()
+        for pattern in patterns or ("*",):
+            names = self.parameter_names
+            if not (
+                isinstance(pattern, str) and (hits := [n for n in names if fnmatchcase(n, pattern)])
+            ):
+                raise ValueError(f"{pattern!r} matches none of the parameters {names}.")
+            found.update(hits)
+        return frozenset(found)
+
+    def _set_frozen(self, names: frozenset[str]) -> Self:
+        self._stepper.frozen, self._computed = names, None
+        self._run.freeze(names)
+        return self
+
+    # Out and in
+
+    def to_estimator(self) -> Any:
+        """Make the estimator that ``fit`` would give if it ended now. Training can go on.
+
+        It has each begun member's best weights. For the current ones, use ``status.estimator()``.
+
+        Returns
+        -------
+        estimator : estimator
+            It shares no weights with the trainer.
+        """
+        members = [member.copy() for member in self._stepper.members()]
+        for member, start in zip(members, self._session.starts or (), strict=False):
+            member.follow(start.view())
+        # Members of a warm start that have not had their turn stay as they were.
+        members += [start.copy() for start in (self._session.starts or ())[len(members) :]]
+        model = self._session.model._stand_in(fitted=True)
+        model._adopt(members)
+        vars(model).update(self._own)
+        return model
+
+    def get_state(self) -> dict[str, Any]:
+        """Copy out all that training has changed, at any moment between two updates.
+
+        Returns
+        -------
+        state : dict
+            Versioned plain state for `set_state`. It can be pickled, and holds no rows.
+        """
+        if not (self._run.resumable or self.attempt_over or not self._run.progress.update):
+            raise ValueError("L-BFGS has no state in the middle of an attempt.")
+        return {
+            "format_version": FORMAT_VERSION,
+            "call": self._fingerprint(),
+            "job": fingerprint.of_job(self._stepper.job),
+            "seed": self._stepper.job.seed,
+            "runs": deepcopy(to_plain(self._stepper.state())),
+        }
+
+    def set_state(self, state: dict[str, Any]) -> Self:
+        """Go to a state that a trainer with the same settings and data has given.
+
+        Parameters
+        ----------
+        state : dict
+            From `get_state`. It is not changed, and can be used again.
+
+        Returns
+        -------
+        self : Trainer
+        """
+        check_version(state.get("format_version"), "Trainer state")
+        same_seed = state["seed"] == self._stepper.job.seed
+        seeded = isinstance(self._own["random_state"], Integral)
+        if state["call"] != self._fingerprint() or (seeded and not same_seed):
+            raise ValueError("This state comes from a trainer with other settings or data.")
+        before = dict(vars(self))
+        if not same_seed:  # The seed also chose the validation rows.
+            self._prepare(_detached(self._estimator).set_params(random_state=state["seed"]))
+        if state["job"] != fingerprint.of_job(self._stepper.job):
+            vars(self).update(before)
+            raise ValueError(
+                "This state was trained on other preprocessed rows, splits or 'auto' values. Give "
+                "the preprocessor and validation_split a random_state, and use the same release."
+            )
+        self._computed = None
+        self._stepper.restore(from_plain(deepcopy(state["runs"])))
+        return self
+
+    def _fingerprint(self) -> str:
+        if self._call is None:
+            self._call = fingerprint.of_call(self._estimator, self._arguments, self._session.starts)
+        return self._call
+
+    def __repr__(self) -> str:
+        status = self.status
+        place = "refit" if status.refit else f"attempt {status.attempt}"
+        return (
+            f"<Trainer of {type(self._estimator).__name__}: member {status.member}, {place}, "
+            f"epoch {status.epoch}, update {status.update}{', done' * self.done}>"
+        )
+
+
+def _detached(estimator: Any) -> Any:
+    """A copy that later changes to the estimator's parameters or weights do not reach."""
+    copy = estimator._stand_in(fitted=True)
+    if copy.__sklearn_is_fitted__():
+        copy._members = [member.copy() for member in copy._members]
+    return copy

@@ -1,0 +1,62 @@
+"""When to save a checkpoint. `_folder` says how."""
+
+import os
+from dataclasses import KW_ONLY, dataclass
+
+from skmlp._checks import check_choice, check_flag, check_integer, invalid
+from skmlp._option import Option
+from skmlp._public import public
+from skmlp._training.events import Callback, TrainingState
+
+
+@public("skmlp.callbacks")
+@dataclass(eq=False, repr=False)
+class Checkpoint(Callback, Option):
+    """Saves the state of a fit, so that the same call of ``fit`` resumes where it ended.
+
+    Besides the moments chosen here, it saves when a callback asks, when the fit is cancelled or
+    ended by an exception or Ctrl-C, and at the end of each attempt. Files are named by a
+    fingerprint of the settings and the data, so any number of fits can share a folder.
+
+    A finished fit is loaded if its ``random_state`` was an integer, and otherwise a new one
+    starts. L-BFGS replays an unfinished attempt. ``partial_fit`` neither saves nor loads.
+
+    A checkpoint is a pickle, and loading one can run code. Use a folder that only you can write.
+
+    Parameters
+    ----------
+    directory : str or path
+        It is created if need be.
+    every : int or None, default=1
+        Epochs between two checkpoints. None saves only at the other moments.
+    at_best : bool, default=False
+        Also save at each new best.
+    keep : int, default=2
+        The files kept for each attempt. With two, a damaged one has another to fall back on.
+    on_error : {"raise", "warn"}, default="raise"
+        What to do when a checkpoint cannot be written. Earlier ones are unharmed either way.
+    """
+
+    directory: str | os.PathLike[str]
+    every: int | None = 1
+    _: KW_ONLY
+    at_best: bool = False
+    keep: int = 2
+    on_error: str = "raise"
+
+    def _check(self, name: str) -> None:
+        if not (isinstance(self.directory, str | os.PathLike) and os.fspath(self.directory)):
+            raise invalid(f"{name}.directory", self.directory, "the path of a folder")
+        if self.every is not None:
+            check_integer(f"{name}.every", self.every)
+        check_flag(f"{name}.at_best", self.at_best)
+        check_integer(f"{name}.keep", self.keep)
+        check_choice(f"{name}.on_error", self.on_error, ("raise", "warn"))
+
+    def on_new_best(self, state: TrainingState) -> None:
+        if self.at_best:
+            state.request_checkpoint()
+
+    def on_epoch_end(self, state: TrainingState) -> None:
+        if self.every is not None and state.epoch % self.every == 0:
+            state.request_checkpoint()

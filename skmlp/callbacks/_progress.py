@@ -1,0 +1,152 @@
+"""What ``verbose`` shows: one bar for the whole fit, or plain lines where it cannot be redrawn."""
+
+import math
+import multiprocessing
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+
+from skmlp._training.board import Figures
+from skmlp._training.events import Callback, FitState, TrainingState
+from skmlp._training.job import Control
+
+#: Seconds between two displays.
+_INTERVALS = {"terminal": 0.1, "notebook": 0.25, "log": 10.0}
+_NOTEBOOK_COLUMNS, _BAR_CELLS = 110, 20
+
+
+class ProgressBar(Callback):
+    """Writes to standard output. With ``every_epoch``, a log gets a line for each epoch."""
+
+    _travels = False
+
+    def __init__(self, every_epoch: bool) -> None:
+        self.every_epoch = every_epoch
+        self.runs: dict[tuple[float, float], Figures] = {}
+        self.ended_members: set[int] = set()
+        self.latest: Figures | None = None
+        self.width = 0  # of the line that is on show
+
+    def on_fit_begin(self, fit: FitState) -> None:
+        self.fit, self.stream, self.medium = fit, sys.stdout, _medium()
+        self.runs_each = fit.n_attempts + bool(fit.params.get("refit") and not fit.incremental)
+        self.began = time.monotonic()
+        self.due = self.began + (_INTERVALS["log"] if self.medium == "log" else 0)
+
+    def _wants(self, event: str) -> bool:
+        return super()._wants(event) and (event != "on_epoch_end" or self.every_epoch)
+
+    def on_progress(self, state: TrainingState) -> None:
+        if time.monotonic() >= self.due:
+            self._note(Figures.of(state._run))
+            self._show()
+
+    def on_epoch_end(self, state: TrainingState) -> None:
+        if self.medium == "log":
+            self._note(Figures.of(state._run))
+            self._show()
+
+    def on_attempt_end(self, state: TrainingState) -> None:
+        self._note(Figures.of(state._run))
+
+    on_abort = on_attempt_end
+
+    def on_member_end(self, fit: FitState, member: int) -> None:
+        self.ended_members.add(member)
+
+    def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
+        if not self.runs:  # Starting the workers says nothing about the pace.
+            self.began = time.monotonic() - 0.05
+        # The one noted last is shown: the earliest run that is still going.
+        for run in sorted(figures[::-1], key=lambda run: run.share < 1):
+            self._note(run)
+        if self.runs and time.monotonic() >= self.due:
+            self._show()
+
+    def on_fit_end(self, fit: FitState) -> None:
+        self._show(fit.estimator.stop_reason_)
+
+    def _close(self) -> None:
+        if self.width:
+            self.width = 0
+            print(file=self.stream, flush=True)
+
+    def _note(self, run: Figures) -> None:
+        self.runs[run.slot, -1 if run.refit else run.attempt] = self.latest = run
+
+    def _shares(self) -> tuple[float, float]:
+        """How much of the fit is done, and how much of that came from checkpoints."""
+        done = sum(run.share for run in self.runs.values() if run.slot not in self.ended_members)
+        done += len(self.ended_members) * self.runs_each
+        total = self.fit.n_members * self.runs_each
+        return done / total, sum(run.first_share for run in self.runs.values()) / total
+
+    def _show(self, reason: str | None = None) -> None:
+        now, run = time.monotonic(), self.latest
+        self.due = now + _INTERVALS[self.medium]
+        if run is None or self.stream is None:
+            return
+        (share, loaded), seconds = self._shares(), max(now - self.began, 1e-9)
+        share = 1.0 if reason not in (None, "cancelled") else share
+        if reason:
+            timing = f"{reason} after {_duration(seconds)}"
+        else:
+            known = share > loaded and seconds > 0.2
+            timing = f"{_duration(seconds * (1 - share) / (share - loaded)) if known else '?'} left"
+        speed = 1e-9 * sum(each.flops for each in self.runs.values()) / seconds
+        timing_and_speed = [
+            timing,
+            f"{speed:.3g} GFLOP/s" if speed < 1000 else f"{speed:.0f} GFLOP/s",
+        ]
+        if self.medium == "log":
+            words = [f"Iteration {run.epoch:.0f}", f"loss = {run.loss:.8f}"]
+            words += [f"validation score = {run.score:.6f}"] * (not math.isnan(run.score))
+            words += [*self._place(run), f"{share:.0%}", *timing_and_speed]
+            self.stream.write(", ".join(words) + "\n")
+        else:
+            self._draw(run, share, timing_and_speed)
+        self.stream.flush()
+
+    def _place(self, run: Figures) -> list[str]:
+        fit, words = self.fit, []
+        if fit.n_members > 1:
+            words.append(f"member {run.slot + 1:.0f}/{fit.n_members}")
+        if run.refit:
+            words.append("refit")
+        elif fit.n_attempts > 1:
+            words.append(f"attempt {run.attempt + 1:.0f}/{fit.n_attempts}")
+        return words
+
+    def _draw(self, run: Figures, share: float, ending: list[str]) -> None:
+        terminal = self.medium == "terminal"
+        # A line that wraps, or just fills the last column, cannot be redrawn.
+        room = shutil.get_terminal_size().columns - 1 if terminal else _NOTEBOOK_COLUMNS
+        place = [*self._place(run), f"epoch {run.epoch:.0f}"]
+        figures = [f"loss {run.loss:.4g}"] * (not math.isnan(run.loss))
+        figures += [f"val {run.score:.4g}"] * (not math.isnan(run.score))
+        if room < 79 + 14 * (len(place) - 1):
+            place = [" ".join(word[0] + word.partition(" ")[2] for word in place)]
+        text = "  ".join([*place, *figures, *ending])
+        # Its length follows the room alone, so that it holds still while the figures change.
+        cells = min(max(room - 72 - 14 * (len(place) - 1), 5), _BAR_CELLS)
+        full, empty = "█░" if "utf" in (self.stream.encoding or "").lower() else "#-"
+        filled = int(share * cells)
+        line = f"{share:4.0%} {full * filled}{empty * (cells - filled)} {text}"[:room]
+        self.stream.write("\r" + line.ljust(min(self.width, room)))
+        self.width = len(line)
+
+
+def _medium() -> str:
+    if multiprocessing.parent_process() is not None:
+        return "log"  # The workers of a search would draw over each other.
+    if type(sys.stdout).__module__.startswith(("ipykernel", "google.colab", "pyodide_kernel")):
+        return "notebook"
+    return "terminal" if getattr(sys.stdout, "isatty", bool)() else "log"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f}s" if seconds < 10 else f"{seconds:.0f}s"
+    minutes, seconds = divmod(round(seconds), 60)
+    return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
