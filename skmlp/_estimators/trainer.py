@@ -488,7 +488,7 @@ class Trainer:
         members += [start.copy() for start in (self._session.starts or ())[len(members) :]]
         model = self._session.model._stand_in(fitted=True)
         model._adopt(members)
-        vars(model).update(self._own)
+        model.__dict__.update(self._own)
         return model
 
     def get_state(self) -> dict[str, Any]:

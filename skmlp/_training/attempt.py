@@ -35,6 +35,8 @@ class Attempt:
     deadline : float or None
     """
 
+    progress: Progress
+
     def __init__(
         self,
         job: Job,
