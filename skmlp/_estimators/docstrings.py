@@ -52,8 +52,9 @@ flat_spot : float, default=0.0
 alpha : float or "auto", default="auto"
     Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. Classic: 1e-4,
     but 0 with AdamW.
-penalty : Penalty, sequence of them or None, default=None
-    L1 and L2 terms, for all layers or one for each hidden layer and the output layer.
+penalty : Penalty, sequence of them, None or "auto", default="auto"
+    L1 and L2 terms, for all layers or one for each hidden layer and the output layer. The weights
+    that mix an embedding count with the first layer, here and for the decay. Classic: None.
 weight_decay : float, sequence of float or "auto", default="auto"
     Decoupled decay of the weight matrices, for all layers or one for each. Classic: 0, but 0.01
     with AdamW.
@@ -90,8 +91,8 @@ validation_fraction : float in [0, 1), default=0.1
 validation_split : splitter, int, list of index pairs, "last" or None, default=None
     Members take the last splits, cycling if there are too few. ``"last"`` holds out the final
     rows, for data in time order.
-validation_interval : int, default=1
-    Validate every this many epochs, and after the last.
+validation_interval : int or "auto", default="auto"
+    Validate every this many epochs, and after the last. Classic: 1.
 scoring : "loss", str, callable, None or "auto", default="auto"
     The validation score: minus the loss, a scikit-learn scorer, or with None the estimator's
     ``score`` (classic).

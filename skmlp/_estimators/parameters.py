@@ -46,7 +46,7 @@ class MLPParameters:
     flat_spot: float = 0.0
 
     alpha: float | Auto = "auto"
-    penalty: Penalty | Sequence[Penalty | None] | None = None
+    penalty: Penalty | Sequence[Penalty | None] | Auto | None = "auto"
     weight_decay: float | Sequence[float] | Auto = "auto"
     dropout: float | Dropout | Sequence[float | Dropout | None] | Auto | None = "auto"
     input_dropout: float | Dropout | Auto | None = "auto"
@@ -64,7 +64,7 @@ class MLPParameters:
     early_stopping: bool | Auto = "auto"
     validation_fraction: float = 0.1
     validation_split: Any = None
-    validation_interval: int = 1
+    validation_interval: int | Auto = "auto"
     scoring: Any = "auto"
     refit: bool | Auto = "auto"
     calibration: bool | Auto = "auto"

@@ -48,6 +48,7 @@ def test_resolved_params_of_a_raw_table_repeat_the_fit():
 
 def test_nested_keys_turn_names_into_objects():
     model = MLPRegressor(solver="adam", dropout=0.2, loss="huber", preprocessor="tabular")
+    model.set_params(penalty=None)
     model.set_params(solver__amsgrad=True, dropout__kind="gaussian", loss__delta=2, penalty__l1=0.1)
     assert (model.solver, model.dropout) == (Adam(amsgrad=True), Dropout(0.2, "gaussian"))
     assert (model.loss, model.penalty) == (Huber(2), Penalty(l1=0.1))
@@ -60,7 +61,7 @@ def test_nested_keys_turn_names_into_objects():
 
 def test_options_are_tuned_in_a_grid():
     grid = {"solver__amsgrad": [False, True], "penalty__l1": [0.0, 1.0]}
-    model = classic.MLPRegressor(8, solver="adam", beta_2=0.5, max_iter=30, random_state=0)
+    model = classic.MLPRegressor(8, solver="adam", penalty=None, beta_2=0.5, max_iter=30, random_state=0)
     search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(X, y)
     assert len(set(search.cv_results_["mean_test_score"])) == 4
     assert model.solver == "adam"

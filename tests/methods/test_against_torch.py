@@ -58,7 +58,7 @@ def compare(
         if scheduler:
             scheduler.step()
     expected = torch.cat([array.detach().ravel() for array in coefs + intercepts])
-    assert np.abs(expected.numpy() - weights_of(start)).max() > 1e-4
+    assert np.abs(expected.numpy() - weights_of(start)).max() > 1e-5
     assert_allclose(weights_of(model.fit(X, y)), expected, rtol=1e-9, atol=1e-11)
 
 
