@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnx.inliner
 from sklearn.base import is_classifier, is_regressor
 
 from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, refusal
@@ -46,4 +45,4 @@ def _convert(step: Any, dtype: np.dtype, width: int) -> onnx.GraphProto:
     model = convert_sklearn(step, initial_types=[("x", declared)], target_opset=OPSETS[""])
     # Some converters accept float64, and then mix it with float32 constants.
     onnx.checker.check_model(model, full_check=True)
-    return onnx.inliner.inline_local_functions(model).graph
+    return model.graph
