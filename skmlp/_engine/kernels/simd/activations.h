@@ -89,37 +89,47 @@ SKMLP_INLINE Activated hard_limit(Vec z) { return {z >= 0 ? splat(1) : ZERO, ZER
 
 }  // namespace activation
 
-template <Activated (*function)(Vec), bool FLAT_SPOT, bool TRAINING, bool SLOPES>
+// An activation is a long chain of dependent operations. Four chains side by side keep the
+// processor busy, and nothing is stored before the last so that the compiler may interleave them.
+constexpr int ACTIVATION_UNITS = 4 / TILE_VECTORS;
+
+template <Activated (*function)(Vec), bool FLAT_SPOT, bool TRAINING>
 SKMLP_INLINE void activate_units(const Units<Real> units, const Real* slopes, Real flat_spot) {
-    for (Index unit = 0; unit < units.count; ++unit) {
+    for (Index first = 0; first < units.count; first += ACTIVATION_UNITS) {
+        Index unit[4], at[4];
+        Vec sums[4];
+        Activated results[4];
         SKMLP_UNROLL
-        for (int v = 0; v < TILE_VECTORS; ++v) {
-            const Index i = unit * PANEL + v * LANES;
-            const Vec z = load(units.value + i);
-            auto [value, derivative] = function(z);
-            if (FLAT_SPOT) derivative += flat_spot;
-            if (SLOPES) {
-                const Vec slope = splat(slopes[unit]), gap = value - z;
-                if (TRAINING) store(units.gap + i, gap);
-                value = fma(slope, gap, z);
-                derivative = fma(slope, derivative - 1, splat(1));
+        for (int i = 0; i < 4; ++i) {
+            // An odd last unit is done twice over.
+            unit[i] = i < TILE_VECTORS ? first : smaller(first + 1, units.count - 1);
+            at[i] = unit[i] * PANEL + i % TILE_VECTORS * LANES;
+            results[i] = function(sums[i] = load(units.value + at[i]));
+            if (FLAT_SPOT) results[i].derivative += flat_spot;
+        }
+        if (slopes) {
+            SKMLP_UNROLL
+            for (int i = 0; i < 4; ++i) {
+                const Vec slope = splat(slopes[unit[i]]), gap = results[i].value - sums[i];
+                if (TRAINING) store(units.gap + at[i], gap);
+                results[i] = {fma(slope, gap, sums[i]),
+                              fma(slope, results[i].derivative, 1 - slope)};
             }
-            store(units.value + i, value);
-            if (TRAINING) store(units.factor + i, derivative);
+        }
+        SKMLP_UNROLL
+        for (int i = 0; i < 4; ++i) {
+            store(units.value + at[i], results[i].value);
+            if (TRAINING) store(units.factor + at[i], results[i].derivative);
         }
     }
 }
 
 template <Activated (*function)(Vec), bool FLAT_SPOT = false>
 void activate(const Units<Real>& units, const Real* slopes, Real flat_spot) {
-    if (units.factor && slopes)
-        activate_units<function, FLAT_SPOT, true, true>(units, slopes, flat_spot);
-    else if (units.factor)
-        activate_units<function, FLAT_SPOT, true, false>(units, slopes, flat_spot);
-    else if (slopes)
-        activate_units<function, FLAT_SPOT, false, true>(units, slopes, flat_spot);
+    if (units.factor)
+        activate_units<function, FLAT_SPOT, true>(units, slopes, flat_spot);
     else
-        activate_units<function, FLAT_SPOT, false, false>(units, slopes, flat_spot);
+        activate_units<function, FLAT_SPOT, false>(units, slopes, flat_spot);
 }
 
 constexpr Activation<Real> ACTIVATIONS[] = {

@@ -26,24 +26,41 @@ struct Series {
     }
 };
 
-// Term i is lead · ratioⁱ / (first + step·i)!.
-template <int N>
-constexpr Series<N> factorial_series(int first, int step, double lead, double ratio) {
+// The N terms that come closest to a power series on [low, high], given its terms in double.
+// Each higher term is traded for the lower ones of a Chebyshev polynomial (Lanczos's economisation).
+template <int N, class Term>
+constexpr Series<N> economised(double low, double high, Term term) {
+    constexpr int LONG = N + 8;
+    double terms[LONG] = {}, chebyshev[LONG][LONG] = {{1}};
+    const double slope = 2 / (high - low), offset = (low + high) / (low - high);
+    for (int n = 1; n < LONG; ++n)
+        for (int i = 0; i <= n; ++i) {
+            const double product =
+                offset * chebyshev[n - 1][i] + (i > 0 ? slope * chebyshev[n - 1][i - 1] : 0);
+            chebyshev[n][i] = n == 1 ? product : 2 * product - chebyshev[n - 2][i];
+        }
+    for (int i = 0; i < LONG; ++i) terms[i] = term(i);
+    for (int n = LONG - 1; n >= N; --n)
+        for (int i = 0; i < n; ++i) terms[i] -= terms[n] / chebyshev[n][n] * chebyshev[n][i];
     Series<N> series = {};
-    for (int i = 0; i < N; ++i, lead *= ratio) {
-        double factorial = 1;
-        for (int k = 2; k <= first + step * i; ++k) factorial *= k;
-        series.terms[i] = Real(lead / factorial);
-    }
+    for (int i = 0; i < N; ++i) series.terms[i] = Real(terms[i]);
     return series;
 }
 
-template <int N>
-constexpr Series<N> odd_reciprocals() {
-    Series<N> series = {};
-    for (int i = 0; i < N; ++i) series.terms[i] = Real(2.0 / (2 * i + 1));
-    return series;
-}
+// xⁿ / n!
+constexpr double taylor(double x, int n) { return n == 0 ? 1 : x / n * taylor(x, n - 1); }
+
+// (eˣ − 1) / x
+constexpr auto EXPM1_SERIES =
+    economised<SINGLE ? 6 : 11>(-0.347, 0.347, [](int i) { return taylor(1, i + 1); });
+// The rest are in x². cos πx and sin(πx) / x:
+constexpr auto COS_SERIES = economised<SINGLE ? 5 : 9>(
+    0, 0.25, [](int i) { return (i % 2 ? -1 : 1) * taylor(PI, 2 * i); });
+constexpr auto SIN_SERIES = economised<SINGLE ? 5 : 9>(
+    0, 0.25, [](int i) { return (i % 2 ? -1 : 1) * taylor(PI, 2 * i + 1); });
+// 2 artanh(x) / x, for x up to ⅓:
+constexpr auto ARTANH_SERIES =
+    economised<SINGLE ? 5 : 11>(0, 1.0 / 9, [](int i) { return 2.0 / (2 * i + 1); });
 
 // eˣ = (1 + excess) · power. The power is 0 or infinite where the result is out of range.
 struct Exponential {
@@ -53,14 +70,13 @@ struct Exponential {
 // For x between −EXP_LIMIT and EXP_LIMIT + 1.
 constexpr Real EXP_LIMIT = SINGLE ? 88 : 709;
 SKMLP_INLINE Exponential split_exponential(Vec x) {
-    constexpr auto series = factorial_series<SINGLE ? 7 : 13>(1, 1, 1, 1);
     constexpr Real rounder = ROUNDER + EXPONENT_BIAS;
     const Vec shifted = fma(x, splat(Real(1.4426950408889634)), splat(rounder));
     const Vec n = shifted - rounder;
     // ln 2 in two parts, the first so short that its product with n is exact.
     Vec rest = fma(n, splat(-0.693359375), x);
     rest = fma(n, splat(Real(2.1219444005469058277e-4)), rest);
-    return {rest * series(rest), Vec(Words(shifted) << MANTISSA_BITS)};
+    return {rest * EXPM1_SERIES(rest), Vec(Words(shifted) << MANTISSA_BITS)};
 }
 
 SKMLP_INLINE Vec exp(Vec x) {
@@ -68,13 +84,13 @@ SKMLP_INLINE Vec exp(Vec x) {
     return (1 + e.excess) * e.power;
 }
 
-// For x below EXP_LIMIT.
+// For x up to EXP_LIMIT.
 SKMLP_INLINE Vec bounded_exp(Vec x) {
     const auto e = split_exponential(at_least(x, splat(-EXP_LIMIT)));
     return fma(e.excess, e.power, e.power);
 }
 
-// eˣ − 1, for x below EXP_LIMIT.
+// eˣ − 1, for x up to EXP_LIMIT.
 SKMLP_INLINE Vec bounded_expm1(Vec x) {
     const auto e = split_exponential(at_least(x, splat(-EXP_LIMIT)));
     return fma(e.excess, e.power, e.power - 1);
@@ -83,13 +99,12 @@ SKMLP_INLINE Vec bounded_expm1(Vec x) {
 // For finite x above 0.
 SKMLP_INLINE Vec positive_log(Vec x) {
     // x = m·2ⁿ with m between √½ and √2, and ln m = 2 artanh((m − 1) / (m + 1)).
-    constexpr auto series = odd_reciprocals<SINGLE ? 5 : 11>();
     const Words one = Words(splat(1)), root_half = Words(splat(Real(0.7071067811865476)));
     const Words exponent = (Words(x) + (one - root_half)) >> MANTISSA_BITS;
     const Vec m = Vec(Words(x) + one - (exponent << MANTISSA_BITS));
     const Vec n = Vec(exponent + Words(splat(ROUNDER))) - (ROUNDER + EXPONENT_BIAS);
     const Vec s = (m - 1) / (m + 1);
-    return fma(n, splat(Real(0.6931471805599453)), s * series(s * s));
+    return fma(n, splat(Real(0.6931471805599453)), s * ARTANH_SERIES(s * s));
 }
 
 SKMLP_INLINE Vec log(Vec x) {
@@ -101,15 +116,12 @@ SKMLP_INLINE Vec pow(Vec x, Real power) { return power == 0 ? splat(1) : exp(pow
 
 // ln(1 + x), for x from 0 to 1.
 SKMLP_INLINE Vec unit_log1p(Vec x) {
-    constexpr auto series = odd_reciprocals<SINGLE ? 7 : 17>();
     const Vec s = x / (2 + x);
-    return s * series(s * s);
+    return s * ARTANH_SERIES(s * s);
 }
 
-SKMLP_INLINE Vec logistic(Vec z) {
-    const Vec small = bounded_exp(minus_abs(z));
-    return (z >= 0 ? splat(1) : small) / (1 + small);
-}
+// Far below 0 the exponential is capped, and its reciprocal is flushed to 0.
+SKMLP_INLINE Vec logistic(Vec z) { return 1 / (1 + bounded_exp(at_most(-z, splat(EXP_LIMIT)))); }
 
 SKMLP_INLINE Vec softplus(Vec z) {
     return at_least(z, ZERO) + unit_log1p(bounded_exp(minus_abs(z)));
@@ -140,13 +152,11 @@ struct Angle {
     }
 
     SKMLP_INLINE Vec cos() const {
-        constexpr auto series = factorial_series<SINGLE ? 7 : 11>(0, 2, 1, -PI * PI);
-        return Vec(Words(series(square())) ^ signs);
+        return Vec(Words(COS_SERIES(square())) ^ signs);
     }
 
     SKMLP_INLINE Vec sin() const {
-        constexpr auto series = factorial_series<SINGLE ? 6 : 11>(1, 2, PI, -PI * PI);
-        return Vec(Words(rest * series(square())) ^ signs);
+        return Vec(Words(rest * SIN_SERIES(square())) ^ signs);
     }
 
   private:
