@@ -86,7 +86,7 @@ class TorchBackend(Backend):
 
 
 def _wrap(values: NDArray) -> Tensor:
-    return torch.from_numpy(np.require(values, requirements="CWE"))
+    return torch.from_numpy(np.require(np.asarray(values), requirements=["C", "W"]))
 
 
 class CudaBackend(TorchBackend):

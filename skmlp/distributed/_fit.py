@@ -50,9 +50,8 @@ def fit_mpi(
     silence = warnings.catch_warnings(action="ignore") if group.rank else nullcontext()
     with deferred_interrupt(group.hold), group, silence:
         if not isinstance(estimator, BaseMLP):
-            raise TypeError(
-                f"fit_mpi takes an MLPClassifier or an MLPRegressor, not {type(estimator).__name__}."
-            )
+            kind = type(estimator).__name__
+            raise TypeError(f"fit_mpi takes an MLPClassifier or an MLPRegressor, not {kind}.")
         call = inspect.signature(estimator.fit).bind(X, y, **fit_params)
         call.apply_defaults()
         SharedSession(estimator, call.arguments, group).run()
