@@ -4,6 +4,7 @@ A pickle would not do: its bytes change with a table's memory layout, with which
 be the same object, and with the order of a set.
 """
 
+import copyreg
 import hashlib
 import types
 from collections.abc import Mapping
@@ -69,7 +70,7 @@ def _of_settings(params: Mapping[str, Any]) -> dict[str, str]:
         except TypeError as error:
             raise ValueError(
                 f"A saved state must be able to recognise {name} again, but it cannot be read "
-                f"({error}). Pass a value that can be pickled, such as a list for a generator."
+                f"({error}). Pass a value that can be pickled."
             ) from error
     return digests
 
@@ -128,7 +129,9 @@ class _Reader:
         elif hasattr(value, "get_params"):
             self.add(type(value), value.get_params(deep=False))
         else:  # What pickle would save of it. The last parts, if any, are iterators over its items.
-            parts = value.__reduce_ex__(4)
+            registered = copyreg.dispatch_table.get(type(value))
+            parts = registered(value) if registered else value.__reduce_ex__(4)
+            parts = (parts,) if isinstance(parts, str) else parts
             self.add(parts[:3], [list(items or ()) for items in parts[3:5]])
 
     def _add_definition(self, value: Any) -> None:

@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Sequence
 
+from skmlp._training.attempt import Attempt
 from skmlp._training.board import Figures
 from skmlp._training.events import Callback, FitState, TrainingState
 from skmlp._training.job import Control
@@ -24,8 +25,10 @@ class ProgressBar(Callback):
     def __init__(self, every_epoch: bool) -> None:
         self.every_epoch = every_epoch
         self.runs: dict[tuple[float, float], Figures] = {}
+        self.going: dict[str, Attempt] = {}  # on this process's threads
         self.ended_members: set[int] = set()
         self.latest: Figures | None = None
+        self.logged: tuple[float, ...] = ()  # the run and epoch of the log's last line
         self.width = 0  # of the line that is on show
 
     def on_fit_begin(self, fit: FitState) -> None:
@@ -37,9 +40,14 @@ class ProgressBar(Callback):
     def _wants(self, event: str) -> bool:
         return super()._wants(event) and (event != "on_epoch_end" or self.every_epoch)
 
+    def on_attempt_begin(self, state: TrainingState) -> None:
+        self.going[state._run.key] = state._run
+
     def on_progress(self, state: TrainingState) -> None:
         if time.monotonic() >= self.due:
-            self._note(Figures.of(state._run))
+            # The one noted last is shown: the earliest, so that the line does not jump about.
+            for run in reversed(self.going.values()):
+                self._note(Figures.of(run))
             self._show()
 
     def on_epoch_end(self, state: TrainingState) -> None:
@@ -48,6 +56,7 @@ class ProgressBar(Callback):
             self._show()
 
     def on_attempt_end(self, state: TrainingState) -> None:
+        self.going.pop(state._run.key, None)
         self._note(Figures.of(state._run))
 
     on_abort = on_attempt_end
@@ -58,7 +67,6 @@ class ProgressBar(Callback):
     def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
         if not self.runs:  # Starting the workers says nothing about the pace.
             self.began = time.monotonic() - 0.05
-        # The one noted last is shown: the earliest run that is still going.
         for run in sorted(figures[::-1], key=lambda run: run.share < 1):
             self._note(run)
         if self.runs and time.monotonic() >= self.due:
@@ -103,6 +111,9 @@ class ProgressBar(Callback):
             words = [f"Iteration {run.epoch:.0f}", f"loss = {run.loss:.8f}"]
             words += [f"validation score = {run.score:.6f}"] * (not math.isnan(run.score))
             words += [*self._place(run), f"{share:.0%}", *timing_and_speed]
+            if reason and self.every_epoch and self.logged == run[:4]:
+                words = [f"Stopped: {timing}", timing_and_speed[1]]  # That epoch has its line.
+            self.logged = run[:4]
             self.stream.write(", ".join(words) + "\n")
         else:
             self._draw(run, share, timing_and_speed)
