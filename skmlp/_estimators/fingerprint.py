@@ -6,6 +6,7 @@ be the same object, and with the order of a set.
 
 import copyreg
 import hashlib
+import inspect
 import types
 from collections.abc import Mapping
 from typing import Any
@@ -46,20 +47,27 @@ def of_call(estimator: Any, arguments: Mapping[str, Any], starts: list[Member] |
         (m.index, m.arrays(estimator._dtype), m.slots, m.progress.update, m.progress.epoch)
         for m in starts or ()
     ]
-    settings = _of_settings(estimator.get_params(deep=False))
-    return digest([type(estimator).__name__, settings, of_arguments(arguments), weights])
+    # Defaults are left out, so that a release that adds a parameter still finds older files.
+    parameters = inspect.signature(type(estimator)).parameters
+    defaults = _of_settings({name: parameter.default for name, parameter in parameters.items()})
+    settings = _of_settings(estimator.get_params(deep=False)).items() - defaults.items()
+    kind = type(estimator).__name__, getattr(estimator, "preset", None)
+    return digest([kind, settings, of_arguments(arguments), weights])
 
 
-def of_job(job: Job) -> str:
-    """The digest of what a call has been turned into: resolved settings, splits, and some rows.
+def of_job(job: Job) -> dict[str, str]:
+    """Digests of what a call has been turned into: resolved settings, splits, and some rows.
 
     It differs for one and the same call if a transformer or a splitter has randomness of its own,
     or if a new release has another recipe.
     """
     step = 1 + len(job.rows) * job.data.X.shape[1] // _SAMPLE_CELLS
     sample = job.data.take(job.rows[:: min(step, 1 + len(job.rows) // 16)])
-    settings = _of_settings({**job.fit.params, "engine": None})
-    return digest([settings, [tuple(fold) for fold in job.folds], tuple(sample)])
+    return {
+        **_of_settings({**job.fit.params, "engine": None}),
+        "the preprocessed rows": digest(tuple(sample)),
+        "the splits": digest([tuple(fold) for fold in job.folds]),
+    }
 
 
 def _of_settings(params: Mapping[str, Any]) -> dict[str, str]:

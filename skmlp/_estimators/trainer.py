@@ -26,6 +26,7 @@ from skmlp._training.gauss_newton import gauss_newton
 from skmlp._training.run import Paused, Run
 from skmlp._training.stepper import Stepper
 from skmlp._typing import NDArray, Table
+from skmlp.callbacks._folder import mismatch
 
 
 @public("skmlp")
@@ -529,12 +530,9 @@ class Trainer:
         before = dict(vars(self))
         if not same_seed:  # The seed also chose the validation rows.
             self._prepare(_detached(self._estimator).set_params(random_state=state["seed"]))
-        if state["job"] != fingerprint.of_job(self._stepper.job):
+        if fault := mismatch(state["job"], fingerprint.of_job(self._stepper.job)):
             vars(self).update(before)
-            raise ValueError(
-                "This state was trained on other preprocessed rows, splits or 'auto' values. Give "
-                "the preprocessor and validation_split a random_state, and use the same release."
-            )
+            raise ValueError(f"This state {fault}.")
         self._computed = None
         self._stepper.restore(from_plain(deepcopy(state["runs"])))
         return self

@@ -38,7 +38,7 @@ class Folder(Store):
     repeatable : bool
         Whether a finished fit is to be loaded.
     describe : callable
-        Gives the digest of a prepared job.
+        Gives the digests of a prepared job, by the name of each part.
     """
 
     def __init__(
@@ -48,12 +48,13 @@ class Folder(Store):
         seed: int,
         *,
         repeatable: bool,
-        describe: Callable[[Job], str],
+        describe: Callable[[Job], dict[str, str]],
     ) -> None:
         self.directory = Path(settings.directory).expanduser().absolute()
         self.keep, self.on_error = settings.keep, settings.on_error
         self.fingerprint, self.seed, self.repeatable = fingerprint, seed, repeatable
-        self.describe, self.job_digest = describe, ""
+        self.describe = describe
+        self.job_digests: dict[str, str] = {}
         #: By run, its files from the oldest to the newest, and the highest number yet.
         self.files: dict[str, list[Path]] = {}
         self.numbers: dict[str, int] = {}
@@ -96,7 +97,7 @@ class Folder(Store):
             warnings.warn(message, UserWarning, stacklevel=2)
 
     def bind(self, job: Job) -> None:
-        self.job_digest = self.describe(job)
+        self.job_digests = self.describe(job)
 
     def load(self, key: str) -> dict[str, Any] | None:
         _remove(self._listed(rf"-{self.seed}-{key}-\w+\.part"))  # left by a kill in mid-write
@@ -121,12 +122,8 @@ class Folder(Store):
         check_version(saved.get("format_version"), f"checkpoint, {str(path)!r},")
         if saved["name"] != f"{self._stem}-{key}":
             return self._reject(path, "belongs to another fit")
-        if saved["job"] != self.job_digest:
-            return self._reject(
-                path,
-                "was trained on other preprocessed rows, splits or 'auto' values (a preprocessor "
-                "or validation_split without a random_state does that, and so can an upgrade)",
-            )
+        if fault := mismatch(saved["job"], self.job_digests):
+            return self._reject(path, fault)
         return from_plain(saved["state"])
 
     def _reject(self, path: Path, fault: str) -> Any:
@@ -141,7 +138,7 @@ class Folder(Store):
 
     def save(self, key: str, state: dict[str, Any]) -> bool:
         name = f"{self._stem}-{key}"
-        saved = {"format_version": FORMAT_VERSION, "name": name, "job": self.job_digest}
+        saved = {"format_version": FORMAT_VERSION, "name": name, "job": self.job_digests}
         try:
             body = pickle.dumps({**saved, "state": to_plain(state)}, protocol=5)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -163,6 +160,18 @@ class Folder(Store):
         if not self.repeatable:
             with self._reporting():
                 (self.directory / f"{self._stem}-done").touch()
+
+
+def mismatch(saved: dict[str, str], current: dict[str, str]) -> str | None:
+    """How a saved job differs from this one, if it does. A setting that it lacks is newer."""
+    if parts := sorted(
+        name for name, digest in current.items() if saved.get(name, digest) != digest
+    ):
+        return (
+            f"differs from this fit in {', '.join(parts)} (a preprocessor or validation_split "
+            "without a random_state does that, and so can a release with other defaults)"
+        )
+    return None
 
 
 def _write_whole(path: Path, part: Path, body: bytes) -> None:

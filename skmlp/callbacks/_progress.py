@@ -67,7 +67,7 @@ class ProgressBar(Callback):
     def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
         if not self.runs:  # Starting the workers says nothing about the pace.
             self.began = time.monotonic() - 0.05
-        for run in sorted(figures[::-1], key=lambda run: run.share < 1):
+        for run in sorted(figures, key=lambda run: (run.share < 1, -run.slot, -run.attempt)):
             self._note(run)
         if self.runs and time.monotonic() >= self.due:
             self._show()

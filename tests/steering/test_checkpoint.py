@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import hashlib
 import os
@@ -11,9 +12,11 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
 
+import skmlp
 from skmlp.callbacks import CancelToken, Checkpoint, RelativeConvergence, Smoothing, ValidateAtStart
 from skmlp.losses import Huber
 from steering.cases import (
+    PLAIN,
     RICH,
     Crash,
     On,
@@ -167,8 +170,19 @@ def test_a_warm_start_is_known_by_its_weights(tmp_path):
 def test_a_splitter_with_its_own_randomness_is_not_resumed(tmp_path):
     params = {"validation_split": ShuffleSplit(1)}
     crashed(tmp_path, **params)
-    with pytest.warns(UserWarning, match="other preprocessed rows, splits"):
+    with pytest.warns(UserWarning, match="differs from this fit in the splits"):
         assert epochs_trained(regressor(callbacks=[Checkpoint(tmp_path)], **params)) == 6
+
+
+def test_a_parameter_that_a_later_release_adds_does_not_hide_a_checkpoint(tmp_path):
+    @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+    class MLPRegressor(skmlp.MLPRegressor):
+        novelty: int = 0
+
+    crashed(tmp_path)
+    for novelty, n_epochs in [(1, 6), (0, 3)]:
+        model = MLPRegressor(**PLAIN, novelty=novelty, callbacks=[Checkpoint(tmp_path)])
+        assert epochs_trained(model) == n_epochs
 
 
 def test_partial_fit_neither_saves_nor_loads(tmp_path):
