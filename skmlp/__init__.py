@@ -3,6 +3,7 @@
 from skmlp._config import __version__ as __version__
 from skmlp._config import show_config
 from skmlp._estimators.mlp import MLPClassifier, MLPRegressor
+from skmlp._estimators.trainer import Trainer
 from skmlp._onnx.export import to_onnx
 
-__all__ = ["MLPClassifier", "MLPRegressor", "show_config", "to_onnx"]
+__all__ = ["MLPClassifier", "MLPRegressor", "Trainer", "show_config", "to_onnx"]

@@ -19,6 +19,7 @@ from skmlp._estimators import inputs, options, saved_state
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.planning import threads_allowed
 from skmlp._estimators.session import Session
+from skmlp._estimators.sklearn_callbacks import CallbackSupport
 from skmlp._training import history
 from skmlp._training.ensemble import INTERRUPTIONS
 from skmlp._training.member import Member
@@ -31,7 +32,7 @@ _CHUNK_VALUES = 2**21
 _PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
 
-class NetworkEstimator(BaseEstimator, ABC):
+class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
     """An estimator that is made of members. Subclasses say how to read y and what to train."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(

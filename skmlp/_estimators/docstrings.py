@@ -112,7 +112,8 @@ categorical_features : "from_dtype", array-like of str, int or bool, or None, de
 callbacks : list of Callback or None, default=None
     See `skmlp.callbacks`.
 verbose : bool or int, default=False
-    Show a progress bar.
+    Show one progress bar for the fit. In a log file that is a line every ten seconds, or with 2
+    or more a line for each epoch.
 warm_start : bool, default=False
     Let ``fit`` keep the weights, transformers and optimizer state of the last call. It restarts
     the schedule, the patience and the best score.

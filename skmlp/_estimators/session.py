@@ -77,7 +77,7 @@ class Session:
         if incremental and self.params.get("early_stopping") is True:
             raise ValueError("partial_fit does not support early_stopping=True")
         self.engine = resolve_engine(self.params["engine"])
-        self.callbacks = watchers.callbacks_of(estimator, self.params)
+        self.callbacks = watchers.callbacks_of(estimator, self.params, arguments)
 
     @property
     def params(self) -> dict[str, Any]:
