@@ -1,0 +1,56 @@
+# Every target sets up what it needs in .venv. PYTHON_FOR_VENV chooses the interpreter.
+PYTHON_FOR_VENV ?= python3
+VENV ?= .venv
+PYTHON := $(VENV)/bin/python
+CORE_SOURCES := CMakeLists.txt $(shell find skmlp/_engine/kernels -type f)
+WORKERS ?= 2
+
+.PHONY: test lint demo docs dist test-oldest test-cuda bench-env clean
+
+test: lint
+	$(PYTHON) -m pytest -q -n $(WORKERS) --dist worksteal
+
+lint: $(VENV)/.test
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	$(PYTHON) -m mypy
+
+demo: $(VENV)/.core
+	$(PYTHON) examples/grid_search.py
+
+docs: $(VENV)/.docs
+	$(PYTHON) -m mkdocs build --strict
+
+dist: $(PYTHON)
+	$(PYTHON) -m pip install -q build
+	$(PYTHON) -m build
+
+test-cuda: $(VENV)/.test
+	$(PYTHON) -m pytest -q -m cuda
+
+# The oldest releases that pyproject.toml admits. Tests of the optional extras skip there.
+test-oldest:
+	$(PYTHON_FOR_VENV) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install -q -e . "scikit-learn==1.6.0" "numpy==1.26.*" \
+		"scipy==1.11.*" "threadpoolctl==3.2.0" "pandas==2.1.*" "polars==1.10.*" "pyarrow<18" \
+		"matplotlib==3.7.*" hypothesis pytest pytest-xdist
+	.venv-oldest/bin/python -m pytest -q -n $(WORKERS) --dist worksteal
+
+bench-env: $(VENV)/.bench
+
+$(PYTHON):
+	$(PYTHON_FOR_VENV) -m venv $(VENV)
+
+# An editable install: Python changes count at once, and the core is rebuilt when its sources change.
+$(VENV)/.core: pyproject.toml $(CORE_SOURCES) | $(PYTHON)
+	$(PYTHON) -m pip install -q -e .
+	touch $@
+
+$(VENV)/.test $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: pyproject.toml $(CORE_SOURCES) | $(PYTHON)
+	$(PYTHON) -m pip install -q -e ".[$*]"
+	touch $@ $(VENV)/.core
+
+clean:
+	rm -rf build dist site $(VENV) .venv-oldest
+
+include native.mk
