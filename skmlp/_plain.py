@@ -55,7 +55,21 @@ def to_plain(value: Any) -> Any:
         return {_TAG: _TAGS[kind], **fields}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
         return {_TAG: "dates", "dtype": value.dtype.str, "ticks": np.asarray(value).view(np.int64)}
+    if isinstance(value, np.ndarray) and value.dtype == object and any(map(_is_stamp, value.flat)):
+        return {_TAG: "objects", "items": to_plain(value.tolist())}
+    if _is_stamp(value):
+        utc = to_plain(value.to_datetime64())
+        return {_TAG: "timestamp", "utc": utc, "zone": value.tz and str(value.tz)}
     return value
+
+
+def _is_stamp(value: Any) -> bool:
+    """skops cannot load pandas' Timestamp. One in a dateutil zone has no name to be saved by."""
+    return (
+        type(value).__name__ == "Timestamp"
+        and type(value).__module__.startswith("pandas")
+        and not type(value.tz).__module__.startswith("dateutil")
+    )
 
 
 def from_plain(value: Any) -> Any:
@@ -73,6 +87,15 @@ def from_plain(value: Any) -> Any:
         return dict(fields["items"])
     if tag == "dates":
         return np.asarray(fields["ticks"]).view(fields["dtype"])[()]
+    if tag == "objects":
+        return np.array(fields["items"], dtype=object)
+    if tag == "timestamp":
+        import pandas as pd
+
+        return pd.Timestamp(fields["utc"], tz="UTC").tz_convert(fields["zone"])
     if tag not in _CLASSES:
         raise ValueError(f"This saved state is damaged: it holds an unknown part, {tag!r}.")
-    return _CLASSES[tag](**fields)
+    try:
+        return _CLASSES[tag](**fields)
+    except TypeError as error:
+        raise ValueError(f"This saved state is damaged: {error}.") from None
