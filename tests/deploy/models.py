@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
+from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.losses import Huber, Quantile
 from skmlp.optimizers import Adam

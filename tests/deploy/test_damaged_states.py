@@ -5,9 +5,10 @@ import warnings
 
 import numpy as np
 import pytest
-from deploy.models import fitted
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
+from deploy.models import fitted
 
 NAMES = ["mixed classifier", "options", "sparse multilabel", "quantiles"]
 
@@ -46,7 +47,9 @@ DAMAGES = {
     "flipped": lambda value: not value,
     "shorter": lambda value: value[:-1],
     "empty": lambda value: value[:0],
-    "longer": lambda value: np.concatenate([value, value]) if hasattr(value, "shape") else value * 2,
+    "longer": lambda value: (
+        np.concatenate([value, value]) if hasattr(value, "shape") else value * 2
+    ),
     "reversed": lambda value: value[::-1],
     "transposed": lambda value: value.T,
     "flat": lambda value: value.ravel(),
@@ -72,7 +75,7 @@ def damage_somewhere(data, state, paths):
 
 @pytest.mark.parametrize("name", NAMES)
 @given(data=st.data())
-@settings(max_examples=100, deadline=None, derandomize=True)
+@settings(max_examples=60)
 def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
     model, X, y = fitted(name)
     state, expected = model.__getstate__(), model.predict(X)

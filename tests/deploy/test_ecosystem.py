@@ -1,10 +1,10 @@
 """The estimators inside scikit-learn's meta-estimators and tools, Optuna and SHAP."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from deploy.tables import classes_of, mixed_table, numeric_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import ensemble
 from sklearn.base import clone
@@ -24,6 +24,7 @@ from sklearn.model_selection import (
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from deploy.tables import classes_of, mixed_table, numeric_table
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.callbacks import Callback
 from skmlp.optimizers import Adam
@@ -111,7 +112,13 @@ def test_boosting_and_a_transformed_target():
 def test_halving_search(resources):
     grid = {"learning_rate_init": [1e-9, 0.05], "solver__amsgrad": [False, True]}
     search = HalvingGridSearchCV(
-        MLPRegressor(solver=Adam(), **SMALL), grid, factor=2, cv=2, error_score="raise", random_state=0, **resources
+        MLPRegressor(solver=Adam(), **SMALL),
+        grid,
+        factor=2,
+        cv=2,
+        error_score="raise",
+        random_state=0,
+        **resources,
     )
     assert search.fit(TABLE, TARGET).best_params_["learning_rate_init"] == 0.05
     assert search.n_iterations_ > 1
@@ -150,7 +157,9 @@ def test_partial_dependence_display(regressor):
 def test_groups_reach_the_search_and_the_validation_split(routing):
     groups = np.arange(len(X)) // 10
     model = MLPRegressor(validation_split=GroupKFold(3), **SMALL)
-    search = GridSearchCV(make_pipeline(StandardScaler(), model), {}, cv=GroupKFold(2), error_score="raise")
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), model), {}, cv=GroupKFold(2), error_score="raise"
+    )
     search.fit(X, y, groups=groups)
     direct = clone(model).fit(StandardScaler().fit_transform(X), y, groups=groups)
     assert search.best_estimator_[-1].validation_scores_ == direct.validation_scores_
@@ -169,10 +178,11 @@ def test_requests_reach_worker_processes(routing):
     exposure = np.arange(len(X)) % 2
     spoiled = np.where(exposure, y, 100)
     options = {"params": {"exposure": exposure}, "cv": 2, "return_estimator": True}
-    serial, parallel = (
-        cross_validate(model, X, spoiled, n_jobs=n_jobs, **options)["estimator"][0]
-        for n_jobs in (1, 2)
-    )
+    with joblib.parallel_config(backend="multiprocessing"):  # Forked workers start at once.
+        serial, parallel = (
+            cross_validate(model, X, spoiled, n_jobs=n_jobs, **options)["estimator"][0]
+            for n_jobs in (1, 2)
+        )
     assert parallel.score(NEW, NEW_Y) > 0.5
     assert_array_equal(parallel.predict(NEW), serial.predict(NEW))
 
@@ -222,5 +232,7 @@ def test_shap_on_a_raw_table(regressor):
     rows = NEW_TABLE[:10]
     explainer = shap.KernelExplainer(predict, TABLE[:20].to_numpy())
     values = explainer.shap_values(rows.to_numpy(), silent=True)
-    assert_allclose(values.sum(axis=1) + explainer.expected_value, regressor.predict(rows), atol=1e-5)
+    assert_allclose(
+        values.sum(axis=1) + explainer.expected_value, regressor.predict(rows), atol=1e-5
+    )
     assert set(TABLE.columns[np.abs(values).mean(axis=0).argsort()[-2:]]) == {"size", "city"}

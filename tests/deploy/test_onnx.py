@@ -96,7 +96,7 @@ def graphs(draw):
 
 
 @given(graphs())
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 def test_any_acyclic_network(network):
     targets = np.column_stack([y, -y])[:, : network.n_outputs]
     model = MLPRegressor((), preprocessor=None, target_transformer=None, n_members=1, max_iter=0)

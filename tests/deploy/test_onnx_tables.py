@@ -85,7 +85,7 @@ def test_each_kind_of_column(kind):
         }
     ),
 )
-@settings(max_examples=40, deadline=None, derandomize=True)
+@settings(max_examples=40)
 def test_generated_tables(kinds, n_levels, gaps, options):
     X, y = untidy_table(kinds, n_levels, gaps, seed=0)
     model = linear_model(X, y, **options)
