@@ -1,0 +1,1 @@
+"""The search for a sparse graph: preheating, mutation, training and selection."""

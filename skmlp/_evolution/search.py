@@ -1,0 +1,223 @@
+"""The search as a run: an epoch is a generation, and the run's own engine holds the champion."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from skmlp._blas import one_blas_thread
+from skmlp._evolution.individual import Individual, Mutations
+from skmlp._evolution.lesson import Lesson
+from skmlp._evolution.mutation import mutate
+from skmlp._evolution.preheating import Preheating
+from skmlp._evolution.survey import survey
+from skmlp._network.graph import GraphNetwork
+from skmlp._training import history
+from skmlp._training.run import Paused, Run
+
+T = TypeVar("T")
+
+_SURVEY_ROWS = 2048
+#: The factor on the learning rate in the polish.
+_POLISH_RATE = 0.5
+_BREEDING, _BATCHES = 16, 17  # purposes of `Run.rng`
+#: Under a time limit, generations are shortened so that at least this many take place.
+_FEWEST_GENERATIONS = 25
+
+
+@dataclass(frozen=True, eq=False)
+class Search(Preheating):
+    """The settings that only a search has. It travels as the plan's ``design``."""
+
+    population_size: int
+    n_survivors: int
+    mutation_rate: float
+    odds: Mutations
+    max_weights: int
+    size_penalty: float
+    n_updates: int
+    polish: int
+
+
+class SearchRun(Run):
+    """Breeds, trains and selects. The last generation only polishes the champion."""
+
+    network: GraphNetwork
+    survivors: Sequence[Individual] = ()
+    #: The best individual so far; None before the first generation.
+    champion: Individual | None = None
+    #: Why the search has ended, once only the polish is left.
+    ending: str | None = None
+    _seconds_per_update = 0.0  # of a whole generation
+    _figures: dict[str, float]
+
+    @property
+    def search(self) -> Search:
+        """The settings."""
+        assert isinstance(self.plan.design, Search)
+        return self.plan.design
+
+    def state(self) -> dict[str, Any]:
+        search = {"survivors": [*self.survivors], "champion": self.champion, "ending": self.ending}
+        return super().state() | search
+
+    def restore(self, state: dict[str, Any]) -> None:
+        super().restore(state)
+        self.survivors, self.champion = state["survivors"], state["champion"]
+        self.ending = state["ending"]
+
+    # A generation
+
+    def advance(self, max_updates: int | None) -> None:
+        started, search, progress = time.perf_counter(), self.search, self.progress
+        if self.champion is None and self.job.starts:
+            self._continue_search()
+        polishing = self.ending is not None
+        n_updates = self._affordable_updates()
+        rate = _POLISH_RATE if polishing else 1.0
+        lesson = Lesson(self, n_updates, rate, self.rng(_BATCHES, progress.epoch))
+        with one_blas_thread():  # The surveys must not depend on the number of threads.
+            makers = [lambda: self.champion] if polishing else self._breed()
+            trained = self._each([partial(lesson.teach, make) for make in makers], lesson)
+
+        # The sort is stable, and a parent comes before its children.
+        ranked = sorted(trained, key=lambda individual: individual.cost(search.size_penalty))
+        if not math.isfinite(ranked[0].loss):
+            raise lesson.divergence()
+        finite = [individual for individual in ranked if math.isfinite(individual.loss)]
+        self.survivors = finite[: search.n_survivors]
+        self._challenge(ranked[0])
+
+        progress.update += n_updates
+        progress.rate, progress.seconds = lesson.peak_rate, time.perf_counter() - started
+        self._seconds_per_update = progress.seconds / n_updates
+        self._figures = {
+            "generation_best": finite[0].loss,
+            "generation_median": float(np.median([individual.loss for individual in finite])),
+        }
+        if polishing:
+            progress.stop_reason = self.ending
+        assert self.champion is not None
+        self.end_epoch(self.champion.training_loss, len(trained) * lesson.n_rows)
+
+    def _continue_search(self) -> None:
+        """A warm start's graph is the only parent, and the champion to beat."""
+        parent = Individual(self.network, self.engine.read("weights").copy())
+        self.survivors = [parent]
+        if self.network.n_parameters <= self.search.max_weights:
+            self.champion = Lesson(self, 0, 1.0, self.rng(_BATCHES)).judged(parent)
+
+    def _breed(self) -> list[Callable[[], Any]]:
+        """A function for each individual of this generation, which any thread may call."""
+        search, dtype, parents = self.search, self.plan.dtype, [*self.survivors]
+        rng = self.rng(_BREEDING, self.progress.epoch)
+        if not parents:
+            parents = [Individual(self.network, self.engine.read("weights").copy())]
+            while self.network.n_edges and len(parents) < search.population_size:
+                parents.append(Individual(*search.draw(self.index, rng, None, dtype)))
+        kept = [p for p in parents if p.network.n_parameters <= search.max_weights]
+        makers: list[Callable[[], Any]] = [partial(replace, parent) for parent in kept]
+        if len(makers) >= search.population_size:
+            return makers
+        sample = self.job.sample(self.data, self.rows, _SURVEY_ROWS, rng)
+        surveys = [survey(parent, sample, self.plan.method.loss, rng) for parent in parents]
+        for child_rng in rng.spawn(search.population_size - len(makers)):
+            chosen = child_rng.integers(len(parents))
+            counts = self._counts(parents[chosen], child_rng)
+            makers.append(
+                partial(
+                    mutate, parents[chosen], surveys[chosen], counts, search.max_weights, child_rng
+                )
+            )
+        return makers
+
+    def _counts(self, parent: Individual, rng: np.random.Generator) -> Mutations:
+        """How many mutations of each kind a child gets."""
+        search = self.search
+        if not search.mutation_rate:
+            return Mutations(0, 0, 0, 0)
+        # A graph far below its limit grows by more than its own size would allow.
+        size = max(parent.network.n_parameters, min(search.max_weights / 2, 256))
+        n_mutations = 1 + int(rng.uniform(0, 2 * search.mutation_rate * size))
+        # Each child has odds of its own, so that some only grow and others only shrink.
+        odds = rng.gamma(4 * np.array(search.odds))
+        return Mutations(*rng.multinomial(n_mutations, odds / odds.sum()))
+
+    def _each(self, tasks: list[Callable[[], T]], lesson: Lesson) -> list[T]:
+        """The tasks' results. Threads take whole individuals, or rows if there is only one."""
+        n_threads = min(self.engine.n_threads, len(tasks))
+        if n_threads == 1 or lesson.watched:
+            lesson.n_threads, lesson.should_pause = self.engine.n_threads, self.should_pause
+            return [task() for task in tasks]
+        with ThreadPoolExecutor(n_threads, "skmlp-individual") as pool:
+            try:
+                futures = [pool.submit(task) for task in tasks]
+                while wait(futures, timeout=0.04).not_done:
+                    if self.should_pause():
+                        raise Paused
+                return [future.result() for future in futures]
+            finally:
+                lesson.should_pause = lambda: True
+
+    def _challenge(self, best: Individual) -> None:
+        """Make an individual the champion, if it is better."""
+        penalty, progress = self.search.size_penalty, self.progress
+        if self.champion is None or best.cost(penalty) < self.champion.cost(penalty):
+            self.champion = best
+            self.install(best.network, best.weights.copy(), None)
+            # It may have won by its size, so its loss alone need not be a record.
+            self.best, progress.best_score, progress.best_loss = None, -math.inf, math.inf
+
+    def _score_engine(self) -> float:
+        return super()._score_engine() if self.champion is None else -self.champion.loss
+
+    def _add_row(self, **figures: float) -> None:
+        super()._add_row(**figures)
+        network = self.network
+        shape = {
+            "n_weights": network.n_parameters,
+            "n_hidden": network.n_hidden,
+            "n_inputs": len(network.used_inputs),
+        }
+        for name, value in (vars(self).pop("_figures", {}) | shape).items():
+            history.set_last(self.history, name, value)
+
+    # Ending
+
+    def _reason_to_stop(self) -> str | None:
+        reason = super()._reason_to_stop()
+        if reason is None and self._time_left_to_search() <= 0:
+            reason = "max_time"
+        if not self.search.polish or self.progress.n_iter >= self.max_iter:
+            return reason
+        self.ending = reason or ("max_iter" if self.progress.n_iter + 1 == self.max_iter else None)
+        return None
+
+    def _time_left_to_search(self) -> float:
+        """Seconds, apart from the last tenth of the run's time, which is for the polish."""
+        if self.deadline is None:
+            return math.inf
+        now = self.job.control.now()
+        began = vars(self).setdefault("_began", now)
+        return self.deadline - now - 0.1 * (self.deadline - began)
+
+    def _affordable_updates(self) -> int:
+        """The updates for each individual: those planned, or fewer to meet a time limit."""
+        search, polishing = self.search, self.ending is not None
+        planned = search.n_updates * (search.polish if polishing else 1)
+        if self.deadline is None:
+            return planned
+        seconds = self._time_left_to_search()
+        if not self._seconds_per_update:
+            return min(planned, 20)
+        if polishing:
+            n_turns = search.population_size / min(self.engine.n_threads, search.population_size)
+            seconds = 0.5 * n_turns * (self.deadline - self.job.control.now())
+        else:
+            seconds /= max(1, min(self.max_iter, _FEWEST_GENERATIONS) - self.progress.n_iter)
+        return min(planned, max(20, int(seconds / self._seconds_per_update)))
