@@ -359,12 +359,16 @@ class LBFGS(Optimizer):
 class LevenbergMarquardt(Optimizer):
     """Damped Gauss-Newton steps on full batches: solve (H + λI)u = −g, then w ← w + u.
 
+    It fits small networks to smooth functions with high precision. H has a row and a column for
+    each weight, which limits it to a few thousand weights. A step is taken only if it lowers the
+    cost; λ falls after such a step and rises after any other.
+
     Parameters
     ----------
     damping : float, default=0.1
         The first λ.
     max_damping : float, default=1e25
-        Training stops when no λ up to this lowers the cost.
+        Training stops, as ``"stalled"``, when no λ up to this lowers the cost.
     """
 
     damping: float = 0.1

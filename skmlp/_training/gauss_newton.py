@@ -159,6 +159,8 @@ def gauss_newton(run: Run) -> tuple[NDArray, NDArray]:
 
     Both are float64 and free of dropout and ``flat_spot``. The run is left as it was.
     """
+    if not isinstance(run.network, DenseNetwork):
+        raise ValueError("The Gauss-Newton matrix is only built for layered networks.")
     require_curvature(run.engine.method.loss)
     require_matrix_memory(run.network.n_parameters, run.engine.n_threads)
     method = replace(run.engine.method, dropouts=(), flat_spot=0.0)
