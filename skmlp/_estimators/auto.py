@@ -106,10 +106,17 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
     }
 
 
+#: The settings that may be lists, and whether they have an entry for the output layer.
+_PER_LAYER = {"activation": 0, "dropout": 0, "penalty": 1, "weight_decay": 1, "norm_constraint": 1}
+
+
 def _layers_implied(fixed: Params, default: int) -> int:
     """The number of hidden layers that the user's per-layer lists call for."""
-    lists = [fixed[name] for name in ("activation", "dropout") if isinstance(fixed.get(name), list)]
-    return len(lists[0]) if lists and fixed["preset"] == "tabular" else default
+    if fixed["preset"] == "tabular":
+        for name, beyond_hidden in _PER_LAYER.items():
+            if isinstance(fixed.get(name), list):
+                return max(0, len(fixed[name]) - beyond_hidden)
+    return default
 
 
 def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
@@ -120,7 +127,7 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     values: dict[str, Any] = {
         "early_stopping": validates,
         "scoring": "loss",
-        "n_members": 1 if single else 5,
+        "n_members": 1 if single else _n_members(facts),
         "calibration": True,
         "alpha": 0.0,
         "tol": 0.0,
@@ -139,6 +146,15 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     )
 
 
+def _n_members(facts: Facts) -> int:
+    """Members buy more accuracy per second than width or epochs do, but less as rows grow."""
+    if facts.is_text:
+        return 5 if facts.n_inputs <= 200_000 else 2  # Each holds a weight per word and unit.
+    if facts.n_units < 500:
+        return 5  # Smaller folds could not tell a good epoch from a bad one.
+    return 8 if facts.n_rows <= 20_000 else 6 if facts.n_rows <= 200_000 else 4
+
+
 def _training_rows(params: Params, facts: Facts) -> float:
     """About how many rows a member trains on."""
     if facts.incremental or facts.has_validation_set or not params["early_stopping"]:
@@ -152,8 +168,7 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
-    # Members are worth more than width, until there are many rows or many classes.
-    width = _clip(max(0.6 * math.sqrt(facts.n_rows), 12 * facts.n_outputs**0.7), 64, 256)
+    width = _clip(max(0.5 * math.sqrt(facts.n_rows), 10 * facts.n_outputs**0.7), 64, 256)
     n_layers = _layers_implied(fixed, default=3)
     return {
         "hidden_layer_sizes": (32 * round(width / 32),) * n_layers,
@@ -164,14 +179,19 @@ def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
 
 
 def _embeddings(facts: Facts) -> list[Embedding] | None:
-    """Coarse ramps for some members and fine ones for others, within a limit on the work."""
+    """Fine ramps for some members, coarse ones and waves for others, within a limit on the work."""
     if not 0 < facts.n_numeric <= 512:
         return None
     n_outputs = int(_clip(256 // facts.n_numeric, 1, 4))
     most = int(_clip(min(facts.n_rows / 16, 4096 / facts.n_numeric), 2, 48))
     return [
-        Embedding(n_frequencies=0, n_bins=min(n_bins, most), n_outputs=n_outputs)
-        for n_bins in (24, 12, 48, 16, 32)
+        Embedding(
+            n_frequencies=n_waves,
+            frequency_scale=0.2,
+            n_bins=min(n_bins, most),
+            n_outputs=n_outputs,
+        )
+        for n_waves, n_bins in ((0, 24), (4, 8), (0, 48), (4, 16))
     ]
 
 
@@ -217,22 +237,24 @@ def _batches(fixed: Params, facts: Facts, n_training: float, about: float) -> tu
     suggested = int(about) if facts.incremental else _even_batch(n_training, about)
     given = fixed.get("batch_size", suggested)
     size = n_training if given == "full" else 64 if given == "proportional" else given
-    return suggested, math.ceil(n_training / size)
+    return suggested, math.ceil(n_training / (size * fixed["accumulate"]))
 
 
 def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     n_rows = facts.n_rows
     about = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
     batch_size, n_batches = _batches(fixed, facts, n_training, about)
-    fewest = _clip(2e7 / n_rows, 4, 32)
-    n_epochs = round(_clip(min(2400 / n_batches, n_rows / 2), fewest, 300))
+    # Labels say less than numbers do, so a classifier has learned what it can sooner.
+    n_updates, fewest = (2400, 32) if facts.task == "regression" else (1500, 20)
+    fewest = round(_clip(2e7 / n_rows, 4, fewest))
+    n_epochs = round(_clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
     n_epochs = 300 if fixed["solver"]._full_batch else n_epochs
     planned = fixed.get("max_iter", n_epochs)
     return {
         "batch_size": batch_size,
         "max_iter": n_epochs,
         "validation_interval": max(1, planned // 64),
-        "n_iter_no_change": max(8, planned // 4),
+        "n_iter_no_change": max(6, planned // 4),
     }
 
 
@@ -240,9 +262,10 @@ def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
     normalized = fixed["solver"]._name in _NORMALIZED_RATES
     # The gradient that a useless input gets by chance falls with the root of the rows.
     chance = 1 / math.sqrt(facts.n_rows)
+    n_hidden = len(fixed.get("hidden_layer_sizes", range(_layers_implied(fixed, default=3))))
     return {
         "input_scales": InputScales(l1=0.015 * chance, decay=0.05 if normalized else 0.0),
-        "penalty": Penalty(l1=0.001 * chance),
+        "penalty": [Penalty(l1=0.001 * chance), *[None] * n_hidden],
         "weight_decay": 0.03 if normalized else 0.0,
         "dropout": 0.05,
         "regularization_schedule": Cosine(warmup=0.0, hold=0.5),
@@ -282,12 +305,36 @@ def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
 
 
 def _full_batch(fixed: Params, facts: Facts) -> dict[str, Any]:
-    values = {
-        "activation": "tanh",
-        "weight_init": "glorot",
-        "max_iter": 500,
-        "n_iter_no_change": 30,
-    }
+    """A small smooth network. Regression may be free of noise, so it gets no penalty."""
+    regression, n_layers = facts.task == "regression", _layers_implied(fixed, default=2)
+    values: dict[str, Any] = {"activation": "tanh", "weight_init": "glorot"}
     if isinstance(fixed["solver"], LBFGS):
-        return values | {"hidden_layer_sizes": (32, 32), "alpha": 0.1, "tol": 1e-9}
-    return values | {"hidden_layer_sizes": (16,), "n_members": 1, "tol": 1e-14}
+        return values | {
+            "hidden_layer_sizes": (32,) * n_layers,
+            "alpha": 0.0 if regression else 0.1,
+            "max_iter": 500,
+            "n_iter_no_change": 30,
+            "tol": 1e-9,
+        }
+    # An iteration costs the square of the weights, so many inputs get a narrow first layer.
+    first = int(_clip(800 // facts.n_inputs, 4, 16 if regression else 20))
+    if not regression:
+        if facts.n_rows * facts.n_outputs > 15_000:  # Members then cost more than they give.
+            values["n_members"] = 1
+        return values | {
+            "hidden_layer_sizes": (first,) * _layers_implied(fixed, default=1),
+            "alpha": 0.5,
+            "max_iter": 100,
+            "n_iter_no_change": 4,
+            "tol": 1e-5,
+        }
+    told_how = facts.has_validation_set or fixed["validation_split"] is not None
+    return values | {
+        "hidden_layer_sizes": (first, *(16,) * n_layers)[:n_layers],
+        "n_members": 1,
+        # Validation guards against noise. Without noise, a small table cannot spare its rows.
+        "refit": not told_how and facts.n_rows <= 2000,
+        "max_iter": 200,
+        "n_iter_no_change": 15,
+        "tol": 1e-14,
+    }

@@ -9,17 +9,47 @@ from skmlp._training.member import Member
 if TYPE_CHECKING:
     from skmlp._training.run import Run
 
-#: The output activations that have a correction.
+#: The output activations that have a correction. So does the quantile loss.
 CALIBRATED = ("exp",)
+_QUANTILE_ROWS = 100_000
 
 
 def calibrate(run: "Run", member: Member) -> None:
     """Correct a member in place, using the engine of the run that trained it."""
-    if run.plan.calibration == "exp":
-        run.engine.write(
-            "weights", member.network.join(member.arrays(run.plan.dtype), run.plan.dtype)
-        )
-        _balance_totals(run, member)
+    if run.plan.calibration in CALIBRATED:
+        correct = _balance_totals
+    elif run.plan.method.loss.name == "quantile":
+        correct = _match_coverage
+    else:
+        return
+    run.engine.write("weights", member.network.join(member.arrays(run.plan.dtype), run.plan.dtype))
+    correct(run, member)
+
+
+def _match_coverage(run: "Run", member: Member) -> None:
+    """Shift each quantile's intercept until it has its share of the targets below it.
+
+    Dropout spreads the quantiles out, and overfitting draws them in. Only validation rows show
+    both, so they are used if there are enough to see the outermost level.
+    """
+    levels = run.plan.method.loss.constants
+    data, staged, rows = run.data, run.staged, run.rows
+    held = run.validation_rows
+    if held is not None and len(held) * min(levels.min(), 1 - levels.max()) >= 5:
+        data, staged, rows = run.job.validation_data or data, run.staged_validation, held
+    rows = np.ascontiguousarray(rows[:: -(-len(rows) // _QUANTILE_ROWS)])
+    starts = range(0, len(rows), run.piece_rows)
+    outputs = np.concatenate(
+        [run.engine.outputs(staged, rows[start : start + run.piece_rows]) for start in starts]
+    )
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    for output, predicted in enumerate(outputs.T):
+        target, level = divmod(output, len(levels))
+        residuals = data.y[rows, target] - predicted
+        order = np.argsort(residuals, kind="stable")
+        below = np.cumsum(weights[order], dtype=np.float64) - weights[order] / 2
+        share = levels[level] * weights.sum(dtype=np.float64)
+        member.intercepts[-1][output] += np.interp(share, below, residuals[order])
 
 
 def _balance_totals(run: "Run", member: Member) -> None:
