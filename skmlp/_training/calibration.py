@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skmlp._training.member import Member
+from skmlp._typing import NDArray
 
 if TYPE_CHECKING:
     from skmlp._training.run import Run
@@ -49,7 +50,7 @@ def _match_coverage(run: "Run", member: Member) -> None:
         order = np.argsort(residuals, kind="stable")
         below = np.cumsum(weights[order], dtype=np.float64) - weights[order] / 2
         share = levels[level] * weights.sum(dtype=np.float64)
-        member.intercepts[-1][output] += np.interp(share, below, residuals[order])
+        _output_intercepts(member)[output] += np.interp(share, below, residuals[order])
 
 
 def _balance_totals(run: "Run", member: Member) -> None:
@@ -67,4 +68,9 @@ def _balance_totals(run: "Run", member: Member) -> None:
         totals[0] += (weights * run.data.y[piece]).sum(axis=0, dtype=np.float64)
         totals[1] += (weights * predicted).sum(axis=0)
     usable = (np.isfinite(totals) & (totals > 0)).all(axis=0)
-    member.intercepts[-1][usable] += np.log(totals[0, usable] / totals[1, usable])
+    _output_intercepts(member)[usable] += np.log(totals[0, usable] / totals[1, usable])
+
+
+def _output_intercepts(member: Member) -> NDArray:
+    """A view of them. An evolved graph keeps its hidden nodes' intercepts in the same array."""
+    return member.intercepts[-1][-member.network.n_outputs :]
