@@ -10,7 +10,7 @@ import pickle
 import time
 import traceback
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Self
@@ -47,6 +47,8 @@ class Group:
         self.failure: BaseException | None = None
         #: A Ctrl-C that waits for a moment at which no message is half sent.
         self.interrupt: BaseException | None = None
+        self._services: list[Callable[[Any], object]] = []
+        self._leading = False
 
     def __enter__(self) -> Self:
         return self
@@ -58,6 +60,7 @@ class Group:
             if kind is None:
                 self.exchange("the end")
         finally:
+            self._services.clear()
             self.comm.Free()
 
     def hold(self, interrupt: BaseException) -> None:
@@ -124,6 +127,33 @@ class Group:
             joined = np.empty(0 if self.rank else sizes.sum(), np.uint8)
             _wait(self.comm.Igatherv(message, None if self.rank else (joined, sizes.tolist())))
         return [] if self.rank else [pickle.loads(part) for part in _split(joined, sizes)]
+
+    # Work of rank 0 alone
+
+    def lead(self, work: Callable[[], Any]) -> Any:
+        """What ``work()`` returns on rank 0. Meanwhile the others join in what it announces."""
+        if not self.rank:
+            self._leading = True
+            try:
+                result = work()
+            finally:
+                self._leading = False
+            return self.broadcast("rank 0's word", (None, result))[1]
+        while True:
+            service, value = self.broadcast("rank 0's word", None)
+            if service is None:
+                return value
+            self._services[service](value)
+
+    def offer(self, service: Callable[[Any], object]) -> int:
+        """Number a collective function of one argument. It must begin with `announce`."""
+        self._services.append(service)
+        return len(self._services) - 1
+
+    def announce(self, service: int, argument: Any) -> None:
+        """Inside `lead`, have the other ranks call the function that rank 0 has just entered."""
+        if self._leading:
+            self.broadcast("rank 0's word", (service, argument))
 
     # Messages
 

@@ -13,7 +13,7 @@ import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
-from skmlp._estimators import inputs, watchers
+from skmlp._estimators import fingerprint, inputs, watchers
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.judge import Judge
@@ -23,6 +23,7 @@ from skmlp._training.events import Callback, Store
 from skmlp._training.job import Fold, Job
 from skmlp._training.member import Member
 from skmlp._typing import Matrix, NDArray, Table
+from skmlp.callbacks import Checkpoint
 from skmlp.distributed import _checks
 from skmlp.distributed._arguments import align
 from skmlp.distributed._checks import require_same
@@ -51,8 +52,8 @@ class SharedSession(Session):
         _checks.require_same_parameters(group, self.estimator)
         _checks.refuse_unsupported(self.params, continuing=self.continuing)
         weights = [member.coefs for member in self.starts or ()]
-        start = joblib.hash([coef.tobytes() for coefs in weights for coef in coefs])
-        require_same(group, "the model to continue", start if weights else "none")
+        start = f"weights {fingerprint.digest(weights)[:12]}" if weights else "none"
+        require_same(group, "the model to continue", start)
         self.starts = group.broadcast("the members to continue", self.starts)
         read = super()._read
         #: For the training and the validation set, whether the one row here is only borrowed.
@@ -70,16 +71,14 @@ class SharedSession(Session):
 
     def _open_store(self) -> Store | None:
         group, store = self.group, None
-        if not group.first("whether anyone watches", bool(self.callbacks)):
+        wanted = any(isinstance(callback, Checkpoint) for callback in self.callbacks)
+        if not group.first("whether to keep checkpoints", wanted):
             return None
-        digests = group.gather("the shards' digests", joblib.hash(self.arguments))
-        if not group.rank:
-            arguments = {"X": np.frombuffer("".join(digests).encode(), np.uint8), "y": None}
+        if digests := group.collect("the digests", fingerprint.of_arguments(self.arguments)):
             store = watchers.open_store(
-                self.estimator, self.callbacks, arguments, self.starts, self.seed
+                self.estimator, self.callbacks, {"shards": digests}, self.starts, self.seed
             )
-        seed = group.broadcast("the checkpoints' seed", store.seed if store else None)
-        return None if seed is None else SharedStore(group, store, seed)
+        return SharedStore(group, store, group.broadcast("their seed", store and store.seed))
 
     def _read(self, X: Table, y: Any, weights: Any, suffix: str) -> Rows:
         table = super()._read(X, y, weights, suffix)

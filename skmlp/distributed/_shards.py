@@ -62,6 +62,7 @@ class Sharded:
     def __init__(self, layout: Layout, local: Matrix) -> None:
         self.layout, self.local = layout, local
         self.shape = (layout.n_rows, *local.shape[1:])
+        self._service = layout.group.offer(self.__getitem__)
         if scipy.sparse.issparse(local):
             own = sum(local.indptr[span.stop] - local.indptr[span.start] for span in layout.spans)
             self.nnz = int(layout.group.total("the entries", own))
@@ -70,8 +71,8 @@ class Sharded:
         return self.layout.n_rows
 
     def __getitem__(self, key: Any) -> Matrix:
+        self.layout.group.announce(self._service, key)
         rows, *columns = key if isinstance(key, tuple) else (key,)
-        positions, local = self.layout.find(rows)
-        return self.layout.assemble(
-            positions, self.local[local, *columns] if columns else self.local[local]
-        )
+        positions, held = self.layout.find(rows)
+        values = self.local[held, *columns] if columns else self.local[held]
+        return self.layout.assemble(positions, values)

@@ -19,12 +19,6 @@ from skmlp._typing import NDArray
 from skmlp.distributed._engine import SharedEngine
 from skmlp.distributed._group import Group
 
-#: All that a callback can change, besides the gradient and the history.
-_STEERED = {
-    "progress": ("stop_reason", "ends_member", "rate_override"),
-    "run": ("wants_validation", "wants_checkpoint", "gradient"),
-}
-
 
 class SharedControl(Control):
     """A `Control` whose answers are the same on all ranks."""
@@ -37,10 +31,7 @@ class SharedControl(Control):
         return self.group.first("the time", super().now())
 
     def agree(self, stop: bool) -> bool:
-        if not self.group.total("whether to stop", stop):
-            return False
-        self.halt_reason = self.group.broadcast("why to stop", self.halt_reason)
-        return True
+        return bool(self.group.total("whether to stop", stop))
 
     def fewest(self, n_updates: int) -> int:
         return super().fewest(int(self.group.exchange("how many updates", n_updates).min()))
@@ -69,48 +60,75 @@ class SharedStore(Store):
     def __init__(self, group: Group, store: Store | None, seed: int) -> None:
         self.group, self.store, self.seed = group, store, seed
 
-    def load(self, key: str) -> dict[str, Any] | None:
-        return self.group.broadcast("a checkpoint", self.store.load(key) if self.store else None)
+    def bind(self, job: Job) -> None:
+        self.group.lead(lambda: self.store and self.store.bind(job))
 
-    def save(self, key: str, state: dict[str, Any]) -> None:
-        if self.store:
-            self.store.save(key, state)
+    def load(self, key: str) -> dict[str, Any] | None:
+        return self.group.lead(lambda: self.store and self.store.load(key))
+
+    def save(self, key: str, state: dict[str, Any]) -> bool:
+        def write() -> bool:
+            return self.store is not None and self.store.save(key, state)
+
+        return write() if self.group.failure else self.group.lead(write)
 
     def finish(self) -> None:
-        if self.store:
-            self.store.finish()
+        self.group.lead(lambda: self.store and self.store.finish())
 
 
 class _InStep(Run):
+    """Another rank's failure is held like a callback's exception, so a whole state is saved."""
+
     job: SharedJob
 
     def emit(self, event: str) -> None:
-        super().emit(event)
-        if event == "on_progress":
-            self.error = self.error or self.job.group.interrupt
+        group = self.job.group
+        if event == "on_progress" and group.interrupt:
+            self.hold(group.interrupt)
         self._report_error()
-        if self.job.listeners[event] and not self.job.group.failure:
-            try:
-                self._follow_callbacks(event)
-            except BaseException as error:
-                self._hold(error)
+        if group.failure or not self.job.listeners[event]:
+            super().emit(event)
+            return
+        try:
+            steered, gradient = group.lead(lambda: self._call_callbacks(event))
+        except BaseException as error:
+            self.hold(error)
+            return
+        for (owner, name), value in zip(self._steered(), steered, strict=True):
+            setattr(owner, name, value)
+        if self.gradient is not None:
+            self.gradient[...] = gradient
+
+    def _call_callbacks(self, event: str) -> tuple[list[Any], NDArray | None]:
+        super().emit(event)
+        self._report_error()
+        return [getattr(owner, name) for owner, name in self._steered()], self.gradient
+
+    def _steered(self) -> list[tuple[object, str]]:
+        """All that a callback can change in the course of a run, besides the gradient."""
+        names = ("stop_reason", "ends_member", "rate_override", "score")
+        return [
+            *((self.progress, name) for name in names),
+            (self, "wants_validation"),
+            (self, "wants_checkpoint"),
+            (self.job.control, "halt_reason"),
+        ]
 
     def _report_error(self) -> None:
         # Divergence strikes all ranks at once, and another attempt may follow it.
         if self.error and not isinstance(self.error, DivergenceError):
             self.job.group.fail(self.error)
 
-    def _follow_callbacks(self, event: str) -> None:
-        control = self.job.control
-        places = [(self.progress, name) for name in _STEERED["progress"]]
-        places += [(self, name) for name in _STEERED["run"]] + [(control, "halt_reason")]
-        values = self.job.group.broadcast(event, [getattr(*place) for place in places])
-        if self.job.group.rank:
-            for (owner, name), value in zip(places, values, strict=True):
-                if name == "gradient" and self.gradient is not None:
-                    self.gradient[...] = value
-                else:
-                    setattr(owner, name, value)
+    def _save(self) -> None:
+        self._report_error()
+        super()._save()
+
+    def should_pause(self) -> bool:
+        try:
+            return super().should_pause()
+        except BaseException as error:
+            self.hold(error)
+            return True
 
     def training_deadline(self) -> float:
         return self.job.group.first("the deadline", super().training_deadline())
