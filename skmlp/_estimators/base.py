@@ -29,6 +29,7 @@ from skmlp.preprocessing._tables import check_columns, table_shape
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
+_ROWS_FOR_ONE_THREAD = 16
 _PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
 
@@ -256,37 +257,41 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     def _by_chunks(self, X: Table, compute: Callable[[Matrix], NDArray], width: int) -> NDArray:
         """``compute`` of the preprocessed rows, whose arrays have up to ``width`` columns."""
-        members, dtype, X = self._fitted_members(), self._dtype, inputs.indexable(X)
-        check_columns(self, X)
-        n_rows = table_shape(X)[0]
-        n_inputs = 0 if scipy.sparse.issparse(X) else members[0].network.n_inputs
-        result = None
-        for rows, part in inputs.chunks(
-            X, n_rows, max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
-        ):
-            values = compute(
-                self._fitting_format(inputs.transform(self.preprocessor_, part, dtype))
-            )
-            if len(values) == n_rows:
-                return values
-            if result is None:
+        n_inputs, dtype = self._fitted_members()[0].network.n_inputs, self._dtype
+        # Checks are most of the cost of one row, and a plain array of the right width needs none.
+        plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
+        if not plain or "feature_names_in_" in self.__dict__:
+            X = inputs.indexable(X)
+            check_columns(self, X)
+            n_inputs = 0 if scipy.sparse.issparse(X) else n_inputs
+        n_rows, size = table_shape(X)[0], max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
+
+        def computed(rows: Table) -> NDArray:
+            return compute(self._fitting_format(inputs.transform(self.preprocessor_, rows, dtype)))
+
+        if n_rows <= size:
+            return computed(X)
+        for start in range(0, n_rows, size):
+            rows = slice(start, min(start + size, n_rows))
+            values = computed(inputs.take(X, rows))
+            if start == 0:
                 result = np.empty((n_rows, *values.shape[1:]), values.dtype)
             result[rows] = values
-        assert result is not None
         return result
 
     def _predict(self, X: Table, combine: Callable[[list[NDArray]], NDArray]) -> NDArray:
         """``combine`` of the members' raw outputs, which it gets in float64."""
         members, dtype = self._fitted_members(), self._dtype
-        arrays = [member.arrays(dtype) for member in members]
-        n_threads = threads_allowed(options.read("n_threads", self.n_threads))
 
         def compute(matrix: Matrix) -> NDArray:
-            raws = (
-                self._raw_outputs(member, weights, matrix, n_threads)
-                for member, weights in zip(members, arrays, strict=True)
-            )
-            return combine([raw.astype(np.float64, copy=False) for raw in raws])
+            n_threads = 1
+            if matrix.shape[0] > _ROWS_FOR_ONE_THREAD:
+                n_threads = threads_allowed(options.read("n_threads", self.n_threads))
+            raws = []
+            for member in members:
+                raw = self._raw_outputs(member, member.arrays(dtype), matrix, n_threads)
+                raws.append(raw.astype(np.float64, copy=False))
+            return combine(raws)
 
         return self._by_chunks(X, compute, len(members) * members[0].network.n_outputs)
 

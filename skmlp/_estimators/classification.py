@@ -121,23 +121,25 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
     # From raw outputs to answers
 
-    def _columns(self, positive: NDArray, negative: NDArray, certain: float) -> NDArray:
-        """The one logistic output of a binary model as a column for each class."""
-        if len(self.classes_) == 1:
-            return np.full_like(positive, certain)
-        return np.concatenate([negative, positive], axis=1)
-
     def _probabilities(self, raw: NDArray) -> NDArray:
-        if self._task == "multiclass":
+        task = self._task
+        if task == "multiclass":
             powers = np.exp(raw - raw.max(axis=1, keepdims=True))
             return np.divide(powers, powers.sum(axis=1, keepdims=True), out=powers)
-        if self._task == "multilabel":
+        if task == "multilabel":
             return expit(raw)
-        return self._columns(expit(raw), expit(-raw), 1.0)
+        if len(self.classes_) == 1:
+            return np.ones_like(raw)
+        # One exponential gives both columns, each with all its digits.
+        odds, columns = np.exp(np.minimum(raw[:, 0], 709.0)), np.empty((len(raw), 2))
+        total = 1 + odds
+        columns[:, 0], columns[:, 1] = 1 / total, odds / total
+        return columns
 
     def _mean_probabilities(self, raws: list[NDArray]) -> NDArray:
-        total = reduce(np.add, map(self._probabilities, raws))
-        return total if len(raws) == 1 else total / len(raws)
+        if len(raws) == 1:
+            return self._probabilities(raws[0])
+        return reduce(np.add, map(self._probabilities, raws)) / len(raws)
 
     def _log_probabilities(self, raws: list[NDArray]) -> NDArray:
         if self._task == "multiclass":
@@ -146,7 +148,9 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         positive = _log_mean([log_expit(raw) for raw in raws])
         if self._task == "multilabel":
             return positive
-        return self._columns(positive, _log_mean([log_expit(-raw) for raw in raws]), 0.0)
+        if len(self.classes_) == 1:
+            return np.zeros_like(positive)
+        return np.hstack([_log_mean([log_expit(-raw) for raw in raws]), positive])
 
     def _decisions(self, raws: list[NDArray]) -> NDArray:
         if len(raws) == 1:

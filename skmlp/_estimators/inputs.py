@@ -1,7 +1,7 @@
 """From a user's table to the one matrix that an engine reads."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
@@ -92,7 +92,7 @@ def _refuse_non_finite(matrix: Matrix, X: Table, source: str) -> None:
     values = matrix.reshape(-1) if dense else matrix.data
     for start in range(0, len(values), _CHECKED_CELLS):
         finite = np.isfinite(values[start : start + _CHECKED_CELLS])
-        if not finite.all():
+        if np.count_nonzero(finite) < len(finite):
             cell = start + int(finite.argmin())
             column = cell % matrix.shape[1] if dense else matrix.indices[cell]
             found = (
@@ -165,16 +165,6 @@ def transform(preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X") -
     if type(preprocessor) in BUILT_IN:
         return preprocessor._transform_checked(X)
     return as_matrix(preprocessor.transform(X), dtype, "the preprocessor's output")
-
-
-def chunks(X: Table, n_rows: int, size: int) -> Iterator[tuple[slice, Table]]:
-    """A table in pieces of at most ``size`` rows."""
-    if n_rows <= size:
-        yield slice(0, n_rows), X
-        return
-    for start in range(0, n_rows, size):
-        rows = slice(start, min(start + size, n_rows))
-        yield rows, take(X, rows)
 
 
 def numeric_columns(sample: Matrix) -> NDArray:

@@ -1,0 +1,75 @@
+site_name: skmlp
+site_description: Fast, accurate multilayer perceptrons as plain scikit-learn estimators
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+nav:
+  - Quick start: index.md
+  - Installation: installation.md
+  - Coming from scikit-learn: from-scikit-learn.md
+  - User guide:
+      - Preprocessing: preprocessing.md
+      - Tuning: tuning.md
+      - Validating and continuing: validation.md
+      - Networks: networks.md
+      - Losses and class weights: losses.md
+      - Optimizers: optimizers.md
+      - Schedules: schedules.md
+      - Regularisation: regularization.md
+      - Levenberg-Marquardt: second-order.md
+      - Evolved networks: evolution.md
+      - Callbacks: callbacks.md
+      - Checkpoints: checkpoints.md
+      - Stepping by hand: trainer.md
+      - Metrics: metrics.md
+      - Plotting: plotting.md
+      - GPU: gpu.md
+      - Clusters: distributed.md
+      - Other libraries: ecosystem.md
+      - Deployment: deployment.md
+  - Measurements:
+      - Accuracy: accuracy.md
+      - Performance: performance.md
+      - Limits: limits.md
+  - API reference:
+      - skmlp: api/skmlp.md
+      - Options: api/options.md
+      - Callbacks: api/callbacks.md
+      - Tools: api/tools.md
+  - Development:
+      - Architecture: architecture.md
+      - The native engine: native-engine.md
+      - Contributing: contributing.md
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.superfences
+  - pymdownx.arithmatex: { generic: true }
+  - toc: { permalink: true }
+
+extra_javascript:
+  - https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warnings: false }
+            docstring_section_style: list
+            # The estimators' docstrings and constructors are put together at import.
+            force_inspection: true
+            inherited_members: true
+            filters: ["!^_", "!_request$", "!^get_metadata_routing$"]
+            show_bases: false
+            show_root_heading: true
+            show_source: false
