@@ -28,7 +28,7 @@ from skmlp._typing import Matrix, NDArray, Table
 from skmlp.preprocessing._tables import check_columns, table_shape
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
-_CHUNK_VALUES = 2**21
+_CHUNK_VALUES = 2**19
 _ROWS_FOR_ONE_THREAD = 16
 _PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
@@ -271,10 +271,9 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
         if n_rows <= size:
             return computed(X)
-        for start in range(0, n_rows, size):
-            rows = slice(start, min(start + size, n_rows))
-            values = computed(inputs.take(X, rows))
-            if start == 0:
+        for rows, part in inputs.chunks(X, n_rows, size):
+            values = computed(part)
+            if rows.start == 0:
                 result = np.empty((n_rows, *values.shape[1:]), values.dtype)
             result[rows] = values
         return result

@@ -1,7 +1,7 @@
 """From a user's table to the one matrix that an engine reads."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from typing import Any
 
@@ -165,6 +165,13 @@ def transform(preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X") -
     if type(preprocessor) in BUILT_IN:
         return preprocessor._transform_checked(X)
     return as_matrix(preprocessor.transform(X), dtype, "the preprocessor's output")
+
+
+def chunks(X: Table, n_rows: int, size: int) -> Iterator[tuple[slice, Table]]:
+    """A table in pieces of at most ``size`` rows."""
+    for start in range(0, max(n_rows, 1), size):  # An empty table passes, to be refused by name.
+        rows = slice(start, min(start + size, n_rows))
+        yield rows, X if n_rows <= size else take(X, rows)
 
 
 def numeric_columns(sample: Matrix) -> NDArray:
