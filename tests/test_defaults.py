@@ -15,6 +15,8 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp._network.initializers import _knots
+from skmlp.losses import Quantile
+from skmlp.preprocessing import AffineScaler
 
 FIRST_ORDER = "adam adamax adabelief padam adagrad adadelta rmsprop sgd rprop".split()
 
@@ -77,6 +79,28 @@ def test_wild_inputs_do_little_harm():
     X, y = curved(400, 0)
     X[[0, 1, 2, 3], [0, 1, 2, 0]] = [1e9, -1e12, 1e30, -1e6]
     assert quick_regressor().fit(X, y).score(*curved(500, 1)) > 0.8
+
+
+def test_wild_targets_are_cut_with_a_warning():
+    X, y = curved(400, 0)
+    y[:3] = [99999, -1e12, 4000]
+    with pytest.warns(UserWarning, match="has 3 far outside .* such as 99999"):
+        model = quick_regressor().fit(X, y)
+    assert model.score(*curved(500, 1)) > 0.8
+
+
+@pytest.mark.parametrize("share", [0.002, 0.05, 1])
+def test_a_heavy_tail_is_not_wild(share):
+    rng = np.random.default_rng(0)
+    y = (rng.random((3000, 20)) < share) * rng.lognormal(0, 1.5, (3000, 20))
+    assert AffineScaler(cut_wild=True).fit(y).limits_ is None
+
+
+def test_quantiles_are_calibrated_under_dropout():
+    (X, y), (X_new, y_new) = curved(1500, 0), curved(3000, 1)
+    model = quick_regressor(loss=Quantile([0.2, 0.8]), dropout=0.3, validation_fraction=0.3)
+    coverage = (y_new[:, None] < model.fit(X, y).predict_quantiles(X_new)).mean(axis=0)
+    np.testing.assert_allclose(coverage, [0.2, 0.8], atol=0.06)
 
 
 def test_a_trend_is_followed_outside_the_range():

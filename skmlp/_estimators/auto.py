@@ -14,7 +14,7 @@ from skmlp._embedding_option import Embedding
 from skmlp._engine.settings import Data
 from skmlp._estimators import options
 from skmlp.optimizers import LBFGS, GroupRates, Optimizer
-from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Cosine
 
@@ -51,10 +51,11 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
         return {"preprocessor": None, "target_transformer": None, "dtype": dtype}
     precise = "solver" in fixed and not fixed["solver"]._first_order
     affine = precise and fixed["solver"]._name == "lm"
+    tame = AffineScaler(cut_wild=True)  # One wild target would drown out all the others.
     log_link = "loss" in fixed and fixed["loss"].link == "log"
     return {
         "preprocessor": TabularPreprocessor(scaling="standard", clip=None) if affine else "tabular",
-        "target_transformer": "mean" if log_link else "standard",
+        "target_transformer": "mean" if log_link else "standard" if precise else tame,
         "dtype": "float64" if precise else "float32",
     }
 

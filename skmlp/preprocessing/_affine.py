@@ -1,12 +1,13 @@
 """Invertible scaling of numeric columns."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
-from skmlp._checks import check_choice
+from skmlp._checks import check_choice, check_flag
 from skmlp._public import public
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import NUMBER, describe_kinds
@@ -52,6 +53,29 @@ def _read_complete(table: Table, rows: slice) -> np.ndarray:
     return values
 
 
+#: A wild value is this many times further from the median than all but a few others.
+_WILD_GAP = 50
+_MOST_WILD, _ROWS_PER_WILD = 10, 50
+
+
+def _tame_range(values: np.ndarray) -> tuple[float, float]:
+    """The range of the ordinary values if a few lie far beyond it, and else all numbers.
+
+    A heavy tail thins out gradually, so it has no such gap.
+    """
+    n_few = min(_MOST_WILD, len(values) // _ROWS_PER_WILD)
+    if not n_few:
+        return -np.inf, np.inf
+    distances = np.abs(values / 2 - np.median(values / 2))
+    largest = np.sort(np.partition(distances, -n_few - 1)[-n_few - 1 :])
+    gaps = np.flatnonzero(largest[1:] / _WILD_GAP > largest[:-1])
+    # Where nearly all values are equal, the few others are all there is to learn.
+    if not (len(gaps) and largest[0] > 0):
+        return -np.inf, np.inf
+    ordinary = values[distances <= largest[gaps[0]]]
+    return ordinary.min(), ordinary.max()
+
+
 @public("skmlp.preprocessing")
 class AffineScaler(SummaryTransformer):
     """Scale numeric columns as ``(x - offset_) / scale_``.
@@ -65,6 +89,11 @@ class AffineScaler(SummaryTransformer):
         ``"standard"`` gives mean 0 and variance 1, and ``"minmax"`` the range [-1, 1]. ``"mean"``
         only divides by the magnitude of the mean, which keeps positive targets positive. Under
         any method, sparse input is only divided by each column's largest magnitude.
+    cut_wild : bool, default=False
+        Look for wild values in `fit`: at most 10, and at most 2% of the rows, that are 50 times
+        further from the median than any other. If a column has some, warn, and from then on cut
+        it to the range of its other values. Sparse input and rows spread over several processes
+        are not searched.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of `transform`'s result. `inverse_transform` always returns float64.
 
@@ -74,6 +103,8 @@ class AffineScaler(SummaryTransformer):
         What is subtracted from each column.
     scale_ : ndarray of shape (n_features_in_,)
         What each column is then divided by; always positive.
+    limits_ : ndarray of shape (2, n_features_in_) or None
+        The range to which each column is cut first, if `cut_wild` found anything.
     n_features_in_ : int
         The number of columns seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -86,9 +117,41 @@ class AffineScaler(SummaryTransformer):
     [-1.0, -0.5, 1.0]
     """
 
-    def __init__(self, method: str = "standard", *, dtype: Any = "float64") -> None:
+    def __init__(
+        self, method: str = "standard", *, cut_wild: bool = False, dtype: Any = "float64"
+    ) -> None:
         self.method = method
+        self.cut_wild = cut_wild
         self.dtype = dtype
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the offsets and scales. Rows of weight zero are left out, and y is ignored."""
+        search = check_flag("cut_wild", self.cut_wild)
+        super().fit(X, y, sample_weight)
+        if search and not self._is_sparse:
+            self._cut_wild_values(Table(X), sample_weight)
+        return self
+
+    def _cut_wild_values(self, table: Table, sample_weight: Any) -> None:
+        values = _read_complete(table, slice(0, table.n_rows))
+        weights = read_weights(sample_weight, table.n_rows)
+        counted = values if weights is None else values[weights > 0]
+        limits = np.array([_tame_range(column) for column in counted.T]).T
+        if np.isinf(limits).all():
+            return
+        values = np.clip(values, *limits)
+        tame = AffineScaler(self.method).fit(values, sample_weight=sample_weight)
+        self.offset_, self.scale_, self.limits_ = tame.offset_, tame.scale_, limits
+        for column in np.flatnonzero(np.isfinite(limits[0])):
+            low, high = limits[:, column]
+            wild = counted[(counted[:, column] < low) | (counted[:, column] > high), column]
+            warnings.warn(
+                f"Column {column} of the values to scale has {len(wild)} far outside the range of "
+                f"all others, {low:g} to {high:g}, such as {wild[0]:g}. They were cut to that "
+                "range. If they are real targets, pass target_transformer='standard' to keep them.",
+                UserWarning,
+                stacklevel=3,
+            )
 
     def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
         table = Table(X, allow_no_rows=True)
@@ -113,6 +176,7 @@ class AffineScaler(SummaryTransformer):
             offset = np.where(moments.varies, moments.mean, middle)
             scale = moments.std * moments.varies
         self.offset_, self.scale_ = offset, np.where(scale > 0, scale, 1.0)
+        self.limits_: np.ndarray | None = None
         self._dtype, self._is_sparse = dtype, summary.is_sparse
         set_columns(self, len(zero), summary.names)
         return self
@@ -123,7 +187,9 @@ class AffineScaler(SummaryTransformer):
             return self._transform_to_sparse(table)
         output = np.empty((table.n_rows, table.n_columns), self._dtype)
         for rows in table.chunks(table.n_columns):
-            values = standardize(_read_complete(table, rows), self.offset_, self.scale_)
+            values = _read_complete(table, rows)
+            values = values if self.limits_ is None else np.clip(values, *self.limits_)
+            values = standardize(values, self.offset_, self.scale_)
             output[rows] = representable(values, self._dtype)
         return output
 
@@ -165,4 +231,8 @@ class AffineScaler(SummaryTransformer):
         return values
 
     def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return np.arange(len(self.scale_)), np.broadcast_to(1 / self.scale_, table_shape(X))
+        slopes = np.broadcast_to(1 / self.scale_, table_shape(X))
+        if self.limits_ is not None:
+            values = _read_complete(Table(X), slice(0, len(slopes)))
+            slopes = slopes * (values == np.clip(values, *self.limits_))
+        return np.arange(len(self.scale_)), slopes
