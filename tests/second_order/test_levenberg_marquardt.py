@@ -6,9 +6,9 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge
 
-from skmlp import MLPClassifier, MLPRegressor
+from skmlp import MLPClassifier, MLPRegressor, Trainer
 from skmlp._training import levenberg_marquardt
-from skmlp.callbacks import Callback
+from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Huber, Quantile
 from skmlp.optimizers import LevenbergMarquardt
 from skmlp.regularizers import Penalty
@@ -190,8 +190,22 @@ def test_max_time():
 
 
 def test_frozen_blocks_stay():
-    run = start_run(MLPRegressor((5,), **PLAIN), X, Y)
-    before, run.frozen = run.engine.read("weights").copy(), frozenset({"coef_0"})
-    run.install(run.network, before.copy(), None)
-    run.step()
-    assert_array_equal(run.engine.read("weights") == before, np.arange(len(before)) < 10)
+    trainer = Trainer(MLPRegressor((5,), **PLAIN), X, Y).freeze("coef_0")
+    before, frozen = trainer.weights.copy(), np.arange(21) < 10
+    trainer.step(3)
+    assert_array_equal(trainer.weights == before, frozen)
+    matrix, gradient = trainer.gauss_newton()
+    assert_array_equal(~matrix.any(axis=0), frozen)
+    assert_array_equal(gradient == 0, frozen)
+
+
+def test_a_fit_cancelled_inside_an_iteration_resumes_to_the_same_bits(tmp_path):
+    rows, y = np.tile(X, (30, 1)), np.tile(Y, 30)
+    whole = MLPRegressor((4,), **EXACT, max_iter=8).fit(rows, y)
+    model = MLPRegressor((4,), **EXACT, max_iter=8)
+    model.set_params(callbacks=[Checkpoint(tmp_path), StopsAtLook(15)]).fit(rows, y)
+    n_done = model.n_iter_
+    assert 0 < n_done < 8
+    model.set_params(callbacks=[Checkpoint(tmp_path), watcher := StopsAtLook(None)]).fit(rows, y)
+    assert len(watcher.accepted) == 1 + 8 - n_done
+    assert_array_equal(flat(model), flat(whole))
