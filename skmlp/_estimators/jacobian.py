@@ -13,7 +13,7 @@ from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
 from skmlp._memory import require_memory
 from skmlp._network.base import Network
-from skmlp._typing import NDArray, Table
+from skmlp._typing import NDArray, Table, Tensor
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._tables import check_columns, table_shape
 
@@ -82,7 +82,7 @@ class InputJacobianMixin(NetworkEstimator):
             arrays = member.arrays(np.dtype(np.float64)) | network.constants
             tape = network.forward(np, arrays, matrix)
             for answer, delta in enumerate(self._answer_slopes(tape.outputs)):
-                by_input = network.backward(np, arrays, tape, delta, None)
+                by_input: Tensor = network.backward(np, arrays, tape, delta, None)
                 jacobian[:, answer] += (by_input * slopes) @ to_columns
 
     def _answer_slopes(self, raw: NDArray) -> Iterator[NDArray]:

@@ -96,7 +96,7 @@ class LevenbergMarquardtRun(Run):
 class _LocalModel:
     """The cost around a run's weights. Trials run on an engine of its own, never on the run's."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: LevenbergMarquardtRun) -> None:
         self.run, engine = run, run.engine
         weights = engine.read("weights").copy()
         method = replace(engine.method, loss=LossSettings("squared_error"))
