@@ -1,7 +1,6 @@
 """Every snippet, docstring example, example script and notebook runs."""
 
 import doctest
-import importlib
 import os
 import re
 import subprocess
@@ -9,8 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-
-from test_public_api import SURFACE
+import surface
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -47,15 +45,10 @@ def test_page(page, monkeypatch):
         exec(compile(code, f"{page.name}, snippet {number}", "exec"), vars(module))
 
 
-def documented_objects():
-    for module, names in SURFACE.items():
-        for name in names.split():
-            docstring = getattr(importlib.import_module(module), name).__doc__
-            if ">>>" in docstring:
-                yield pytest.param(docstring, id=f"{module}.{name}")
+EXAMPLES = {name: o.__doc__ for name, o in surface.public_objects().items() if ">>>" in o.__doc__}
 
 
-@pytest.mark.parametrize("docstring", documented_objects())
+@pytest.mark.parametrize("docstring", EXAMPLES.values(), ids=EXAMPLES)
 def test_docstring_example(docstring):
     skip_without_extras(docstring)
     test = doctest.DocTestParser().get_doctest(docstring, {}, "docstring", None, None)

@@ -28,7 +28,7 @@ from skmlp._typing import Matrix, NDArray, Table
 from skmlp.preprocessing._tables import check_columns, table_shape
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
-_CHUNK_VALUES = 2**19
+_CHUNK_VALUES = 2**21
 _ROWS_FOR_ONE_THREAD = 16
 _PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
