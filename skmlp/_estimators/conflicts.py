@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from skmlp._checks import is_word
 from skmlp._estimators.auto import Facts
 from skmlp._training.calibration import CALIBRATED
+from skmlp.losses import Quantile
 from skmlp.preprocessing import TabularPreprocessor
 
 #: In place of an "off" value: nothing reads the setting, so it may stay as it is.
@@ -77,7 +78,7 @@ def _of_network(params: Mapping[str, Any], facts: Facts) -> Iterator[Conflict]:
     if facts.nonzeros_per_row is not None:
         yield Conflict("embedding", "on sparse input", None)
         yield Conflict("input_scales", "on sparse input", False)
-    if facts.out_activation not in CALIBRATED:
+    if facts.out_activation not in CALIBRATED and not isinstance(params.get("loss"), Quantile):
         yield Conflict("calibration", "with this loss", False)
     noisy = any(dropout.rate for dropout in (*_each(params["dropout"]), params["input_dropout"]))
     if not (noisy or any(_each(params["weight_decay"])) or params["input_scales"]):
