@@ -79,7 +79,7 @@ class ValidationSet(_EveryFewEpochs):
         check_integer(f"{name}.every", self.every)
 
     def on_fit_begin(self, fit: FitState) -> None:
-        names = [c.name for c in fit.params["callbacks"] if isinstance(c, ValidationSet)]
+        names = [c.name for c in fit.params.get("callbacks", ()) if isinstance(c, ValidationSet)]
         if names.count(self.name) > 1:
             raise ValueError(f"Two validation sets in callbacks are named {self.name!r}.")
         if self.X is None:
