@@ -82,7 +82,7 @@ def measure_bar(repeats):
     y = X[:, 0] * X[:, 1] > 0
 
     def seconds(verbose):
-        model = MLPClassifier(preset="classic", max_iter=100, n_iter_no_change=np.inf)
+        model = MLPClassifier(preset="classic", max_iter=50, n_iter_no_change=np.inf)
         with Terminal(io.FileIO(os.devnull, "w")) as screen, contextlib.redirect_stdout(screen):
             started = time.process_time()
             model.set_params(verbose=verbose, n_threads=1, random_state=0).fit(X, y)
@@ -90,7 +90,7 @@ def measure_bar(repeats):
 
     seconds(True)
     ratios = []
-    for _ in range(5 * repeats):
+    for _ in range(20 * repeats):
         times = [seconds(verbose) for verbose in (False, True, True, False)]
         ratios.append((times[1] + times[2]) / (times[0] + times[3]) - 1)
     low, middle, high = statistics.quantiles(ratios, n=4)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from skmlp._checks import check_choice, check_integer
 from skmlp._estimators import fingerprint, inputs
 from skmlp._estimators.base import NetworkEstimator
+from skmlp._estimators.mlp import BaseMLP
 from skmlp._estimators.session import Session
 from skmlp._estimators.sklearn_callbacks import Adapter
 from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
@@ -68,8 +69,11 @@ class Trainer:
         sample_weight_val: Any = None,
         groups: Any = None,
     ) -> None:
-        if not isinstance(estimator, NetworkEstimator):
-            raise TypeError(f"estimator must be one of skmlp's estimators, not {estimator!r}.")
+        if not isinstance(estimator, BaseMLP):
+            raise TypeError(
+                f"Trainer steps skmlp's MLPClassifier and MLPRegressor, not {estimator!r}. "
+                "An evolved estimator is steered with callbacks."
+            )
         self._estimator = _detached(estimator)
         self._arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
         self._arguments |= {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from skmlp._training.attempt import Attempt
 from skmlp._training.board import Figures
+from skmlp._training.course import INTERRUPTIONS
 from skmlp._training.events import Callback, FitState, TrainingState
 from skmlp._training.job import Control
 
@@ -67,13 +68,19 @@ class ProgressBar(Callback):
     def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
         if not self.runs:  # Starting the workers says nothing about the pace.
             self.began = time.monotonic() - 0.05
+            if self.medium == "log":
+                self.due = self.began + _INTERVALS["log"]
+            elif not self.width:
+                self._replace_line("  0% starting the workers")
+                self.stream.flush()
         for run in sorted(figures, key=lambda run: (run.share < 1, -run.slot, -run.attempt)):
             self._note(run)
         if self.runs and time.monotonic() >= self.due:
             self._show()
 
     def on_fit_end(self, fit: FitState) -> None:
-        self._show(fit.estimator.stop_reason_)
+        reason = fit.estimator.stop_reason_  # Any but an interruption is only the first member's.
+        self._show(reason if fit.n_members == 1 or reason in INTERRUPTIONS else "done")
 
     def _close(self) -> None:
         if self.width:
@@ -141,10 +148,14 @@ class ProgressBar(Callback):
         text = "  ".join([*place, *figures, *ending])
         # Its length follows the room alone, so that it holds still while the figures change.
         cells = min(max(room - 72 - 14 * (len(place) - 1), 5), _BAR_CELLS)
+        cells = max(0, min(cells, room - 6 - len(text)))  # Yet the figures come first.
         full, empty = "█░" if "utf" in (self.stream.encoding or "").lower() else "#-"
         filled = int(share * cells)
-        line = f"{share:4.0%} {full * filled}{empty * (cells - filled)} {text}"[:room]
-        self.stream.write("\r" + line.ljust(min(self.width, room)))
+        self.width = min(self.width, room)
+        self._replace_line(f"{share:4.0%} {full * filled}{empty * (cells - filled)} {text}"[:room])
+
+    def _replace_line(self, line: str) -> None:
+        self.stream.write("\r" + line.ljust(self.width))
         self.width = len(line)
 
 

@@ -82,4 +82,4 @@ def test_workers_report_to_one_bar(eager):
     with joblib.parallel_config("threading"):
         text = shown(Notebook(), **RICH, n_jobs=2)
     assert text.count("\n") == 1
-    assert re.search(r"100% .*loss \d.*max_iter after", text.rpartition("\r")[2])
+    assert re.search(r"100% .*loss \d.*done after", text.rpartition("\r")[2])

@@ -40,7 +40,7 @@ class Launcher:
         self.process.stdin.write(f"{scenario} {folder}\n".encode())
         group, deadline = self.read(), time.monotonic() + PATIENCE
         try:
-            while sign and not self.has_spoken(0.001) and time.monotonic() < deadline:
+            while sign and not self.has_spoken(0.005) and time.monotonic() < deadline:
                 if when():
                     time.sleep(delay)
                     with suppress(ProcessLookupError):

@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
 
-from skmlp import MLPClassifier, MLPRegressor
-from skmlp._estimators.trainer import Trainer
+from skmlp import MLPClassifier, MLPRegressor, Trainer
 from skmlp.callbacks import CancelToken, Checkpoint
 from steering.cases import (
     RICH,
@@ -101,8 +101,9 @@ def test_forward_gradient_and_apply_by_hand():
     assert_allclose(trainer.weights, before - 0.02 * np.arange(6))
 
 
-def test_gauss_newton_of_a_linear_model_also_when_done():
-    many = np.tile(X, (6000, 1))  # More than one piece.
+def test_gauss_newton_of_a_linear_model_also_when_done(monkeypatch):
+    monkeypatch.setattr("skmlp._training.attempt._PIECE_WORK", 1)
+    many = np.tile(X, (20, 1))  # More than one piece.
     trainer = Trainer(regressor(hidden_layer_sizes=(), alpha=0.0, max_iter=0), many, many[:, 0])
     assert trainer.done
     design = np.c_[X, np.ones(120)]
@@ -243,5 +244,7 @@ def test_bad_arguments_are_named():
         with pytest.raises(ValueError, match=message):
             call()
     assert trainer.status.update == 0
+    with pytest.raises(TypeError, match="not Ridge"):
+        Trainer(Ridge(), X, y)
     with pytest.warns(UserWarning, match="max_time has no effect"):
         Trainer(regressor(max_time=1.0), X, y)
