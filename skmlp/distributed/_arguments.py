@@ -43,16 +43,19 @@ def align(group: Group, arguments: dict[str, Any], suffix: str, read: Callable[.
 
 
 def _is_empty(X: Any, y: Any, weights: Any) -> bool:
-    if X is None or not np.prod(getattr(X, "shape", [len(X)] if isinstance(X, list) else [1])[:1]):
+    if X is None or (isinstance(X, list | tuple) and not X) or not (n_rows := table_shape(X)[0]):
         if y is not None and inputs.n_rows_of(y):
             raise ValueError(f"Found {inputs.n_rows_of(y)} targets on a rank that has no rows.")
         return True
-    return weights is not None and not np.any(np.asarray(weights) != 0)
+    # Weights of any other shape are an error, which is for the reader to name.
+    return weights is not None and np.shape(weights) in ((), (n_rows,)) and _all_zero(weights)
+
+
+def _all_zero(weights: Any) -> bool:
+    return bool((np.asarray(weights) == 0).all())
 
 
 def _form(X: Any) -> str:
-    if X is None:
-        return "none"
     names, kind = column_names(X), "sparse" if scipy.sparse.issparse(X) else "dense"
     return f"{table_shape(X)[1]} {kind} columns" if names is None else str(names.tolist())
 

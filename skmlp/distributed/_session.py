@@ -1,6 +1,7 @@
 """One call of ``fit`` on all ranks: each prepares its own rows, and they agree on the rest."""
 
 import copy
+import math
 import os
 import socket
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ from skmlp.distributed._judge import SharedJudge
 from skmlp.distributed._shards import Layout, Sharded
 from skmlp.distributed._training import SharedControl, SharedJob, SharedStore, in_step
 from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._summary import Summary, sample_size
 
 
 class SharedSession(Session):
@@ -105,7 +107,8 @@ class SharedSession(Session):
             _checks.require_same_transformation(self.group, transformer, X)
             return transformer.transform(X)
         summary = None if self.borrowing else transformer._summarize(X, y, weights)
-        if summaries := self.group.collect("the summaries", summary):
+        n_rows = self.group.total("the rows", summary.n_rows if summary else 0)
+        if summaries := self.group.collect("the summaries", summary and _thinned(summary, n_rows)):
             transformer._fit_summaries([summary for summary in summaries if summary is not None])
         vars(transformer).update(self.group.broadcast("a transformer", vars(transformer)))
         if isinstance(transformer, TabularPreprocessor):
@@ -141,7 +144,11 @@ class SharedSession(Session):
         whole.arguments = self._for_splitting(layout, n_given)
         # A splitter is told how many rows there are, but sees none of their columns.
         no_columns = np.empty((layout.n_rows if places is None else len(places), 0))
-        return Session._settle(whole, table._replace(places=places), no_columns, validation)
+        table = table._replace(places=places)
+        folds, facts, numeric = Session._settle(whole, table, no_columns, validation)
+        if self.params["validation_split"] is not None:  # It may have randomness of its own.
+            folds = self.group.broadcast("the folds", folds)
+        return folds, facts, numeric
 
     def _for_splitting(self, layout: Layout, n_given: int) -> dict[str, Any]:
         """The groups of all ranks, and their y if a splitter may want it."""
@@ -190,3 +197,14 @@ class SharedSession(Session):
         share = joblib.cpu_count() // self.group.gather("the processors", place).count(place)
         chosen = self.params["n_threads"] not in (None, -1)
         return job.plan.n_threads if chosen else max(1, min(job.plan.n_threads, share))
+
+
+def _thinned(summary: Summary, n_rows: float) -> Summary:
+    """Keep only this shard's part of the sample, so that rank 0 gets one sample in all."""
+    size = math.ceil(sample_size(len(summary.kinds)) * summary.n_rows / n_rows)
+    if len(summary.sample) <= size:
+        return summary
+    kept = np.random.default_rng(0).choice(len(summary.sample), size, replace=False)
+    return replace(
+        summary, sample=summary.sample[kept], sample_weights=summary.sample_weights[kept]
+    )

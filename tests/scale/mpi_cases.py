@@ -15,7 +15,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer, mean_absolute_error
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import ShuffleSplit, StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
 from scale.tables import raw_table
@@ -28,6 +28,7 @@ RNG = np.random.default_rng(1)
 X = RNG.normal(size=(240, 6))
 Y = X[:, 0] - X[:, 1] ** 2
 WEIGHTS = RNG.uniform(0.5, 2, 240) * (RNG.random(240) > 0.1) * np.linspace(1, 20, 240)
+LONG = np.arange(130_000.0)  # more rows than the preprocessor samples
 SPARSE = scipy.sparse.csr_array(X * (np.abs(X) > 1))
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 3, "batch_size": 50, "n_members": 1}
 SMALL |= {"dtype": "float64", "random_state": 0}
@@ -102,7 +103,7 @@ def warm():
     return classifier(warm_start=True).fit(TABLE, LABELS)
 
 
-def alike():
+def alike(rank=0):
     """Cases whose result is that of one process."""
     frozen = FrozenEstimator(StandardScaler().fit(X))
     classic = {"preset": "classic", "max_iter": 8, "tol": 0.05, "n_iter_no_change": 1}
@@ -125,6 +126,10 @@ def alike():
             classifier(n_members=2), TABLE, LABELS, {"groups": np.arange(240) % 31} | weighted
         ),
         "splitter": Case(classifier(validation_split=StratifiedKFold(3)), TABLE, LABELS, weighted),
+        # Like a splitter without a seed, this one splits differently on each rank.
+        "random splitter": Case(
+            regressor(validation_split=ShuffleSplit(1, random_state=rank)), X, Y
+        ),
         "last rows": Case(regressor(validation_split="last", shuffle=False), X, Y),
         "X_val and refit": Case(regressor(refit=True, n_init=2), TABLE, AMOUNTS, VALIDATION),
         "poisson": Case(regressor(loss="poisson", calibration=True), TABLE, AMOUNTS, weighted),
@@ -144,8 +149,8 @@ def alike():
     }
 
 
-def resumable(folder, *others):
-    watchers = [callbacks.Checkpoint(folder / "checkpoints"), *others]
+def resumable(folder, *others, every=1):
+    watchers = [callbacks.Checkpoint(folder / "checkpoints", every), *others]
     return Case(classifier(n_members=2, max_iter=4, dropout=0.2, callbacks=watchers), TABLE, LABELS)
 
 
@@ -203,6 +208,10 @@ def faults(rank):
             Case(regressor(preset="classic", dtype="auto"), on_1(X.astype("f4"), X), Y),
             *(ValueError, "rank 1 has float32"),
         ),
+        "short weights": (
+            Case(regressor(), X, Y, {"sample_weight": on_1(np.zeros(99), WEIGHTS)}),
+            *(ValueError, "sample_weight.shape"),
+        ),
         "some weights": (
             Case(regressor(), X, Y, on_1({"sample_weight": WEIGHTS}, {})),
             *(ValueError, "which arguments are given"),
@@ -246,8 +255,13 @@ def others(folder, rank):
     return {
         "unseeded": Case(classifier(random_state=None, verbose=1), TABLE, LABELS),
         "max_time": Case(regressor(max_time=0.5, max_iter=10**6, n_members=2), X, Y),
+        "long": Case(regressor(max_iter=0), LONG[:, None], LONG),
         "target means": Case(regressor(), identifiers, AMOUNTS),
         # Only rank 0's folder is ever used.
+        "interrupted": resumable(
+            folder / "stopped", At(1, 2, lambda: throw(KeyError())), every=None
+        ),
+        "continued": resumable(folder / "stopped", Counter(), every=None),
         "killed": resumable(folder / f"of{rank}", kill),
         "resumed": resumable(folder / f"of{rank}", Counter()),
     }
@@ -259,7 +273,7 @@ def main(folder, names):
     warnings.simplefilter("ignore")
     world = MPI.COMM_WORLD
     rank, pair = world.rank, world.Split(int(world.rank >= 2))
-    cases = alike() | others(folder, rank) | {k: v[0] for k, v in faults(rank).items()}
+    cases = alike(rank) | others(folder, rank) | {k: v[0] for k, v in faults(rank).items()}
     for name in names:
         case, comm = cases[name], pair if name == "resumed" else None
         if name == "resumed" and rank >= 2:

@@ -45,7 +45,8 @@ def folder(tmp_path_factory):
     pytest.importorskip("mpi4py")
     folder = tmp_path_factory.mktemp("ranks")
     assert launch(2, folder, [*ON_TWO, "killed"]).returncode
-    names = [*FAULTS, *ALIKE, "unseeded", "max_time", "target means", "resumed"]
+    names = [*FAULTS, *ALIKE, "unseeded", "max_time", "target means", "long"]
+    names += ["interrupted", "continued", "resumed"]
     finished = launch(3, folder, names)
     assert not finished.returncode, finished.stdout + finished.stderr
     return folder
@@ -114,6 +115,16 @@ def test_target_means_are_those_of_all_rows(folder):
     alone = case.model.fit(case.X, case.y).preprocessor_
     assert "shop_target0" in shared.get_feature_names_out()
     np.testing.assert_allclose(shared.transform(case.X), alone.transform(case.X), atol=1e-9)
+
+
+def test_quantiles_of_a_long_table_weigh_unequal_shards_rightly(folder):
+    preprocessor = common_model(folder, "long", [[0.0]]).preprocessor_
+    assert preprocessor.transform([[np.median(mpi_cases.LONG)]]) == pytest.approx(0, abs=0.02)
+
+
+def test_an_exception_leaves_a_checkpoint(folder):
+    assert [kind for kind, *_ in outcomes(folder, "interrupted")] == [KeyError] * 3
+    assert common_model(folder, "continued", mpi_cases.TABLE).callbacks[1].epochs == 2
 
 
 def test_a_killed_job_resumes(folder, tmp_path):
