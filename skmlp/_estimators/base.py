@@ -25,7 +25,6 @@ from skmlp._training.ensemble import INTERRUPTIONS
 from skmlp._training.member import Member
 from skmlp._training.plan import Plan
 from skmlp._typing import Matrix, NDArray, Table
-from skmlp.preprocessing._tables import check_columns, table_shape
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
@@ -259,12 +258,14 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """``compute`` of the preprocessed rows, whose arrays have up to ``width`` columns."""
         n_inputs, dtype = self._fitted_members()[0].network.n_inputs, self._dtype
         # Checks are most of the cost of one row, and a plain array of the right width needs none.
-        plain = type(X) is np.ndarray and X.shape[1:] == (self.n_features_in_,)
-        if not plain or "feature_names_in_" in self.__dict__:
+        plain = type(X) is np.ndarray and X.shape[1:] == (self.__dict__.get("n_features_in_"),)
+        if plain and "feature_names_in_" not in self.__dict__:
+            n_rows = len(X)
+        else:
             X = inputs.indexable(X)
-            check_columns(self, X)
+            n_rows = inputs.checked_length(self, X)
             n_inputs = 0 if scipy.sparse.issparse(X) else n_inputs
-        n_rows, size = table_shape(X)[0], max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
+        size = max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
 
         def computed(rows: Table) -> NDArray:
             return compute(self._fitting_format(inputs.transform(self.preprocessor_, rows, dtype)))

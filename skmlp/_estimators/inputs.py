@@ -15,7 +15,13 @@ from sklearn.utils.validation import has_fit_parameter
 from skmlp._checks import is_word
 from skmlp._typing import Matrix, NDArray, Table
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._tables import column_label, column_names
+from skmlp.preprocessing._tables import (
+    check_columns,
+    column_label,
+    column_names,
+    record_columns,
+    table_shape,
+)
 
 BUILT_IN = (TabularPreprocessor, AffineScaler)
 _CHECKED_CELLS = 2**18
@@ -31,10 +37,48 @@ def is_float32(X: Table) -> bool:
 def indexable(X: Table) -> Table:
     """X in a form whose rows can be counted and taken, without copying an array."""
     if scipy.sparse.issparse(X):
+        _refuse_damaged(X)
         return X.tocsr()
     if isinstance(X, list | tuple) or hasattr(X, "shape") or not hasattr(X, "__array__"):
         return X
     return np.asarray(X)
+
+
+def _refuse_damaged(X: Any) -> None:
+    """SciPy's own routines trust the indices of a sparse matrix, and crash on wrong ones."""
+    if X.ndim != 2:
+        return
+    if X.format == "coo":
+        sound = _within(X.row, X.shape[0]) and _within(X.col, X.shape[1])
+    elif X.format in ("csr", "csc"):
+        n_lines, n_places = X.shape if X.format == "csr" else X.shape[::-1]
+        ends = X.indptr
+        sound = len(ends) == n_lines + 1 and ends[0] == 0 and not (ends[1:] < ends[:-1]).any()
+        sound = sound and ends[-1] <= len(X.indices) == len(X.data)
+        sound = sound and _within(X.indices[: ends[-1]], n_places)
+    else:
+        return
+    if not sound:
+        raise ValueError("The sparse matrix is damaged: its indices do not fit its shape or data.")
+
+
+def _within(indices: NDArray, stop: int) -> bool:
+    return not len(indices) or bool(indices.min() >= 0 and indices.max() < stop)
+
+
+def learn_columns(model: Any, X: Table, preprocessor: Any) -> None:
+    """Remember X's columns. A user's transformer may also take a plain list, such as of texts."""
+    ours = preprocessor is None or type(preprocessor) in BUILT_IN
+    if ours or len(X.shape if hasattr(X, "shape") else np.asarray(X, dtype=object).shape) != 1:
+        record_columns(model, X)
+
+
+def checked_length(model: Any, X: Table) -> int:
+    """The number of rows of X, once its columns are seen to be those that the model learned."""
+    if "n_features_in_" not in vars(model):
+        return n_rows_of(X)
+    check_columns(model, X)
+    return table_shape(X)[0]
 
 
 def n_rows_of(X: Table) -> int:
@@ -67,7 +111,8 @@ def as_matrix(X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
 
 def _refuse_columns_that_are_not_numbers(X: Table, source: str) -> None:
     """Name the column, where scikit-learn would name only a value or cast a date in silence."""
-    for j, dtype in enumerate(getattr(X, "dtypes", ())):
+    dates = isinstance(X, np.ndarray) and X.dtype.kind in "mM"
+    for j, dtype in enumerate([X.dtype] if dates else getattr(X, "dtypes", ())):
         name = str(dtype).lower()
         if name.startswith(("date", "time", "duration")) or (
             name.startswith(("str", "object", "cat", "enum", "large_string"))

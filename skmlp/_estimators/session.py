@@ -32,7 +32,6 @@ from skmlp._training.member import Member
 from skmlp._training.plan import Plan
 from skmlp._typing import Matrix, NDArray, Table
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._tables import check_columns, record_columns, table_shape
 
 if TYPE_CHECKING:
     from skmlp._estimators.base import NetworkEstimator
@@ -121,7 +120,10 @@ class Session:
         """Read the arguments, fit the transformers, and settle every choice."""
         arguments, model = self.arguments, self.model
         X = inputs.indexable(arguments["X"])
-        (check_columns if self.continuing else record_columns)(model, X)
+        if self.continuing:
+            inputs.checked_length(model, X)
+        else:
+            inputs.learn_columns(model, X, self.params.get("preprocessor"))
         table = self._read(X, arguments["y"], arguments.get("sample_weight"), "")
         self.resolution.before_data(inputs.is_float32(X))
         self.seed, store = self._seed(), None
@@ -184,7 +186,7 @@ class Session:
                 f"{type(self.estimator).__name__} requires y{suffix} to be passed, but the target "
                 f"y{suffix} is None."
             )
-        n_rows, y = table_shape(X)[0], inputs.indexable(y)
+        n_rows, y = inputs.n_rows_of(X), inputs.indexable(y)
         if not n_rows:
             raise ValueError(f"Found X{suffix} with 0 sample(s) while a minimum of 1 is required.")
         if not getattr(y, "shape", True) or not hasattr(y, "__getitem__"):
@@ -265,7 +267,7 @@ class Session:
             return None
         X = inputs.indexable(X)
         try:
-            check_columns(self.model, X)
+            inputs.checked_length(self.model, X)
         except ValueError as error:
             raise ValueError(f"X_val does not have the columns of X. {error}") from None
         table = self._read(X, y, weights, "_val")

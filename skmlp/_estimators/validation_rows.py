@@ -32,6 +32,8 @@ def group_codes(groups: Any, n_rows: int) -> NDArray:
     groups = np.asarray(groups)
     if groups.shape != (n_rows,):
         raise ValueError(f"groups.shape == {groups.shape}, expected ({n_rows},): one for each row.")
+    if groups.dtype.kind in "fmM" and np.isnan(groups).any():
+        raise ValueError(f"groups has a missing value, first in row {np.isnan(groups).argmax()}.")
     try:
         return np.unique(groups, return_inverse=True)[1]
     except TypeError as error:

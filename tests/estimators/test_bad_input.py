@@ -43,6 +43,7 @@ def spoiled(array, value):
         ({"sample_weight": spoiled(np.ones(len(y)), np.nan)}, "sample_weight contains NaN"),
         ({"sample_weight": np.ones(3)}, "sample_weight.shape"),
         ({"groups": [1, 2]}, "groups.shape"),
+        ({"groups": spoiled(y.round(), np.nan)}, "groups has a missing value"),
         ({"X_val": X}, "X_val and y_val"),
         ({"X_val": X[:, :2], "y_val": y}, "X_val does not have the columns"),
         ({"X_val": X, "y_val": y[:4]}, "y_val has 4"),
@@ -74,11 +75,23 @@ def test_bad_labels(labels, message):
         MLPClassifier(**QUICK).fit(X[:3], labels)
 
 
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
+@pytest.mark.parametrize(("part", "value"), [("indices", 10**6), ("indices", -1), ("indptr", 999)])
+def test_a_damaged_sparse_matrix_is_refused(kind, part, value, engine):
+    model, damaged = classic.MLPRegressor(max_iter=1, engine=engine).fit(X, y), kind(X)
+    getattr(damaged, part)[2] = value
+    for call in (lambda: model.predict(damaged), lambda: MLPRegressor().fit(damaged, y)):
+        with pytest.raises(ValueError, match="damaged"):
+            call()
+
+
 def test_what_the_classic_preset_cannot_read_is_named():
     table, target = raw_table()
     for column, message in [("size", "NaN"), ("colour", "dtype"), ("day", "dtype")]:
         with pytest.raises(ValueError, match=f"'{column}'.*{message}.*preprocessor='tabular'"):
             classic.MLPRegressor().fit(table[["open", column]], target)
+    with pytest.raises(ValueError, match="dtype datetime64"):
+        classic.MLPRegressor().fit(table[["day"]].to_numpy(), target)
     with pytest.raises(ValueError, match="too large for float32"):
         classic.MLPRegressor(dtype="float32").fit(X * 1e100, y)
     with pytest.raises(ValueError, match="NaN"):

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from samples import QUICK, outputs_of, problem, raw_table
 from scipy.special import expit, logit, softmax
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skmlp import MLPClassifier, MLPRegressor, classic
@@ -153,6 +154,14 @@ def test_the_users_own_transformers():
     assert model.coefs_[0].shape[0] == 2
     red = (X["colour"] == "red").to_numpy()
     assert np.log(model.predict(X)[red]).mean() == pytest.approx(y[red].mean(), abs=0.3)
+
+
+@pytest.mark.parametrize("column", [list, pd.Series, np.array])
+def test_a_transformer_of_plain_texts(column):
+    texts, labels = column(["a good film", "a bad film"] * 30), [1, 0] * 30
+    model = MLPClassifier(preprocessor=TfidfVectorizer(), n_members=2, random_state=0)
+    model.fit(texts, labels, np.arange(60), X_val=texts[:4], y_val=labels[:4])
+    assert model.predict(column(["bad", "good"])).tolist() == [0, 1]
 
 
 def test_minmax_stretches_columns_to_plus_and_minus_one():
