@@ -161,7 +161,7 @@ def test_a_transformer_of_plain_texts(column):
     texts, labels = column(["a good film", "a bad film"] * 30), [1, 0] * 30
     model = MLPClassifier(preprocessor=TfidfVectorizer(), n_members=2, random_state=0)
     model.fit(texts, labels, np.arange(60), X_val=texts[:4], y_val=labels[:4])
-    assert model.predict(column(["bad", "good"])).tolist() == [0, 1]
+    assert model.predict(column(["A bad film!", "a film, good"])).tolist() == [0, 1]
 
 
 def test_minmax_stretches_columns_to_plus_and_minus_one():
