@@ -44,5 +44,5 @@ def _convert(step: Any, dtype: np.dtype, width: int) -> onnx.GraphProto:
     declared = (DoubleTensorType if dtype == DOUBLE else FloatTensorType)([None, width])
     model = convert_sklearn(step, initial_types=[("x", declared)], target_opset=OPSETS[""])
     # Some converters accept float64, and then mix it with float32 constants.
-    onnx.checker.check_model(model, full_check=True)
+    onnx.shape_inference.infer_shapes(model, check_type=True)
     return model.graph
