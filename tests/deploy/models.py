@@ -11,8 +11,8 @@ from numpy.testing import assert_array_equal
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
-from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
-from skmlp import MLPClassifier, MLPRegressor, classic
+from deploy.tables import QUICK, QUICK_SEARCH, classes_of, mixed_table, numeric_table
+from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp.losses import Huber, Quantile
 from skmlp.optimizers import Adam
 from skmlp.preprocessing import Embedding
@@ -42,6 +42,12 @@ CASES = {
     "mixed regressor": (MLPRegressor(**TWO), TABLE, TARGET),
     "classic classifier": (classic.MLPClassifier(**QUICK), X, classes_of(y)),
     "classic regressor": (classic.MLPRegressor(**QUICK), X.astype("f4"), y),
+    "evolved classifier": (
+        EvolvedClassifier(class_weight={0: 2}, **QUICK_SEARCH),
+        TABLE,
+        classes_of(TARGET, [0, 1, 2]),
+    ),
+    "evolved regressor": (EvolvedRegressor(loss=Quantile([0.1, 0.5]), **QUICK_SEARCH), X, y),
     "options": (MLPRegressor(**TWO | OPTIONS), X, y),
     "quantiles": (MLPRegressor(loss=Quantile([0.1, 0.5]), **TWO), X, np.column_stack([y, -y])),
     "absolute error": (MLPRegressor(loss="absolute_error", preprocessor="minmax", **TWO), X, y),
@@ -79,6 +85,12 @@ def fitted(name):
     model, X, y = CASES[name]
     with warnings.catch_warnings(action="ignore"):
         return model.fit(X, y), X, y
+
+
+def train_on(model, X, y):
+    if hasattr(model, "partial_fit"):
+        return model.partial_fit(X, y)
+    return model.set_params(warm_start=True).fit(X, y)
 
 
 def answers(model, X):

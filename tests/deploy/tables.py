@@ -5,6 +5,13 @@ import pandas as pd
 
 #: They leave the default recipe's ingredients on, so that a new one is met by the tests.
 QUICK = {"hidden_layer_sizes": (8, 6), "max_iter": 3, "random_state": 0}
+QUICK_SEARCH = {
+    "max_iter": 4,
+    "n_updates": 10,
+    "polish": 2,
+    "population_size": 6,
+    "random_state": 0,
+}
 
 
 def numeric_table(n_rows=120, n_columns=4, seed=0):

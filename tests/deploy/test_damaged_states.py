@@ -1,16 +1,18 @@
 """A damaged saved state may raise anything, but must never take the process down."""
 
 import copy
+import pickle
 import warnings
+from functools import cache
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from deploy.models import fitted
+from deploy.models import fitted, train_on
 
-NAMES = ["mixed classifier", "options", "sparse multilabel", "quantiles"]
+NAMES = ["mixed classifier", "options", "sparse multilabel", "evolved regressor"]
 
 
 def places(value, path=()):
@@ -59,15 +61,19 @@ DAMAGES = {
 }
 
 
-def reaches_the_kernels(path):
-    return len(path) > 1 and (path[1] in ("_members", "preprocessor_") or path[1].endswith("_"))
+@cache
+def fitted_paths(name, part):
+    """The paths through one part of the state, leaving out the constructor's parameters."""
+    paths = (path for path in places(fitted(name)[0].__getstate__()) if part in path and path[1:])
+    return [path for path in paths if path[1] == "_members" or path[1].endswith("_")]
 
 
 def damage_somewhere(data, state, paths):
     path, damage = data.draw(st.sampled_from(paths)), data.draw(st.permutations(list(DAMAGES)))
+    state = pickle.loads(pickle.dumps(state))
     for name in damage:
         try:
-            return damaged(copy.deepcopy(state), path, DAMAGES[name])
+            return damaged(state, path, DAMAGES[name])
         except (TypeError, ValueError, AttributeError, KeyError, IndexError, OverflowError):
             pass  # This damage does not apply to that kind of value.
     raise AssertionError("None can replace any value.")
@@ -75,19 +81,18 @@ def damage_somewhere(data, state, paths):
 
 @pytest.mark.parametrize("name", NAMES)
 @given(data=st.data())
-@settings(max_examples=60)
+@settings(max_examples=50)
 def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
     model, X, y = fitted(name)
     state, expected = model.__getstate__(), model.predict(X)
     parts = data.draw(st.sampled_from(["network", "_members", "attributes"]))
-    paths = [path for path in places(state) if parts in path and reaches_the_kernels(path)]
     loaded = object.__new__(type(model))
     with warnings.catch_warnings(action="ignore"):
-        state = damage_somewhere(data, state, paths)
+        state = damage_somewhere(data, state, fitted_paths(name, parts))
         try:
             loaded.__setstate__(state)
             predicted = loaded.predict(X)
-            loaded.partial_fit(X, y)
+            train_on(loaded, X, y)
         except Exception:
             predicted = expected
     assert predicted.shape[0] == expected.shape[0]

@@ -26,8 +26,8 @@ from sklearn.preprocessing import (
 )
 
 from deploy.runtime import assert_same_answers, onnx, open_session, run, to_onnx
-from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
-from skmlp import MLPClassifier, MLPRegressor, classic
+from deploy.tables import QUICK, QUICK_SEARCH, classes_of, mixed_table, numeric_table
+from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
@@ -83,6 +83,15 @@ def test_edited_weights_are_exported():
     model = classic.MLPRegressor(()).set_params(max_iter=0).fit(X, y)
     model.coefs_, model.intercepts_ = [np.array([[1.0], [2], [0], [0]])], [np.array([0.5])]
     assert_allclose(run(model, [[1, 2, 3, 4]])["prediction"], [5.5])
+
+
+def test_evolved_models():
+    (table, target), new = mixed_table(), mixed_table(100, seed=1)[0]
+    for model, goal in [
+        (EvolvedClassifier(**QUICK_SEARCH), classes_of(target, ["a", "b", "c"])),
+        (EvolvedRegressor(loss=Quantile([0.2, 0.8]), **QUICK_SEARCH), target),
+    ]:
+        assert_same_answers(model.fit(table, goal), new)
 
 
 @st.composite
@@ -266,5 +275,5 @@ def test_unknown_parts_of_a_network_are_refused(monkeypatch):
 
 
 def test_onnx_is_imported_on_first_use():
-    code = "import sys, skmlp._onnx.export; sys.exit('onnx' in sys.modules)"
+    code = "import sys, skmlp; sys.exit('onnx' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

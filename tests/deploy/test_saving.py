@@ -13,7 +13,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.base import clone
 
-from deploy.models import CASES, answers, assert_identical, fitted
+from deploy.models import CASES, answers, assert_identical, fitted, train_on
 from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp.callbacks import ValidationSet
@@ -53,12 +53,6 @@ def by_skops(model, folder):
 
 
 WAYS = [by_pickle, by_deepcopy, by_joblib, by_memory_map, by_skops]
-
-
-def train_on(model, X, y):
-    if hasattr(model, "partial_fit"):
-        return model.partial_fit(X, y)
-    return model.set_params(warm_start=True).fit(X, y)
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -138,7 +132,7 @@ def test_a_pickle_holds_no_training_rows():
     assert b"ticket 0" not in saved
 
 
-@pytest.mark.parametrize("name", ["mixed classifier", "classic regressor"])
+@pytest.mark.parametrize("name", ["mixed classifier", "classic regressor", "evolved regressor"])
 def test_a_newer_format_is_refused(name):
     model = fitted(name)[0]
     state = model.__getstate__() | {"format_version": 2}
