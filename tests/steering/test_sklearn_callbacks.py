@@ -1,10 +1,13 @@
 import pickle
+import runpy
+import sys
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
+from skmlp._estimators import sklearn_callbacks
 from steering.cases import RICH, Crash, X, crash_after, essence, regressor, y
 
 sklearn_callback = pytest.importorskip("sklearn.callback")
@@ -76,6 +79,12 @@ def test_they_survive_a_pickle_and_are_propagated_by_a_search():
     )
     assert recorder.heard.count("epoch>") == 6
     assert recorder.heard.count("setup") == recorder.heard.count("teardown") == 1
+
+
+def test_the_adapter_imports_where_scikit_learn_has_no_callbacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.callback", None)
+    support = runpy.run_path(sklearn_callbacks.__file__)["CallbackSupport"]
+    assert not hasattr(support, "set_callbacks")
 
 
 def test_scoring_monitor():
