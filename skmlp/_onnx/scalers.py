@@ -5,14 +5,19 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from skmlp._onnx.graph import refuse_unknown
 from skmlp._typing import NDArray
 from skmlp.preprocessing import AffineScaler
+
+_AFFINE_ATTRIBUTES = ("offset_", "scale_", "limits_", "n_features_in_", "feature_names_in_")
 
 
 def affine_form(scaler: Any) -> tuple[NDArray, NDArray] | None:
     """The arrays with which a scaler computes (x − offset) / scale; None if it is no scaler."""
     kind = type(scaler)
     if kind is AffineScaler:
+        fitted = (name for name in vars(scaler) if name.endswith("_"))
+        refuse_unknown("AffineScaler", fitted, _AFFINE_ATTRIBUTES)
         offset, scale = scaler.offset_, scaler.scale_
     elif kind is StandardScaler:
         offset, scale = scaler.mean_ if scaler.with_mean else None, scaler.scale_

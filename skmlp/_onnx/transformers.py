@@ -96,7 +96,10 @@ def _union(
 
 def _scale(inputs: Inputs, step: Any, x: Value, offset: Any, scale: Any) -> Value:
     if type(step) is AffineScaler:
-        return standardized(inputs.require_finite(x), offset, scale, step._dtype)
+        inputs.require_finite(x)
+        if step.limits_ is not None:
+            x = x.apply("Max", step.limits_[0]).apply("Min", step.limits_[1])
+        return standardized(x, offset, scale, step._dtype)
     z = x.shift(-offset) / scale
     if (limits := output_range(step)) is None:
         return z

@@ -31,7 +31,9 @@ SAVED_EPOCH, LAST_EPOCH = 3, 6
 
 def read_tasks(folder):
     """X and y by name. They are read from text, which no release of a library can change."""
-    table = pd.read_csv(folder / "table.csv", parse_dates=["sold"], float_precision="round_trip")
+    # Python's float rounds correctly; pandas' own parser has not always done so.
+    exact = dict.fromkeys(("size", "stamp", "grade", "target"), lambda text: float(text or "nan"))
+    table = pd.read_csv(folder / "table.csv", parse_dates=["sold"], converters=exact)
     y = table.pop("target").to_numpy()
     table = table.assign(
         waited=pd.to_timedelta(table["waited"]), grade=table["grade"].astype("category")

@@ -32,7 +32,7 @@ from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
 from skmlp.losses import Quantile
-from skmlp.preprocessing import Embedding
+from skmlp.preprocessing import AffineScaler, Embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -149,6 +149,17 @@ def test_target_transformers(transformer):
 def test_large_offsets_keep_their_digits(preprocessor):
     model = MLPRegressor(preprocessor=preprocessor, **QUICK).fit(X + 1.7e9, y + 1e9)
     assert np.ptp(assert_same_answers(model, NEW + 1.7e9)["prediction"]) > 0.1
+
+
+def test_wild_values_are_cut():
+    wild = X.copy()
+    wild[0, 1] = 1e9
+    with pytest.warns(UserWarning, match="far outside"):
+        model = MLPRegressor(preprocessor=AffineScaler(cut_wild=True), **QUICK).fit(wild, y)
+    assert_same_answers(model, np.vstack([wild[:1], 5 * NEW]))
+    model.preprocessor_.new_ = 1
+    with pytest.raises(ValueError, match=r"AffineScaler.*does not know, \['new_'\]"):
+        to_onnx(model)
 
 
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
