@@ -53,8 +53,8 @@ class Trainer:
     >>> trainer = Trainer(MLPClassifier(n_members=1, max_iter=20, random_state=0), X, y)
     >>> while not trainer.done:
     ...     loss = trainer.apply(trainer.gradient().clip(-1, 1))
-    >>> trainer.to_estimator().stop_reason_
-    'max_iter'
+    >>> trainer.to_estimator().predict(X[:2])
+    array([0, 0])
     """
 
     def __init__(

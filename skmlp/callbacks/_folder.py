@@ -140,7 +140,8 @@ class Folder(Store):
         name = f"{self._stem}-{key}"
         saved = {"format_version": FORMAT_VERSION, "name": name, "job": self.job_digests}
         try:
-            body = pickle.dumps({**saved, "state": to_plain(state)}, protocol=5)
+            # NumPy 1.26 cannot read the arrays that NumPy 2 writes under protocol 5.
+            body = pickle.dumps({**saved, "state": to_plain(state)}, protocol=4)
         except (pickle.PicklingError, TypeError, AttributeError) as error:
             raise TypeError(
                 f"A checkpoint cannot hold what a callback put in state.memory or logged: {error}"
