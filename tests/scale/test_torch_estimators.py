@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -81,10 +82,46 @@ def test_torchs_thread_count_follows_n_threads_and_is_restored(n_threads, monkey
     torch.set_num_threads(3)
     try:
         model = MLPRegressor(activation="tanh", engine="torch", n_threads=n_threads, **SMALL)
-        model.set_params(n_members=1).fit(X, Y)
+        model.fit(X, Y)
         assert (seen, torch.get_num_threads()) == ({n_threads}, 3)
     finally:
         torch.set_num_threads(before)
+
+
+@pytest.mark.parametrize("free_bytes", [2**30, 1000])
+def test_the_cuda_backend_with_the_cpu_standing_in(free_bytes, monkeypatch):
+    """Its calls of torch.cuda are checked against their signatures, and do nothing."""
+    from skmlp._engine import torch_backend, torch_engine
+
+    from .recorded_graph import RecordedGraph, capture
+
+    answers = {"is_available": True, "device_count": 2, "mem_get_info": (free_bytes, 2**31)}
+    answers |= {"memory_reserved": 0, "memory_allocated": 0}
+    answers |= {"device": mock.MagicMock(), "stream": mock.MagicMock()}
+    for name, value in answers.items():
+        stub = mock.create_autospec(getattr(torch.cuda, name), return_value=value)
+        monkeypatch.setattr(torch.cuda, name, stub)
+    stream, cpu = mock.create_autospec(torch.cuda.Stream, instance=True), torch.device("cpu")
+    monkeypatch.setattr(torch_backend, "_stream", {1: stream}.__getitem__)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", torch.Tensor.clone)
+
+    class OnCpu(torch_backend.CudaBackend):
+        def __init__(self, dtype, name):
+            super().__init__(dtype, name)
+            self.device = cpu
+
+    monkeypatch.setattr(torch_backend, "CudaBackend", OnCpu)
+    train = torch_engine.TorchEngine.train
+    with mock.patch.object(torch_engine.TorchEngine, "train", autospec=True) as calls:
+        calls.side_effect = train
+        ours = MLPRegressor(engine="cuda:1", **SMALL | {"batch_size": 4}).fit(X, Y)
+    theirs = MLPRegressor(**SMALL | {"batch_size": 4}).fit(X, Y)
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-8)
+    assert ours.engine_ == "cuda:1"
+    assert calls.call_count == len(ours.history_["epoch"])  # The host waits once an epoch.
+    assert stream.record_event.called == (free_bytes == 1000)
 
 
 WITHOUT_TORCH = """
