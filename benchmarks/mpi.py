@@ -51,10 +51,10 @@ def timed(comm: Any, work: Callable[[], Any], *, alone: bool = False) -> float:
 
 def communicate(group: Group, n_weights: int, n_updates: int) -> None:
     """The messages of some updates, without their arithmetic."""
-    gradient, summed = np.ones((2, n_weights), np.float32)
+    gradient = np.zeros(n_weights, np.float32)
     for _ in range(n_updates):
         group.total("a loss", 1.0)
-        group.add("a gradient", gradient, summed)
+        group.add("a gradient", gradient)
 
 
 def measure(n_rounds: int) -> None:
@@ -78,8 +78,9 @@ def measure(n_rounds: int) -> None:
                 "ranks": timed(world, partial(fit_mpi, shared, *shard)),
             }
             if size in (BATCH_SIZES[0], BATCH_SIZES[-1]):
-                one_rank = partial(fit_mpi, model(size), data.X, data.y, comm=MPI.COMM_SELF)
-                seconds["one rank"] = timed(world, one_rank, alone=True)
+                # Busy cores slow each other down, so all ranks compute, though each for itself.
+                apart = partial(fit_mpi, model(size // world.size), *shard, comm=MPI.COMM_SELF)
+                seconds["apart"] = max(world.allgather(timed(world, apart)))
             for name, value in seconds.items():
                 found[name, size].append(value / n_updates)
             if not world.rank:
@@ -91,7 +92,9 @@ def measure(n_rounds: int) -> None:
 def report(found: dict[Any, list[float]], n_ranks: int) -> None:
     """Print the model's inputs, then a table. Times are microseconds per update of a whole fit."""
     sizes = BATCH_SIZES[0], BATCH_SIZES[-1]
-    per_row, fixed = np.polyfit(sizes, [median(found["one rank", size]) for size in sizes], 1)
+    per_row, fixed = np.polyfit(
+        np.divide(sizes, n_ranks), [median(found["apart", size]) for size in sizes], 1
+    )
     messages = median(found["messages"])
     print(f"r = {per_row:.2f} µs a row, u = {fixed:.0f} µs, c({n_ranks}) = {messages:.0f} µs\n")
     print(

@@ -1,7 +1,5 @@
 """An engine that is given the rows of all ranks, and computes on those that are here."""
 
-import numpy as np
-
 from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.settings import Data
 from skmlp._typing import NDArray
@@ -20,7 +18,6 @@ class SharedEngine(Engine):
         weights = local.read("weights")
         super().__init__(local.network, local.method, weights, local.read("slots"), local.seed)
         self.local, self.group, self.name = local, group, local.name
-        self._summed = np.empty_like(weights)
 
     def read(self, buffer: Buffer) -> NDArray:
         return self.local.read(buffer)
@@ -61,8 +58,9 @@ class SharedEngine(Engine):
         return self.group.total("a batch's loss", loss)
 
     def finish_gradient(self, total_weight: float) -> float:
-        self.group.add("the gradient", self.local.read("gradient"), self._summed)
-        self.local.write("gradient", self._summed)
+        gradient = self.local.read("gradient")  # On a CPU it is a view, and nothing is copied.
+        self.group.add("the gradient", gradient)
+        self.local.write("gradient", gradient)
         return self.local.finish_gradient(total_weight)
 
     def apply(self, update: int, rate: float, strength: float, cost: float) -> None:

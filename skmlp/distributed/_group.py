@@ -41,6 +41,7 @@ class Group:
         if not isinstance(comm, MPI.Intracomm | None):
             raise TypeError(f"comm must be an mpi4py intracommunicator or None, not {comm!r}.")
         self.comm = (MPI.COMM_WORLD if comm is None else comm).Dup()
+        self._in_place = MPI.IN_PLACE
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
         #: What ended the group's work. From then on every operation raises it.
@@ -99,11 +100,11 @@ class Group:
         """The sum of the ranks' numbers, with the same bits on all."""
         return float(self.exchange(what, value).sum())
 
-    def add(self, what: str, values: NDArray, out: NDArray) -> None:
-        """Sum arrays of one shape and dtype."""
+    def add(self, what: str, values: NDArray) -> None:
+        """Replace arrays of one shape and dtype by their sum."""
         self.exchange(f"{what}: {values.size} of {values.dtype.char}")
         with self._committed():
-            _wait(self.comm.Iallreduce(values, out))
+            _wait(self.comm.Iallreduce(self._in_place, values))
 
     # Objects
 
