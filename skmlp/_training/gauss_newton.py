@@ -1,5 +1,6 @@
 """The generalised Gauss-Newton matrix of a run's cost: mean loss plus penalty."""
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -133,16 +134,20 @@ def _square_of_all(outputs: list[Factors], spans: list[slice]) -> NDArray:
 def _in_order(
     compute: Callable[[int], NDArray], tasks: range, n_workers: int, between: Callable[[], None]
 ) -> Iterator[NDArray]:
-    """``map``, a round of ``n_workers`` tasks at a time, so that results do not pile up."""
+    """``map`` on threads, only so far ahead of the caller that no thread has to wait."""
+    if min(n_workers, len(tasks)) == 1:
+        for task in tasks:
+            between()
+            yield compute(task)
+        return
     with ThreadPoolExecutor(n_workers, "skmlp-matrix") as pool:
-        for first in range(0, len(tasks), n_workers):
-            if first:
-                between()
-            own, *others = tasks[first : first + n_workers]
-            futures = [pool.submit(compute, task) for task in others]
-            yield compute(own)
-            while futures:
-                yield futures.pop(0).result()
+        pending = deque(pool.submit(compute, task) for task in tasks[:n_workers])
+        for task in tasks[n_workers:]:
+            between()
+            pending.append(pool.submit(compute, task))
+            yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def _sum(terms: Iterator[NDArray]) -> NDArray:
