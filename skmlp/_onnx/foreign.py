@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import onnx
 from sklearn.base import is_classifier, is_regressor
+from sklearn.utils import get_tags
 
 from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, refusal
 from skmlp._onnx.table import Column, Inputs, columns_of
@@ -31,7 +32,10 @@ def through_skl2onnx(inputs: Inputs, step: Any, columns: list[Column]) -> list[C
         raise refusal(name, f"skl2onnx cannot convert it. {reason}") from failure
     if contributed := sorted({n.op_type for n in converted.node if n.domain not in OPSETS}):
         raise refusal(name, f"skl2onnx needs operators outside the standard, {contributed}.")
-    outputs = inputs.graph.inline(converted, inputs.numbers(columns).cast(dtype))
+    values = inputs.numbers(columns)
+    if not get_tags(step).input_tags.allow_nan:
+        inputs.require_finite(values)
+    outputs = inputs.graph.inline(converted, values.cast(dtype))
     if hasattr(step, "get_feature_names_out"):
         return columns_of(outputs, len(step.get_feature_names_out()))
     return columns_of(outputs, converted.output[-1].type.tensor_type.shape.dim[1].dim_value)

@@ -86,10 +86,11 @@ class Value:
         """This tensor, with a replacement where the condition holds."""
         return self.graph.node("Where", [condition, self.like(replacement), self], self.dtype)
 
-    def fill(self, value: Any) -> "Value":
-        """One column of a value, in this tensor's dtype and with as many rows."""
+    def fill(self, value: Any, dtype: np.dtype | None = None) -> "Value":
+        """One column of a value, with this tensor's rows and by default its dtype."""
         n_rows = self.graph.node("Shape", [self], INTEGER, end=1)
-        return self.like(value).shaped("Expand", n_rows.apply("Concat", [1], axis=0))
+        cell = self.graph.constant(value, self.dtype if dtype is None else dtype)
+        return cell.shaped("Expand", n_rows.apply("Concat", [1], axis=0))
 
     def shift(self, offset: Any) -> "Value":
         """Add an offset in the user's units. onnxruntime drops an Add of what is 0 in float32."""

@@ -91,7 +91,7 @@ def _other_padding() -> str:
 def look_up(cells: Value, keys: dict[Any, int]) -> Value:
     """The integer that each cell is the key of, or else 0."""
     if not keys:
-        return cells.fill(0).cast(INTEGER)
+        return cells.fill(0, INTEGER)
     return cells.graph.node(
         "LabelEncoder",
         [cells],

@@ -117,15 +117,11 @@ class Inputs:
         graph, n_columns = self.graph, len(self.columns)
         later, graph.nodes = graph.nodes, []
         if set(self._forms.values()) <= {NUMBERS}:
-            declared, matrix = (
-                [describe("X", DOUBLE, [n_columns], NUMBERS)],
-                Value(graph, "X", DOUBLE),
-            )
+            declared = [describe("X", DOUBLE, [n_columns], NUMBERS)]
+            X = Value(graph, "X", DOUBLE)
             for result, positions in self._requests:
                 whole = positions == list(range(n_columns))
-                graph.compute(
-                    [result], "Identity", [matrix if whole else matrix.columns(positions)]
-                )
+                graph.compute([result], "Identity", [X if whole else X.columns(positions)])
         else:
             forms = [self._forms.get(position, NUMBERS) for position in range(n_columns)]
             names = self._input_names()

@@ -37,8 +37,7 @@ def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]
         first = sum(width for _, width in parts)
         parts += _category_parts(inputs, state, category, columns[category["column"]], first)
     if not parts:
-        rows = inputs.any_column()
-        parts = [(rows.fill("0" if rows.dtype != DOUBLE else 0).cast(DOUBLE), 1)]
+        parts = [(inputs.any_column().fill(0, DOUBLE), 1)]
     width = sum(width for _, width in parts)
     if width != len(state["sources"]):
         raise refusal(_NAME, "it has outputs that the exporter does not know.")

@@ -20,7 +20,7 @@ from deploy.tables import QUICK, classes_of, mixed_table, numeric_table
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
-pytest.importorskip("skl2onnx")
+skl2onnx = pytest.importorskip("skl2onnx")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 X, y = numeric_table()
@@ -115,6 +115,26 @@ def test_a_level_that_the_encoder_refuses_gives_nan():
     rows, new = classes_of(y, [1.0, 2.0, 3.0])[:, None], [[2.0], [2.5], [np.nan]]
     model = make_pipeline(OneHotEncoder(), network()).fit(rows, y)
     assert_allclose(run(model, new)["prediction"], [*model.predict(new[:1]), np.nan, np.nan], 1e-5)
+
+
+def test_a_gap_that_a_step_refuses_gives_nan():
+    model = make_pipeline(preprocessing.Binarizer(), network()).fit(X, y)
+    predicted = run(model, [[1, 2, 3, 4], [1, np.nan, 3, 4]])["prediction"]
+    assert np.isnan(predicted).tolist() == [False, True]
+
+
+def test_a_converter_of_ones_own():
+    def output_shape(operator):
+        operator.outputs[0].type = operator.inputs[0].type
+
+    def converter(scope, operator, container):
+        container.add_node("Add", 2 * operator.input_full_names, operator.output_full_names)
+
+    class Registered(Doubler):
+        pass
+
+    skl2onnx.update_registered_converter(Registered, "Registered", output_shape, converter)
+    assert_same_answers(make_pipeline(Registered(), network()).fit(X, y), NEW)
 
 
 def test_target_encoder_of_several_classes():
