@@ -145,7 +145,7 @@ best_iter_ : int
     The epoch whose weights were kept, as ``history_`` numbers them.
 stop_reason_ : str
     "max_iter", "no_improvement", "converged", "max_fun", "stalled", "diverged", "max_time",
-    "cancelled", or the reason that a callback gave.
+    "cancelled", the reason that a callback gave, or from a `Trainer` "unfinished" or "skipped".
 loss_ : float
     The last epoch's training loss.
 loss_curve_ : list of float
