@@ -27,13 +27,15 @@ from skmlp import MLPClassifier
 from skmlp.distributed import fit_mpi
 from skmlp.distributed._group import Group
 
-BATCH_SIZES = (64, 256, 1024, 4096)
-N_ROWS, N_EPOCHS = 16384, 3
+N_ROWS = 16384
+#: The epochs of a fit at each batch size: enough updates that setting up hardly counts.
+EPOCHS = {64: 1, 256: 2, 1024: 8, 4096: 5}
+BATCH_SIZES = tuple(EPOCHS)
 
 
-def model(batch_size: int) -> MLPClassifier:
+def model(batch_size: int, n_epochs: int) -> MLPClassifier:
     """The medium shape of the speed benchmark."""
-    settings = MEDIUM.parameters | {"batch_size": batch_size, "max_iter": N_EPOCHS}
+    settings = MEDIUM.parameters | {"batch_size": batch_size, "max_iter": n_epochs}
     return MLPClassifier(preset="classic", engine="native", n_threads=1, **settings)
 
 
@@ -71,18 +73,19 @@ def measure(n_rounds: int) -> None:
             found["messages"].append(
                 timed(world, partial(communicate, group, n_weights, 200)) / 200
             )
-        for size in BATCH_SIZES:
-            alone, shared, n_updates = model(size), model(size), N_EPOCHS * N_ROWS // size
+        for size, n_epochs in EPOCHS.items():
+            alone, shared = model(size, n_epochs), model(size, n_epochs)
             seconds = {
                 "fit": timed(world, partial(alone.fit, data.X, data.y), alone=True),
                 "ranks": timed(world, partial(fit_mpi, shared, *shard)),
             }
             if size in (BATCH_SIZES[0], BATCH_SIZES[-1]):
                 # Busy cores slow each other down, so all ranks compute, though each for itself.
-                apart = partial(fit_mpi, model(size // world.size), *shard, comm=MPI.COMM_SELF)
+                own = model(size // world.size, n_epochs)
+                apart = partial(fit_mpi, own, *shard, comm=MPI.COMM_SELF)
                 seconds["apart"] = max(world.allgather(timed(world, apart)))
             for name, value in seconds.items():
-                found[name, size].append(value / n_updates)
+                found[name, size].append(value / (n_epochs * N_ROWS // size))
             if not world.rank:
                 np.testing.assert_allclose(shared.loss_curve_, alone.loss_curve_, rtol=0.02)
     if not world.rank:
@@ -126,7 +129,8 @@ def main() -> None:
     # MPICH and its transports stay on this machine.
     local = {"HYDRA_LAUNCHER": "fork", "HYDRA_IFACE": "lo", "FI_TCP_IFACE": "lo"}
     local |= {"FI_SOCKETS_IFACE": "lo", "UCX_TLS": "self,sm", "OMP_NUM_THREADS": "1"}
-    sys.exit(subprocess.call([mpiexec, "-n", str(arguments.ranks), *rank], env=os.environ | local))
+    command = [mpiexec, "--bind-to", "core", "-n", str(arguments.ranks), *rank]
+    sys.exit(subprocess.call(command, env=os.environ | local))
 
 
 if __name__ == "__main__":
