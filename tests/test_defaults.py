@@ -103,6 +103,18 @@ def test_quantiles_are_calibrated_under_dropout():
     np.testing.assert_allclose(coverage, [0.2, 0.8], atol=0.06)
 
 
+@pytest.mark.parametrize("value", [5.0, 1e-6, 0.0])
+def test_a_constant_target_is_met_exactly(value):
+    model = quick_regressor().fit(curved(60, 0)[0], np.full(60, value))
+    np.testing.assert_allclose(model.predict(curved(20, 1)[0]), value, rtol=1e-12)
+
+
+def test_a_few_large_groups_are_validated_on():
+    model = MLPRegressor(max_iter=2).fit(*curved(120, 0), groups=np.arange(120) % 3)
+    assert len(model.members_) == 3
+    assert model.validation_scores_
+
+
 def test_a_trend_is_followed_outside_the_range():
     rng = np.random.default_rng(0)
     x = rng.random((300, 1))

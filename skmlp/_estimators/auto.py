@@ -123,12 +123,13 @@ def _layers_implied(fixed: Params, default: int) -> int:
 def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
     told_how = facts.has_validation_set or fixed["validation_split"] is not None
-    validates = told_how or (facts.can_split and facts.n_units >= 25)
+    validates = told_how or (facts.can_split and facts.n_rows >= 25 and facts.n_units >= 2)
     single = facts.incremental or fixed["validation_fraction"] != 0.1
+    n_members = 1 if single else _n_members(facts)
     values: dict[str, Any] = {
         "early_stopping": validates,
         "scoring": "loss",
-        "n_members": 1 if single else _n_members(facts),
+        "n_members": min(n_members, facts.n_units) if validates and not told_how else n_members,
         "calibration": True,
         "alpha": 0.0,
         "tol": 0.0,
@@ -176,6 +177,7 @@ def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
         "activation": "silu",
         "weight_init": "data",
         "embedding": _embeddings(facts),
+        "learn_slopes": True,
     }
 
 
@@ -215,7 +217,7 @@ def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:
         rate = _OTHER_RATES.get(solver._name, solver.default_rate)
         group_rates, clip_norm = None, 1.0
     return {
-        "learning_rate": "constant" if facts.incremental else "cosine",
+        "learning_rate": "constant" if facts.incremental else Cosine(hold=0.3),
         "learning_rate_init": rate / 4 if facts.incremental else rate,
         "group_rates": group_rates,
         "clip_norm": clip_norm,
@@ -268,7 +270,7 @@ def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
         "input_scales": InputScales(l1=0.015 * chance, decay=0.05 if normalized else 0.0),
         "penalty": [Penalty(l1=0.001 * chance), *[None] * n_hidden],
         "weight_decay": 0.03 if normalized else 0.0,
-        "dropout": 0.05,
+        "dropout": 0.0 if facts.task == "regression" else 0.05,  # Its noise blurs a precise fit.
         "regularization_schedule": Cosine(warmup=0.0, hold=0.5),
         "weight_averaging": 0.15,
     }

@@ -55,7 +55,7 @@ class Design:
             if block.kind in ("input_scale", "slope"):
                 arrays[block.name] = np.ones(block.shape)
         if self.weight_init == "data":
-            _fit_layers_to_data(network, arrays, self.baseline, rng, sample(_SAMPLE_ROWS)[0])
+            _fit_layers_to_data(network, arrays, self.baseline, rng, *sample(_SAMPLE_ROWS)[:2])
         else:
             _draw_layers(network, arrays, self.weight_init, rng)
         return network, network.join(arrays, dtype)
@@ -72,7 +72,10 @@ def _draw_embedding(
             knots = _knots(column, n_ramps)
             starts[i, : len(knots) - 1] = knots[:-1]
             slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
-    bound = 1 / math.sqrt(n_waves + n_ramps)
+    # Ramps start nearly flat: random steps in a column's function are noise to be unlearned.
+    bound = np.repeat(
+        [0.5 / math.sqrt(n_waves or 1), 0.1 / math.sqrt(n_ramps or 1)], [n_waves, n_ramps]
+    )[:, None]
     return Embedder(columns, int(n_waves), starts, slopes, int(n_outputs)), {
         "frequency": rng.normal(0, embedding.frequency_scale, (len(columns), n_waves)),
         "phase": rng.uniform(-0.5, 0.5, (len(columns), n_waves)),
@@ -121,6 +124,7 @@ def _fit_layers_to_data(
     baseline: NDArray,
     rng: np.random.Generator,
     X: Matrix,
+    y: NDArray,
 ) -> None:
     """Give each unit variance 1 on the rows, and put its bend among them."""
     values = network.first_inputs(np, arrays | network.constants, X.astype(np.float64), {})
@@ -136,5 +140,7 @@ def _fit_layers_to_data(
             intercept = -(rng.dirichlet(np.ones(5), width).T * anchors).sum(axis=0)
             values = ACTIVATIONS[network.activations[layer]].value(np, z + intercept)
         else:  # The output starts close to the best constant.
-            coef, intercept = 0.1 * coef, baseline - 0.1 * z.mean(axis=0)
+            # A constant target is then met exactly, and no gradient ever moves it.
+            share = np.repeat(0.1 * (y != y[0]).any(axis=0), width // y.shape[1])
+            coef, intercept = share * coef, baseline - share * z.mean(axis=0)
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept
