@@ -28,7 +28,7 @@ from skmlp.schedules import Schedule
 
 #: The MLPs' parameters, with what a search needs of those that it does not offer.
 _OTHERS = {field.name: field.default for field in fields(MLPParameters)}
-_OTHERS |= {"n_members": 1, "scoring": "loss", "refit": False}
+_OTHERS |= {"n_members": 1, "scoring": "loss"}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -40,13 +40,14 @@ class EvolvedParameters:
     activation: str = "silu"
     population_size: int = 12
     n_survivors: int = 3
-    mutation_rate: float = 0.1
-    mutation_odds: Sequence[float] = (0.3, 0.075, 0.5, 0.125)
+    mutation_rate: float = 0.2
+    mutation_odds: Sequence[float] = (0.15, 0.05, 0.65, 0.15)
     preheat_nodes: int | Auto = "auto"
     preheat_edges: int | Auto = "auto"
     preheat_depth: int = 4
     n_updates: int | Auto = "auto"
     polish: int = 20
+    refit: bool = False
 
     solver: str | Optimizer = "auto"
     learning_rate: str | Schedule = "cosine"
@@ -58,7 +59,7 @@ class EvolvedParameters:
     epsilon: float = 1e-8
     batch_size: int | str = "auto"
     weight_decay: float | Auto = "auto"
-    penalty: Penalty | None = None
+    penalty: Penalty | Auto | None = "auto"
     clip_norm: float | Auto | None = "auto"
 
     max_iter: int | Auto = "auto"

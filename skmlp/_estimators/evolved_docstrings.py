@@ -9,7 +9,7 @@ The result is one small acyclic graph with skip connections.
 _PARAMETERS = """\
 max_weights : int or "auto", default="auto"
     The most edges and biases that a graph may have. ``"auto"`` is a tenth of the weights of one
-    hidden layer of 100 units, and at most 1,000 plus 10 for each output.
+    hidden layer of 100 units, or fewer if the table is very wide or has few rows.
 size_penalty : float or "auto", default="auto"
     Selection ranks by loss · (1 + size_penalty · weights). Raise it for a smaller graph that
     reads fewer inputs.
@@ -19,10 +19,10 @@ population_size : int, default=12
     The individuals trained in each generation: the survivors and their children.
 n_survivors : int, default=3
     How many of them are kept, to be the next generation's parents.
-mutation_rate : float in [0, 1], default=0.1
+mutation_rate : float in [0, 1], default=0.2
     A child's mean number of mutations, for each weight of its parent. With 0 the graphs keep
     their first shapes.
-mutation_odds : four floats, default=(0.3, 0.075, 0.5, 0.125)
+mutation_odds : four floats, default=(0.15, 0.05, 0.65, 0.15)
     The odds of splitting an edge with a new node, deleting a node, adding an edge and deleting an
     edge. They add up to 1. At the size limit, edges are deleted to make room whatever the odds.
 preheat_nodes, preheat_edges : int or "auto", default="auto"
@@ -34,7 +34,10 @@ preheat_depth : int, default=4
 n_updates : int or "auto", default="auto"
     The gradient updates of each individual in each generation.
 polish : int, default=20
-    The last generation gives the winner this many times ``n_updates``. With 0 it is an ordinary one.
+    The last generation gives the winner this many times ``n_updates``. 0 skips the polish.
+refit : bool, default=False
+    End the polish by training on all rows of X, the held-out ones included. The validation scores
+    are those from before. ``X_val`` is never trained on.
 solver : str or Optimizer, default="auto"
     As for `MLPRegressor`, except "lbfgs" and "lm". ``"auto"`` is AdamW. Its state starts afresh in
     each generation.
@@ -48,9 +51,9 @@ batch_size : int, "full", "proportional" or "auto", default="auto"
     Rows per update.
 weight_decay : float or "auto", default="auto"
     The first individuals' decoupled decay of their edges. A child changes its parent's by a random
-    factor, so selection tunes it, within 64 times this value either way.
-penalty : Penalty or None, default=None
-    L1 and L2 terms.
+    factor, so selection tunes it, within 16 times this value either way.
+penalty : Penalty, None or "auto", default="auto"
+    L1 and L2 terms. ``"auto"`` is a light L1 term, which lets idle edges fade.
 clip_norm : float, None or "auto", default="auto"
     Scale each gradient down to this Euclidean norm.
 max_iter : int or "auto", default="auto"

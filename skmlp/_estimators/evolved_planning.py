@@ -1,6 +1,7 @@
 """From an evolved estimator's parameters to the plan of its search."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -17,9 +18,12 @@ from skmlp._memory import require_memory
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._training.plan import Plan
 from skmlp._typing import NDArray
+from skmlp.regularizers import Penalty
 
 Params = Mapping[str, Any]
 
+#: By default a graph at the size limit must have a loss this much lower than an empty one's.
+_FULL_SIZE_PENALTY = 0.02
 _RATES = {"sgd": 0.02, "adadelta": 1.0, "adagrad": 0.1, "padam": 0.1, "rprop": 0.01}
 
 
@@ -66,25 +70,26 @@ def check_parameters(given: Params, defaults: Params) -> None:
 def automatic_values(fixed: Params, params: Params, facts: Facts) -> dict[str, Any]:
     """What ``"auto"`` stands for in a search. ``fixed`` holds the user's own values."""
     solver, n_rows, n_outputs = params["solver"], facts.n_rows, facts.n_outputs
-    # A tenth of the weights of one hidden layer of 100 units, as far as a search can fill them.
-    limit = min(10 * (facts.n_inputs + n_outputs + 1), 1000 + 10 * n_outputs)
+    # A tenth of the weights of one hidden layer of 100 units, as far as the rows support them.
+    limit = 10 * n_outputs + min(10 * (facts.n_inputs + 1), max(n_rows, 100), 1000)
     limit = fixed.get("max_weights", limit)
     n_nodes = fixed.get("preheat_nodes", 0 if fixed.get("preheat_edges") == 0 else None)
     if n_nodes is None:
         n_nodes = max(0, min((limit - 2 * n_outputs) // 16, 32))
     n_edges = max(0, limit // 2 - n_nodes - n_outputs) if n_nodes else 0
+    rate = solver.default_rate if solver._name == "custom" else _RATES.get(solver._name, 0.04)
     return {
         "max_weights": limit,
-        "size_penalty": 0.02 / limit,
+        "size_penalty": _FULL_SIZE_PENALTY / limit,
         "preheat_nodes": n_nodes,
         "preheat_edges": n_edges,
         "max_iter": int(min(max(n_rows / 16, 3), 1.5 * math.sqrt(n_rows) + 3, 60)),
-        "n_updates": int(min(max(n_rows / 2, 20), 500)),
+        "n_updates": int(min(max(n_rows / 2, 20), max(n_rows / 32, 500), 2000)),
         "batch_size": "full" if solver._full_batch else min(n_rows, 128),
-        "learning_rate_init": _RATES.get(
-            solver._name, solver.default_rate if solver._name == "custom" else 0.03
-        ),
-        "weight_decay": 0.01,
+        "learning_rate_init": rate,
+        # Few held-out rows cannot show overfitting reliably, so a small table starts out cautious.
+        "weight_decay": min(max(100 / n_rows, 0.02), 0.2) * 0.04 / max(rate, 0.04),
+        "penalty": Penalty(l1=0.002 / math.sqrt(n_rows)),
         "beta_2": 0.99,
     }
 
@@ -108,13 +113,17 @@ def search_plan(
         size_penalty=float(own["size_penalty"]),
         n_updates=int(own["n_updates"]),
         polish=int(own["polish"]),
+        refit=bool(own["refit"] and own["polish"] and not facts.has_validation_set),
     )
+    if own["refit"] and not search.refit:
+        message = "refit=True has no effect with polish=0, or when X_val is given."
+        warnings.warn(message, UserWarning, stacklevel=6)
     _check_sizes(search)
     # The classic preset switches off everything that only a layered network has.
     plain = auto.after_data({**params, "preset": "classic"}, facts) | {"hidden_layer_sizes": ()}
     plain |= {"calibration": params["calibration"], "tol": 1e-12}
     params = {**params, **{name: options.read(name, value) for name, value in plain.items()}, **own}
-    return replace(make_plan(params, facts, search, loss, scale), run=SearchRun)
+    return replace(make_plan(params, facts, search, loss, scale), run=SearchRun, refit=False)
 
 
 def _check_sizes(search: Search) -> None:

@@ -27,13 +27,13 @@ class Lesson:
     """
 
     def __init__(
-        self, run: Run, n_updates: int, rate_factor: float, rng: np.random.Generator
+        self, run: Run, rows: NDArray, n_updates: int, rate_factor: float, rng: np.random.Generator
     ) -> None:
         self.run, plan = run, run.plan
-        self.batch_size = min(plan.batch_size, len(run.rows))
+        self.batch_size = min(plan.batch_size, len(rows))
         self.n_rows = n_updates * self.batch_size
-        n_passes = math.ceil(min(self.n_rows, _MOST_ROWS) / len(run.rows))
-        order = rng.permuted(np.tile(run.rows, (n_passes, 1)), axis=1).ravel()
+        n_passes = math.ceil(min(self.n_rows, _MOST_ROWS) / len(rows))
+        order = rng.permuted(np.tile(rows, (n_passes, 1)), axis=1).ravel()
         n_batches = len(order) // self.batch_size
         self.batches = order[: n_batches * self.batch_size].reshape(n_batches, self.batch_size)
 

@@ -8,11 +8,11 @@ from skmlp._network.graph import GraphNetwork
 from skmlp._typing import NDArray
 
 #: The odds of a move are its surveyed gain or cost to these powers.
-_ADDING, _DELETING, _SPLITTING = 2.0, -2.0, 0.0
+_ADDING, _DELETING, _SPLITTING = 2.0, -3.0, 0.0
 #: How many of a child's added edges go to each new node, and the size of their signal.
 _NEW_EDGES, _NEW_SIGNAL = 2, 0.5
 #: The most doublings of the weight decay between parent and child, and over a whole search.
-_DECAY_STEP, _DECAY_RANGE = 1.0, 6
+_DECAY_STEP, _DECAY_RANGE = 1.0, 4
 
 
 def mutate(
@@ -123,7 +123,7 @@ class Draft:
         self.like_target = np.concatenate([self.like_target, self.like_target[targets]])
 
     def add_edges(self, count: int) -> None:
-        """Add edges. They weigh 0, and so change nothing until trained, unless their node is new."""
+        """Add edges. Unless their node is new they weigh 0, and change nothing until trained."""
         new = np.arange(self.first + self.parent.network.n_units, len(self.ranks))
         if count > 0 and len(new):
             count -= self._feed(new, min(count, _NEW_EDGES * len(new)))
@@ -134,7 +134,7 @@ class Draft:
             self._append(sources[edges], targets[edges], np.zeros(len(edges)))
 
     def _feed(self, new: NDArray, count: int) -> int:
-        """Give new nodes further inputs, since with one they can only bend it. Returns how many."""
+        """Give new nodes more inputs, since they can only bend a single one. Returns how many."""
         (sources, targets), worth = self._absent_edges(new), self._worth()
         edges = self._draw(worth[sources] + 0.05 * worth.mean(), 0.5, count)
         spreads = np.maximum(self.survey.spreads[self.like_source[sources[edges]]], 0.5)

@@ -2,11 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from statistics import median
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -20,7 +21,8 @@ from skmlp._network.graph import GraphNetwork
 from skmlp._training import history
 from skmlp._training.run import Paused, Run
 
-T = TypeVar("T")
+#: Makes an individual. Any thread may call it.
+Maker: TypeAlias = Callable[[], Individual]
 
 _SURVEY_ROWS = 2048
 #: The factor on the learning rate in the polish.
@@ -42,6 +44,7 @@ class Search(Preheating):
     size_penalty: float
     n_updates: int
     polish: int
+    refit: bool  # whether the polish ends on all rows
 
 
 class SearchRun(Run):
@@ -54,7 +57,8 @@ class SearchRun(Run):
     #: Why the search has ended, once only the polish is left.
     ending: str | None = None
     _seconds_per_update = 0.0  # of a whole generation
-    _figures: dict[str, float]
+    _began: float | None = None
+    _figures: Mapping[str, float] = {}  # for the next row of the history
 
     @property
     def search(self) -> Search:
@@ -75,53 +79,67 @@ class SearchRun(Run):
 
     def advance(self, max_updates: int | None) -> None:
         started, search, progress = time.perf_counter(), self.search, self.progress
-        if self.champion is None and self.job.starts:
+        if not self.survivors and self.job.starts:
             self._continue_search()
-        polishing = self.ending is not None
-        n_updates = self._affordable_updates()
-        rate = _POLISH_RATE if polishing else 1.0
-        lesson = Lesson(self, n_updates, rate, self.rng(_BATCHES, progress.epoch))
+        n_updates, rng = self._affordable_updates(), self.rng(_BATCHES, progress.epoch)
+        lesson = Lesson(self, self.rows, n_updates, _POLISH_RATE if self.ending else 1.0, rng)
         with one_blas_thread():  # The surveys must not depend on the number of threads.
-            makers = [lambda: self.champion] if polishing else self._breed()
-            trained = self._each([partial(lesson.teach, make) for make in makers], lesson)
+            makers = [partial(replace, self._champion)] if self.ending else self._breed()
+            trained = self._teach(lesson, makers)
 
-        # The sort is stable, and a parent comes before its children.
-        ranked = sorted(trained, key=lambda individual: individual.cost(search.size_penalty))
-        if not math.isfinite(ranked[0].loss):
+        finite = [individual for individual in trained if math.isfinite(individual.loss)]
+        if not finite:
             raise lesson.divergence()
-        finite = [individual for individual in ranked if math.isfinite(individual.loss)]
-        self.survivors = finite[: search.n_survivors]
-        self._challenge(ranked[0])
+        # The sort is stable, and a parent comes before its children.
+        ranked = sorted(finite, key=self._cost)
+        champion = min([self.champion or ranked[0], ranked[0]], key=self._cost)
+        if self.ending and search.refit:
+            # As long as the lesson that made it: a longer one may have been too much.
+            length = n_updates if champion is ranked[0] else -(-n_updates // search.polish)
+            champion = self._refit(champion, Lesson(self, self.job.rows, length, _POLISH_RATE, rng))
 
+        # Nothing can interrupt the generation from here on.
+        self.survivors = ranked[: search.n_survivors]
+        if champion is not self.champion:
+            self._crown(champion)
         progress.update += n_updates
         progress.rate, progress.seconds = lesson.peak_rate, time.perf_counter() - started
         self._seconds_per_update = progress.seconds / n_updates
-        self._figures = {
-            "generation_best": finite[0].loss,
-            "generation_median": float(np.median([individual.loss for individual in finite])),
-        }
-        if polishing:
-            progress.stop_reason = self.ending
-        assert self.champion is not None
-        self.end_epoch(self.champion.training_loss, len(trained) * lesson.n_rows)
+        losses = [individual.loss for individual in finite]
+        self._figures = {"generation_best": min(losses), "generation_median": median(losses)}
+        progress.stop_reason = progress.stop_reason or self.ending
+        self.end_epoch(champion.training_loss, len(trained) * lesson.n_rows)
+
+    @property
+    def _champion(self) -> Individual:
+        """The champion; before there is one, the run's first network."""
+        return self.champion or Individual(self.network, self.engine.read("weights").copy())
+
+    def _cost(self, individual: Individual) -> float:
+        return individual.cost(self.search.size_penalty)
 
     def _continue_search(self) -> None:
-        """A warm start's graph is the only parent, and the champion to beat."""
-        parent = Individual(self.network, self.engine.read("weights").copy())
+        """A warm start's graph is the only parent, and if its loss is fair the champion to beat."""
+        parent, search = self._champion, self.search
+        if not search.refit and self.network.n_parameters <= search.max_weights:
+            self.champion = Lesson(self, self.rows, 0, 1.0, self.rng(_BATCHES)).judged(parent)
         self.survivors = [parent]
-        if self.network.n_parameters <= self.search.max_weights:
-            self.champion = Lesson(self, 0, 1.0, self.rng(_BATCHES)).judged(parent)
 
-    def _breed(self) -> list[Callable[[], Any]]:
-        """A function for each individual of this generation, which any thread may call."""
+    def _refit(self, champion: Individual, lesson: Lesson) -> Individual:
+        """The champion after a lesson on all rows. It keeps its last fair held-out loss."""
+        (taught,) = self._teach(lesson, [partial(replace, champion)])
+        return replace(taught, loss=champion.loss) if math.isfinite(taught.loss) else champion
+
+    def _breed(self) -> list[Maker]:
+        """The individuals of this generation: the parents, and then their children."""
         search, dtype, parents = self.search, self.plan.dtype, [*self.survivors]
         rng = self.rng(_BREEDING, self.progress.epoch)
         if not parents:
-            parents = [Individual(self.network, self.engine.read("weights").copy())]
+            parents = [self._champion]
             while self.network.n_edges and len(parents) < search.population_size:
                 parents.append(Individual(*search.draw(self.index, rng, None, dtype)))
         kept = [p for p in parents if p.network.n_parameters <= search.max_weights]
-        makers: list[Callable[[], Any]] = [partial(replace, parent) for parent in kept]
+        makers: list[Maker] = [partial(replace, parent) for parent in kept]
         if len(makers) >= search.population_size:
             return makers
         sample = self.job.sample(self.data, self.rows, _SURVEY_ROWS, rng)
@@ -148,15 +166,15 @@ class SearchRun(Run):
         odds = rng.gamma(4 * np.array(search.odds))
         return Mutations(*rng.multinomial(n_mutations, odds / odds.sum()))
 
-    def _each(self, tasks: list[Callable[[], T]], lesson: Lesson) -> list[T]:
-        """The tasks' results. Threads take whole individuals, or rows if there is only one."""
-        n_threads = min(self.engine.n_threads, len(tasks))
+    def _teach(self, lesson: Lesson, makers: list[Maker]) -> list[Individual]:
+        """Train and judge individuals. Threads take whole ones, or rows if there is only one."""
+        n_threads = min(self.engine.n_threads, len(makers))
         if n_threads == 1 or lesson.watched:
             lesson.n_threads, lesson.should_pause = self.engine.n_threads, self.should_pause
-            return [task() for task in tasks]
+            return [lesson.teach(make) for make in makers]
         with ThreadPoolExecutor(n_threads, "skmlp-individual") as pool:
             try:
-                futures = [pool.submit(task) for task in tasks]
+                futures = [pool.submit(lesson.teach, make) for make in makers]
                 while wait(futures, timeout=0.04).not_done:
                     if self.should_pause():
                         raise Paused
@@ -164,14 +182,11 @@ class SearchRun(Run):
             finally:
                 lesson.should_pause = lambda: True
 
-    def _challenge(self, best: Individual) -> None:
-        """Make an individual the champion, if it is better."""
-        penalty, progress = self.search.size_penalty, self.progress
-        if self.champion is None or best.cost(penalty) < self.champion.cost(penalty):
-            self.champion = best
-            self.install(best.network, best.weights.copy(), None)
-            # It may have won by its size, so its loss alone need not be a record.
-            self.best, progress.best_score, progress.best_loss = None, -math.inf, math.inf
+    def _crown(self, champion: Individual) -> None:
+        self.champion = champion
+        self.install(champion.network, champion.weights.copy(), None)
+        # It may have won by its size, so its loss alone need not be a record.
+        self.best, self.progress.best_score, self.progress.best_loss = None, -math.inf, math.inf
 
     def _score_engine(self) -> float:
         return super()._score_engine() if self.champion is None else -self.champion.loss
@@ -184,8 +199,9 @@ class SearchRun(Run):
             "n_hidden": network.n_hidden,
             "n_inputs": len(network.used_inputs),
         }
-        for name, value in (vars(self).pop("_figures", {}) | shape).items():
+        for name, value in {**self._figures, **shape}.items():
             history.set_last(self.history, name, value)
+        self._figures = {}
 
     # Ending
 
@@ -203,8 +219,8 @@ class SearchRun(Run):
         if self.deadline is None:
             return math.inf
         now = self.job.control.now()
-        began = vars(self).setdefault("_began", now)
-        return self.deadline - now - 0.1 * (self.deadline - began)
+        self._began = self._began or now
+        return self.deadline - now - 0.1 * (self.deadline - self._began)
 
     def _affordable_updates(self) -> int:
         """The updates for each individual: those planned, or fewer to meet a time limit."""
@@ -217,7 +233,7 @@ class SearchRun(Run):
             return min(planned, 20)
         if polishing:
             n_turns = search.population_size / min(self.engine.n_threads, search.population_size)
-            seconds = 0.5 * n_turns * (self.deadline - self.job.control.now())
+            seconds = 0.3 * n_turns * (self.deadline - self.job.control.now())
         else:
             seconds /= max(1, min(self.max_iter, _FEWEST_GENERATIONS) - self.progress.n_iter)
         return min(planned, max(20, int(seconds / self._seconds_per_update)))

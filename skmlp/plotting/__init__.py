@@ -1,6 +1,14 @@
 """Pictures of a fitted model and of its training. Drawing them needs matplotlib."""
 
 from skmlp.plotting._curves import LearningRateDisplay, TrainingCurveDisplay
+from skmlp.plotting._evolution import EvolutionDisplay
+from skmlp.plotting._graph import GraphDisplay
 from skmlp.plotting._weights import WeightDistributionDisplay
 
-__all__ = ["LearningRateDisplay", "TrainingCurveDisplay", "WeightDistributionDisplay"]
+__all__ = [
+    "EvolutionDisplay",
+    "GraphDisplay",
+    "LearningRateDisplay",
+    "TrainingCurveDisplay",
+    "WeightDistributionDisplay",
+]

@@ -156,7 +156,7 @@ class TrainingCurveDisplay:
         TrainingCurveDisplay
         """
         model = fitted_model(estimator, "history_")
-        scoring = model.resolved_params_["scoring"]
+        scoring = model.resolved_params_.get("scoring", "loss")
         if scoring is None:
             scoring = "accuracy" if is_classifier(model) else "R²"
         display = cls(model.history_, score_name=scoring if isinstance(scoring, str) else "score")

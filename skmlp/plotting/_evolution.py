@@ -84,9 +84,8 @@ class EvolutionDisplay:
             )
 
         held_out = not np.isnan(score).all()
-        losses.fill_between(
-            generations, best, median, step="post", alpha=0.25, lw=0, label="generation, best to median"
-        )  # fmt: skip
+        band = "generation, best to median"
+        losses.fill_between(generations, best, median, step="post", alpha=0.25, lw=0, label=band)
         if held_out:
             draw(losses, "winner, held-out rows", -score, color="C0")
         draw(losses, "winner, training rows", training, color="0.4", linestyle="--")

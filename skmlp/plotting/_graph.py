@@ -139,7 +139,7 @@ class GraphDisplay:
 
 
 def _layout(kinds: NDArray, sources: NDArray, targets: NDArray) -> NDArray:
-    """Places in the unit square: across by the longest path from an input, and down by neighbour."""
+    """Places in the unit square: across by the longest path from an input, down by neighbours."""
     depths = np.zeros(len(kinds), int)
     for edge in np.argsort(targets, kind="stable"):
         depths[targets[edge]] = max(depths[targets[edge]], depths[sources[edge]] + 1)

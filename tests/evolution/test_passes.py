@@ -1,4 +1,4 @@
-"""The passes over a graph: the twin against finite differences, and the kernels against the twin."""
+"""The passes over a graph against finite differences, and the kernels against the twin."""
 
 from dataclasses import replace
 
