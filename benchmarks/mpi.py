@@ -1,6 +1,6 @@
 """How much faster several single-threaded MPI ranks train one model than one process does.
 
-    python -m benchmarks.mpi [--ranks 2] [--rounds 5]
+    python -m benchmarks.mpi [--ranks 2] [--rounds 4]
 
 It starts its own ranks on this machine; under your own launcher, pass --as-rank. Beside each
 measured update stands the prediction of docs/distributed.md's model, from inputs measured apart.
@@ -117,7 +117,7 @@ def main() -> None:
     """Start the ranks, or be one."""
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--ranks", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument("--as-rank", action="store_true", help="run under your own mpiexec or srun")
     arguments = parser.parse_args()
     if arguments.as_rank:

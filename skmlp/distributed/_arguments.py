@@ -10,7 +10,7 @@ from skmlp._estimators import inputs
 from skmlp._estimators.session import Rows
 from skmlp.distributed._checks import require_same
 from skmlp.distributed._group import Group
-from skmlp.preprocessing._tables import column_names, table_shape
+from skmlp.preprocessing._tables import column_names
 
 
 def align(group: Group, arguments: dict[str, Any], suffix: str, read: Callable[..., Rows]) -> bool:
@@ -43,7 +43,7 @@ def align(group: Group, arguments: dict[str, Any], suffix: str, read: Callable[.
 
 
 def _is_empty(X: Any, y: Any, weights: Any) -> bool:
-    if X is None or (isinstance(X, list | tuple) and not X) or not (n_rows := table_shape(X)[0]):
+    if X is None or not (n_rows := inputs.n_rows_of(X)):
         if y is not None and inputs.n_rows_of(y):
             raise ValueError(f"Found {inputs.n_rows_of(y)} targets on a rank that has no rows.")
         return True
@@ -57,7 +57,8 @@ def _all_zero(weights: Any) -> bool:
 
 def _form(X: Any) -> str:
     names, kind = column_names(X), "sparse" if scipy.sparse.issparse(X) else "dense"
-    return f"{table_shape(X)[1]} {kind} columns" if names is None else str(names.tolist())
+    shape = X.shape if hasattr(X, "shape") else np.asarray(X[:1], dtype=object).shape
+    return f"{kind} rows of shape {shape[1:]}" if names is None else str(names.tolist())
 
 
 def _take(values: Any, rows: np.ndarray) -> Any:

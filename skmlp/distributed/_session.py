@@ -1,7 +1,6 @@
 """One call of ``fit`` on all ranks: each prepares its own rows, and they agree on the rest."""
 
 import copy
-import math
 import os
 import socket
 from collections.abc import Mapping
@@ -32,8 +31,8 @@ from skmlp.distributed._group import Group
 from skmlp.distributed._judge import SharedJudge
 from skmlp.distributed._shards import Layout, Sharded
 from skmlp.distributed._training import SharedControl, SharedJob, SharedStore, in_step
+from skmlp.distributed._transformers import fit_together
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._summary import Summary, sample_size
 
 
 class SharedSession(Session):
@@ -106,11 +105,7 @@ class SharedSession(Session):
         if isinstance(transformer, FrozenEstimator):
             _checks.require_same_transformation(self.group, transformer, X)
             return transformer.transform(X)
-        summary = None if self.borrowing else transformer._summarize(X, y, weights)
-        n_rows = self.group.total("the rows", summary.n_rows if summary else 0)
-        if summaries := self.group.collect("the summaries", summary and _thinned(summary, n_rows)):
-            transformer._fit_summaries([summary for summary in summaries if summary is not None])
-        vars(transformer).update(self.group.broadcast("a transformer", vars(transformer)))
+        fit_together(self.group, transformer, None if self.borrowing else X, y, weights)
         if isinstance(transformer, TabularPreprocessor):
             return transformer._transform_training(X, y, weights)
         return transformer._transform_checked(X)
@@ -197,14 +192,3 @@ class SharedSession(Session):
         share = joblib.cpu_count() // self.group.gather("the processors", place).count(place)
         chosen = self.params["n_threads"] not in (None, -1)
         return job.plan.n_threads if chosen else max(1, min(job.plan.n_threads, share))
-
-
-def _thinned(summary: Summary, n_rows: float) -> Summary:
-    """Keep only this shard's part of the sample, so that rank 0 gets one sample in all."""
-    size = math.ceil(sample_size(len(summary.kinds)) * summary.n_rows / n_rows)
-    if len(summary.sample) <= size:
-        return summary
-    kept = np.random.default_rng(0).choice(len(summary.sample), size, replace=False)
-    return replace(
-        summary, sample=summary.sample[kept], sample_weights=summary.sample_weights[kept]
-    )

@@ -61,7 +61,7 @@ class SharedStore(Store):
         self.group, self.store, self.seed = group, store, seed
 
     def bind(self, job: Job) -> None:
-        self.group.lead(lambda: self.store and self.store.bind(job))
+        self.group.lead(lambda: self.store.bind(job) if self.store else None)
 
     def load(self, key: str) -> dict[str, Any] | None:
         return self.group.lead(lambda: self.store and self.store.load(key))
@@ -73,7 +73,7 @@ class SharedStore(Store):
         return write() if self.group.failure else self.group.lead(write)
 
     def finish(self) -> None:
-        self.group.lead(lambda: self.store and self.store.finish())
+        self.group.lead(lambda: self.store.finish() if self.store else None)
 
 
 class _InStep(Run):

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer, mean_absolute_error
 from sklearn.model_selection import ShuffleSplit, StratifiedKFold
@@ -22,6 +23,7 @@ from scale.tables import raw_table
 from skmlp import MLPClassifier, MLPRegressor, callbacks
 from skmlp.distributed import fit_mpi
 from skmlp.losses import Loss, Quantile
+from skmlp.preprocessing import AffineScaler
 
 TABLE, LABELS, AMOUNTS = raw_table()
 RNG = np.random.default_rng(1)
@@ -29,6 +31,8 @@ X = RNG.normal(size=(240, 6))
 Y = X[:, 0] - X[:, 1] ** 2
 WEIGHTS = RNG.uniform(0.5, 2, 240) * (RNG.random(240) > 0.1) * np.linspace(1, 20, 240)
 LONG = np.arange(130_000.0)  # more rows than the preprocessor samples
+WILD = np.where(LONG[:9000] % 3000 == 7, 1e9, RNG.normal(size=9000))
+TEXTS = TABLE["colour"].to_numpy(object)
 SPARSE = scipy.sparse.csr_array(X * (np.abs(X) > 1))
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 3, "batch_size": 50, "n_members": 1}
 SMALL |= {"dtype": "float64", "random_state": 0}
@@ -107,6 +111,7 @@ def alike(rank=0):
     """Cases whose result is that of one process."""
     frozen = FrozenEstimator(StandardScaler().fit(X))
     classic = {"preset": "classic", "max_iter": 8, "tol": 0.05, "n_iter_no_change": 1}
+    tame = AffineScaler(cut_wild=True)
     weighted = {"sample_weight": WEIGHTS}
     return {
         "recipe": Case(classifier(n_members=3, dropout=0.2, input_dropout=0.1), TABLE, LABELS),
@@ -140,6 +145,12 @@ def alike(rank=0):
             *(TABLE, AMOUNTS, VALIDATION),
         ),
         "frozen": Case(regressor(preprocessor=frozen, target_transformer="minmax"), X, Y),
+        "texts": Case(
+            classifier(preprocessor=FrozenEstimator(CountVectorizer().fit(TEXTS))), TEXTS, LABELS
+        ),
+        "wild target": Case(
+            regressor(target_transformer=tame, max_iter=1), LONG[:9000, None], WILD
+        ),
         "lbfgs": Case(regressor(solver="lbfgs", batch_size="auto"), X, Y, weighted),
         "rprop": Case(regressor(solver="rprop", batch_size="auto", max_iter=8), X, Y),
         "numpy": Case(classifier(engine="numpy", clip_norm=0.1), TABLE, LABELS, {}, (0, 0.5)),

@@ -19,6 +19,7 @@ from .tables import child_environment
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore:.*far outside the range"),
     pytest.mark.xdist_group("mpi"),
 ]
 

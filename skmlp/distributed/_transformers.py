@@ -1,0 +1,60 @@
+"""Fitting the built-in transformers from summaries of the shards."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import clone
+
+from skmlp._typing import NDArray, Table
+from skmlp.distributed._group import Group
+from skmlp.preprocessing._summary import Summary, sample_size
+
+#: What the search for wild values sees: order statistics in all, and at each end of each shard.
+_SPREAD_ROWS, _END_ROWS = 4096, 32
+
+
+def fit_together(
+    group: Group, transformer: Any, X: Table | None, y: Any, weights: NDArray | None
+) -> None:
+    """Fit on the rows of all ranks, none of which weighs zero. X is None where there are none."""
+    summary = None if X is None else transformer._summarize(X, y, weights)
+    n_rows = group.total("the rows", summary.n_rows if summary else 0)
+    limits = None
+    if getattr(transformer, "cut_wild", False):
+        values = None if X is None or scipy.sparse.issparse(X) else np.asarray(X, np.float64)
+        limits = _tame_limits(group, transformer, values, n_rows)
+        if summary and values is not None and limits is not None:
+            tame = transformer._summarize(np.clip(values, *limits), y, weights)
+            summary = replace(tame, names=summary.names)
+    if summaries := group.collect("the summaries", summary and _thinned(summary, n_rows)):
+        transformer._fit_summaries([summary for summary in summaries if summary])
+    vars(transformer).update(group.broadcast("a transformer", vars(transformer)))
+    if limits is not None:
+        transformer.limits_ = limits
+
+
+def _thinned(summary: Summary, n_rows: float) -> Summary:
+    """Keep only this shard's part of the sample, so that rank 0 gets one sample in all."""
+    size = math.ceil(sample_size(len(summary.kinds)) * summary.n_rows / n_rows)
+    if len(summary.sample) <= size:
+        return summary
+    kept = np.random.default_rng(0).choice(len(summary.sample), size, replace=False)
+    return replace(
+        summary, sample=summary.sample[kept], sample_weights=summary.sample_weights[kept]
+    )
+
+
+def _tame_limits(
+    group: Group, scaler: Any, values: NDArray | None, n_rows: float
+) -> NDArray | None:
+    """The scaler's ``limits_``. They depend only on each column's median and its two ends."""
+    if values is not None:
+        places = np.arange(len(values))
+        at_end = np.minimum(places, places[::-1]) < _END_ROWS
+        values = np.sort(values, axis=0)[at_end | (places % math.ceil(n_rows / _SPREAD_ROWS) == 0)]
+    parts = [part for part in group.collect("the extremes", values) if part is not None]
+    limits = clone(scaler).fit(np.concatenate(parts)).limits_ if parts else None
+    return group.broadcast("the limits", limits)
