@@ -103,6 +103,11 @@ class Counter(callbacks.Callback):
         self.epochs += 1
 
 
+class Threads(callbacks.Callback):
+    def on_epoch_end(self, state):
+        state.log("threads", state._run.engine.local.n_threads)
+
+
 def warm():
     return classifier(warm_start=True).fit(TABLE, LABELS)
 
@@ -267,6 +272,7 @@ def others(folder, rank):
         "unseeded": Case(classifier(random_state=None, verbose=1), TABLE, LABELS),
         "max_time": Case(regressor(max_time=0.5, max_iter=10**6, n_members=2), X, Y),
         "long": Case(regressor(max_iter=0), LONG[:, None], LONG),
+        "threads": Case(regressor(callbacks=[Threads()]), X, Y),
         "target means": Case(regressor(), identifiers, AMOUNTS),
         # Only rank 0's folder is ever used.
         "interrupted": resumable(
@@ -282,6 +288,7 @@ def main(folder, names):
     from mpi4py import MPI
 
     warnings.simplefilter("ignore")
+    del os.environ["OMP_NUM_THREADS"]  # BLAS has read it. skmlp must share the cores by itself.
     world = MPI.COMM_WORLD
     rank, pair = world.rank, world.Split(int(world.rank >= 2))
     cases = alike(rank) | others(folder, rank) | {k: v[0] for k, v in faults(rank).items()}

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 
+import joblib
 import numpy as np
 import pytest
 
@@ -20,7 +21,6 @@ from .tables import child_environment
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore:.*far outside the range"),
-    pytest.mark.xdist_group("mpi"),
 ]
 
 ALIKE, FAULTS = list(mpi_cases.alike()), mpi_cases.faults(0)
@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
     pytest.importorskip("mpi4py")
     folder = tmp_path_factory.mktemp("ranks")
     assert launch(2, folder, [*ON_TWO, "killed"]).returncode
-    names = [*FAULTS, *ALIKE, "unseeded", "max_time", "target means", "long"]
+    names = [*FAULTS, *ALIKE, "unseeded", "max_time", "target means", "long", "threads"]
     names += ["interrupted", "continued", "resumed"]
     finished = launch(3, folder, names)
     assert not finished.returncode, finished.stdout + finished.stderr
@@ -126,6 +126,11 @@ def test_quantiles_of_a_long_table_weigh_unequal_shards_rightly(folder):
 def test_an_exception_leaves_a_checkpoint(folder):
     assert [kind for kind, *_ in outcomes(folder, "interrupted")] == [KeyError] * 3
     assert common_model(folder, "continued", mpi_cases.TABLE).callbacks[1].epochs == 2
+
+
+def test_ranks_on_one_machine_divide_its_processors(folder):
+    threads = common_model(folder, "threads", mpi_cases.X).history_["threads"]
+    assert set(threads) == {max(1, joblib.cpu_count() // 3)}
 
 
 def test_a_killed_job_resumes(folder, tmp_path):

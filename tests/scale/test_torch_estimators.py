@@ -82,7 +82,7 @@ def test_torchs_thread_count_follows_n_threads_and_is_restored(n_threads, monkey
     torch.set_num_threads(3)
     try:
         model = MLPRegressor(activation="tanh", engine="torch", n_threads=n_threads, **SMALL)
-        model.fit(X, Y)
+        model.set_params(max_iter=1, batch_size=40, embedding=None).fit(X[:80], Y[:80])
         assert (seen, torch.get_num_threads()) == ({n_threads}, 3)
     finally:
         torch.set_num_threads(before)
