@@ -50,7 +50,7 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
         dtype = "float32" if float32_input else "float64"
         return {"preprocessor": None, "target_transformer": None, "dtype": dtype}
     precise = "solver" in fixed and not fixed["solver"]._first_order
-    affine = precise and fixed["solver"]._name == "lm"
+    affine = _is_linear(fixed) or (precise and fixed["solver"]._name == "lm")
     tame = AffineScaler(cut_wild=True)  # One wild target would drown out all the others.
     log_link = "loss" in fixed and fixed["loss"].link == "log"
     return {
@@ -67,6 +67,10 @@ def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     fixed = {"solver": options.read("solver", solver), **fixed}
     values = {"solver": solver} | _classic(fixed, facts)
     return values | _tabular(fixed, facts) if tabular else values
+
+
+def _is_linear(fixed: Params) -> bool:
+    return "hidden_layer_sizes" in fixed and not fixed["hidden_layer_sizes"]
 
 
 def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
@@ -139,13 +143,10 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     n_training = _training_rows({**values, **fixed}, facts)
     if facts.is_text:
         return values | _text(fixed, facts, n_training)
-    return (
-        values
-        | _network(fixed, facts)
-        | _steps(fixed, facts)
-        | _length(fixed, facts, n_training)
-        | _regularization(fixed, facts)
-    )
+    values |= _steps(fixed, facts) | _length(fixed, facts, n_training)
+    if _is_linear(fixed):
+        return values | {"weight_init": "data", "group_rates": None, "weight_decay": 0.0}
+    return values | _network(fixed, facts) | _regularization(fixed, facts)
 
 
 def _n_members(facts: Facts) -> int:
@@ -170,7 +171,8 @@ def _clip(value: float, low: float, high: float) -> float:
 
 
 def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
-    width = _clip(max(0.5 * math.sqrt(facts.n_rows), 10 * facts.n_outputs**0.7), 64, 256)
+    by_rows = (0.35 if facts.task == "binary" else 0.5) * math.sqrt(facts.n_rows)
+    width = _clip(max(by_rows, 10 * facts.n_outputs**0.7), 64, 256)
     n_layers = _layers_implied(fixed, default=3)
     return {
         "hidden_layer_sizes": (32 * round(width / 32),) * n_layers,
@@ -198,29 +200,30 @@ def _embeddings(facts: Facts) -> list[Embedding] | None:
     ]
 
 
-#: The rates of the solvers whose steps do not depend on the gradient's size, for classification.
-_NORMALIZED_RATES = {
-    **dict.fromkeys(("adam", "adamw", "rmsprop"), 0.04),
-    "adabelief": 0.04,
-    "adamax": 0.08,
-    "adagrad": 0.3,
+#: Each solver's rate for classification and for regression.
+_RATES = {
+    **dict.fromkeys(("adam", "adamw", "adabelief", "rmsprop"), (0.04, 0.1)),
+    "adamax": (0.06, 0.2),
+    "adagrad": (0.09, 0.15),
+    "sgd": (0.03, 0.15),
+    "padam": (0.04, 0.3),
+    "adadelta": (1.0, 3.0),
 }
-_OTHER_RATES = {"sgd": 0.05, "adadelta": 1.0, "rprop": 0.0025, "padam": 0.1}
+#: The solvers whose steps do not depend on the gradient's size. The others need it clipped.
+_NORMALIZED = ("adam", "adamw", "adabelief", "rmsprop", "adamax", "adagrad")
 
 
 def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
-    if solver._name in _NORMALIZED_RATES:
-        rate = _NORMALIZED_RATES[solver._name] * (2.5 if facts.task == "regression" else 1)
-        group_rates, clip_norm = GroupRates(output=0.25, embedding=0.3), None
-    else:
-        rate = _OTHER_RATES.get(solver._name, solver.default_rate)
-        group_rates, clip_norm = None, 1.0
+    rate = _RATES.get(solver._name, (solver.default_rate,) * 2)[facts.task == "regression"]
+    normalized = solver._name in _NORMALIZED
+    if normalized and not getattr(fixed.get("group_rates", GroupRates()), "fan_in", False):
+        rate /= 8  # What the group rates would have done to a layer of 64 inputs.
     return {
         "learning_rate": "constant" if facts.incremental else Cosine(hold=0.3),
         "learning_rate_init": rate / 4 if facts.incremental else rate,
-        "group_rates": group_rates,
-        "clip_norm": clip_norm,
+        "group_rates": GroupRates(output=0.25, embedding=0.3) if normalized else None,
+        "clip_norm": None if normalized else 1.0,
         "beta_2": 0.95,
     }
 
@@ -262,7 +265,7 @@ def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
 
 
 def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
-    normalized = fixed["solver"]._name in _NORMALIZED_RATES
+    normalized = fixed["solver"]._name in _NORMALIZED
     # The gradient that a useless input gets by chance falls with the root of the rows.
     chance = 1 / math.sqrt(facts.n_rows)
     n_hidden = len(fixed.get("hidden_layer_sizes", range(_layers_implied(fixed, default=3))))
@@ -285,7 +288,7 @@ def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     # Each update passes over all the weights, so an epoch should have few.
     batch_size, n_batches = _batches(fixed, facts, n_training, _clip(n_training // 48, 64, 1024))
     solver: Optimizer = fixed["solver"]
-    rate = 10 * solver.default_rate if solver._name in _NORMALIZED_RATES else solver.default_rate
+    rate = 10 * solver.default_rate if solver._name in _NORMALIZED else solver.default_rate
     if solver._name == "sgd":
         X = facts.sample.X
         squared_length = float(X.multiply(X).sum()) / X.shape[0]
