@@ -2,7 +2,8 @@
 cmake_minimum_required(VERSION 3.18...3.31)
 project(skmlp LANGUAGES NONE)
 
-option(SKMLP_GENERIC512 "For tests: add the AVX-512 width and tile on generic vectors" OFF)
+# "generic512" is for tests: the width and tile of AVX-512, on vectors that any processor can run.
+set(SKMLP_SETS "avx2;avx512" CACHE STRING "Instruction sets to build beside the baseline")
 
 include(CheckLanguage)
 check_language(CXX)
@@ -57,11 +58,15 @@ include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" SKMLP_X86_64)
 # GCC for Windows does not align the stack for vectors wider than 16 bytes.
 if(SKMLP_X86_64 AND NOT (WIN32 AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"))
-  add_instruction_set(avx2 32 -mavx2 -mfma)
-  add_instruction_set(avx512 64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl -mprefer-vector-width=512)
+  if("avx2" IN_LIST SKMLP_SETS)
+    add_instruction_set(avx2 32 -mavx2 -mfma)
+  endif()
+  if("avx512" IN_LIST SKMLP_SETS)
+    add_instruction_set(avx512 64 -mavx2 -mfma -mavx512f -mavx512dq -mavx512vl)
+  endif()
 endif()
-if(SKMLP_GENERIC512)
-  add_instruction_set(generic512 64 -O1)
+if("generic512" IN_LIST SKMLP_SETS)
+  add_instruction_set(generic512 64 -Og)
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION skmlp/_engine)

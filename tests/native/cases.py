@@ -131,8 +131,13 @@ class Problem:
         columns = np.flatnonzero(self.rng.random(self.case.n_inputs) < 0.7)
         columns = columns if len(columns) else np.array([0])
         shape = (len(columns), n_ramps)
-        slopes = self.rng.uniform(0.5, 3, shape) * (self.rng.random(shape) < 0.9)
-        return Embedder(columns, n_waves, self.rng.normal(size=shape), slopes, n_outputs)
+        starts, slopes = self.rng.normal(size=shape), self.rng.uniform(0.5, 3, shape)
+        # Every other column has ramps that lie end to end, as a fit makes them, and flat padding.
+        for i in range(0, len(columns), 2):
+            knots = np.sort(self.rng.normal(size=n_ramps + 1))
+            starts[i], slopes[i] = knots[:-1], 1 / np.diff(knots)
+            starts[i, n_ramps - i % 3 :] = slopes[i, n_ramps - i % 3 :] = 0
+        return Embedder(columns, n_waves, starts, slopes, n_outputs)
 
     def _block_settings(self, number):
         frozen = number in self.case.frozen
@@ -212,7 +217,9 @@ def cases(draw, sizes=(1, 2, 7, 8, 13, 17, 32, 50, 129), dtypes=("float64",)):
     }
     embedding = st.tuples(st.integers(0, 5), st.integers(0, 5), st.integers(1, 9))
     n_rows, batch_size = draw(
-        st.sampled_from([(1, 1), (7, 3), (17, 17), (33, 16), (129, 50), (129, 500), (1300, 1100)])
+        st.sampled_from(
+            [(1, 1), (7, 3), (17, 17), (33, 16), (129, 50), (129, 500), (700, 300), (1300, 1100)]
+        )
     )
     return Case(
         n_inputs=draw(size),

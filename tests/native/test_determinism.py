@@ -27,6 +27,7 @@ seeded = settings(
     "changes",
     [
         {"batch_size": 256},
+        {"batch_size": 520, "hidden": (70, 50)},  # groups of rows
         {"batch_size": 17, "n_rows": 60},  # more threads than panels
         {"batch_size": 17, "n_rows": 60, "embedding": (3, 3, 4), "input_scales": True},
         {"batch_size": 40, "n_rows": 100, "sparse": "int32", "n_inputs": 2000},

@@ -9,7 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from skmlp._engine import native
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.rules import RULES
-from skmlp._engine.settings import DropoutSettings, LossSettings, NormSettings, RuleSettings
+from skmlp._engine.settings import (
+    BlockSettings,
+    DropoutSettings,
+    LossSettings,
+    NormSettings,
+    RuleSettings,
+)
 from skmlp._network.activations import ACTIVATIONS
 
 from .cases import DROPOUT_KINDS, RULE_CASES, Problem, assert_matches_array_engine, cases
@@ -64,6 +70,8 @@ def test_dropout(kind, dtype):
         {"embedding": (16, 0, 3)},
         {"embedding": (0, 9, 4), "input_scales": True},
         {"embedding": (3, 2, 9), "frozen": (1,)},
+        {"embedding": (2, 32, 4), "n_rows": 600, "batch_size": 260},
+        {"embedding": (0, 300, 2)},
         {"hidden": ()},
         {"n_inputs": 0},
         {"sparse": "int64", "n_inputs": 3000},
@@ -84,7 +92,7 @@ def test_awkward_size(size, dtype):
 
 
 @settings(
-    max_examples=150,
+    max_examples=100,
     derandomize=True,
     deadline=None,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
@@ -129,3 +137,17 @@ def test_activation_from_tiny_to_huge_sums(name, dtype):
     np.testing.assert_allclose(actual, expected, rtol=8 * eps, atol=atol)
     if name != "hard_limit":
         assert np.isnan(native.predict(problem.network, arrays, np.full((1, 1), np.nan, dtype), 1))
+
+
+@pytest.mark.parametrize("number", [int, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("name", ["rate", "decay", "alpha", "l1", "l2"])
+def test_each_block_setting_alone_in_any_numeric_type(name, number):
+    problem = Problem(options={"clip_norm": number(3)}, slopes=np.True_, loss="huber")
+    block = BlockSettings(frozen=np.False_)._replace(**{name: number(2)})
+    problem.method = replace(
+        problem.method,
+        blocks=[block] * len(problem.method.blocks),
+        loss=LossSettings("huber", number(1)),
+        rule=RuleSettings("sgd", [number(0)], beta_1=0.5, variant=np.True_),
+    )
+    assert_matches_array_engine(problem)

@@ -57,10 +57,10 @@ struct Data {
         for (Index i = 0; i < count; ++i) {
             if (n_bytes > 0) {
                 const char* row = reinterpret_cast<const char*>(values + rows[i] * n_inputs);
-                for (Index byte = 0; byte < n_bytes; byte += 64) __builtin_prefetch(row + byte);
-                __builtin_prefetch(row + n_bytes - 1);
+                for (Index byte = 0; byte < n_bytes; byte += 64) skmlp::prefetch(row + byte);
+                skmlp::prefetch(row + n_bytes - 1);
             }
-            if (targets) __builtin_prefetch(targets + rows[i] * n_targets);
+            if (targets) skmlp::prefetch(targets + rows[i] * n_targets);
         }
     }
 };

@@ -13,15 +13,17 @@ struct InstructionSet {
 
 std::vector<InstructionSet> detect() {
     std::vector<InstructionSet> sets;
-#ifdef SKMLP_HAS_AVX2
     // These also ask whether the operating system saves the wider registers.
+#ifdef SKMLP_HAS_AVX512
     __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512vl"))
-            sets.push_back({"avx512", avx512::kernels, avx512::kernels});
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl"))
+        sets.push_back({"avx512", avx512::kernels, avx512::kernels});
+#endif
+#ifdef SKMLP_HAS_AVX2
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         sets.push_back({"avx2", avx2::kernels, avx2::kernels});
-    }
 #endif
 #if defined(__aarch64__)
     sets.push_back({"neon", baseline::kernels, baseline::kernels});

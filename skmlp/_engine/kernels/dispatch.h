@@ -26,7 +26,8 @@ template <class Entry>
 Index find(const List<Entry>& list, const std::string& name, const char* kind) {
     for (Index i = 0; i < list.size; ++i)
         if (name == list.entries[i].name) return i;
-    throw std::invalid_argument(std::string("The native engine has no ") + kind + " '" + name + "'.");
+    throw std::invalid_argument(std::string("The native engine has no ") + kind + " '" + name +
+                                "'.");
 }
 
 }  // namespace skmlp

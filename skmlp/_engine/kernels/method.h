@@ -19,7 +19,8 @@ struct DropoutSettings {
     double rate;
 
     Noise noise(std::uint32_t seed, Index update, double strength) const {
-        return {mix(mix(mix(seed) + std::uint32_t(update)) + std::uint32_t(layer)), rate * strength};
+        return {mix(mix(mix(seed) + std::uint32_t(update)) + std::uint32_t(layer)),
+                rate * strength};
     }
 };
 

@@ -95,7 +95,8 @@ class Optimizer {
     // One update from the finished gradient buffer.
     void apply(Team& team, const Update& update) {
         plan(update, std::nullopt, method_.clip_norm != 0 ? clip_factor(team) : 1);
-        team.run(spans_.size(), [&](Index i, Index) { step(i, state_.gradient + spans_[i].start); });
+        team.run(spans_.size(),
+                 [&](Index i, Index) { step(i, state_.gradient + spans_[i].start); });
     }
 
     // Readies `step`. With a total weight, that takes summed gradients and finishes them itself.
@@ -123,8 +124,8 @@ class Optimizer {
         if (frozen(number)) return;
         const auto [block, start, size] = spans_[number];
         magnitudes_[number] =
-            rule_->apply(state_.weights + start, state_.slots + start, state_.n_parameters, gradient,
-                         size, method_.rule_settings, steps_[block]);
+            rule_->apply(state_.weights + start, state_.slots + start, state_.n_parameters,
+                         gradient, size, method_.rule_settings, steps_[block]);
     }
 
   private:
@@ -136,12 +137,14 @@ class Optimizer {
         return {1 / total_weight, block.alpha / total_weight + block.l2, block.l1};
     }
 
-    const BlockSettings& settings(Index number) const { return method_.blocks[spans_[number].block]; }
+    const BlockSettings& settings(Index number) const {
+        return method_.blocks[spans_[number].block];
+    }
 
     double clip_factor(Team& team) {
         team.run(spans_.size(), [&](Index i, Index) {
-            squares_[i] = kernels_.clipped_squares(state_.gradient + spans_[i].start, spans_[i].size,
-                                                   method_.clip_value);
+            squares_[i] = kernels_.clipped_squares(state_.gradient + spans_[i].start,
+                                                   spans_[i].size, method_.clip_value);
         });
         double total = 0;
         for (double square : squares_) total += square;

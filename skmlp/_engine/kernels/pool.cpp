@@ -3,6 +3,8 @@
 // only for tasks that were begun, never for a worker that is asleep or has no processor.
 #include "pool.h"
 
+#include "pacer.h"
+
 #include <algorithm>
 #include <atomic>
 #include <chrono>
@@ -19,15 +21,15 @@
 namespace skmlp {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using std::chrono::microseconds;
 
 constexpr Index MAX_THREADS = 256;
 constexpr Index MAX_TASKS = (1 << 24) - 1;
 // Below this many multiply-adds for each thread, passing data between cores costs what it gains.
 constexpr double WORK_PER_THREAD = 6e5;
-// A waiting thread spins, then offers its processor to others, then sleeps.
-constexpr microseconds SPIN_TIME(20), YIELD_TIME(300);
+// A waiting thread spins for this long, then sleeps. It never yields: that would hand a whole time
+// slice to any other busy process.
+constexpr microseconds SPIN_TIME(500);
 
 void relax() {
 #if defined(__SSE2__)
@@ -43,12 +45,9 @@ class Signal {
     template <class Ready>
     void wait(Ready ready) {
         if (ready()) return;
-        const auto start = Clock::now();
-        for (Clock::duration waited{}; waited < YIELD_TIME; waited = Clock::now() - start) {
+        for (const auto end = Clock::now() + SPIN_TIME; Clock::now() < end;)
             for (int i = 0; i < 16; ++i, relax())
                 if (ready()) return;
-            if (waited > SPIN_TIME) std::this_thread::yield();
-        }
         std::unique_lock<std::mutex> lock(mutex_);
         ++sleepers_;
         wakeup_.wait(lock, ready);
@@ -57,7 +56,9 @@ class Signal {
 
     void notify() {
         if (sleepers_ == 0) return;
-        { std::lock_guard<std::mutex> lock(mutex_); }
+        {
+            std::lock_guard<std::mutex> lock(mutex_);
+        }
         wakeup_.notify_all();
     }
 
@@ -114,16 +115,24 @@ class Crew {
                                   n_threads);
         job_ = (job_.load(std::memory_order_relaxed) / JOB_STEP + 1) * JOB_STEP + n_threads;
         started_.notify();
-        work(0, n_threads);
+        const Index own_tasks = work(0, n_threads);
+        const auto waiting_since = Clock::now();
         finished_.wait([&] { return unfinished_ == 0; });
+        const auto now = Clock::now();
+        pacer.record(n_tasks, own_tasks, std::min<Clock::duration>(now - waiting_since, SPIN_TIME),
+                     now);
     }
 
+    Pacer pacer;
     Crew* next_idle = nullptr;
 
   private:
     static constexpr std::uint64_t JOB_STEP = 2 * MAX_THREADS;
 
     void serve(Index thread) {
+#ifdef __linux__
+        pthread_setname_np(pthread_self(), "skmlp");
+#endif
         const FloatMode mode;
         for (std::uint64_t seen = 0, job;; seen = job) {
             started_.wait([&] { return (job = job_) != seen && thread < Index(job % JOB_STEP); });
@@ -131,7 +140,8 @@ class Crew {
         }
     }
 
-    void work(Index thread, Index n_threads) {
+    // Returns how many tasks this thread did.
+    Index work(Index thread, Index n_threads) {
         Index done = 0;
         for (Index offset = 0; offset < n_threads; ++offset) {
             Share& share = shares_[(thread + offset) % n_threads];
@@ -140,6 +150,7 @@ class Crew {
                 function_(closure_, first_ + task, thread);
         }
         if (done > 0 && (unfinished_ -= done) == 0) finished_.notify();
+        return done;
     }
 
     Share shares_[MAX_THREADS];
@@ -194,10 +205,13 @@ Team::Team(Index n_threads) {
     if (n_threads <= 1) return;
     crew_ = IdleCrews::instance().take();
     size_ = crew_->hire(std::min(n_threads, MAX_THREADS));
+    crew_->pacer.resume();
 }
 
 Team::~Team() {
-    if (crew_) IdleCrews::instance().give_back(crew_);
+    if (!crew_) return;
+    crew_->pacer.pause();
+    IdleCrews::instance().give_back(crew_);
 }
 
 Index Team::useful_threads(double multiply_adds, Index n_threads) {
@@ -206,6 +220,10 @@ Index Team::useful_threads(double multiply_adds, Index n_threads) {
 }
 
 void Team::share(Index n_tasks, const void* closure, Function function) {
+    if (crew_->pacer.resting()) {
+        for (Index number = 0; number < n_tasks; ++number) function(closure, number, 0);
+        return;
+    }
     for (Index first = 0; first < n_tasks; first += MAX_TASKS)
         crew_->run(size_, first, std::min(n_tasks - first, MAX_TASKS), closure, function);
 }

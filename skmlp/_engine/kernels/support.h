@@ -27,6 +27,12 @@ inline Index times(Index a, Index b) {
     return product;
 }
 
+// GCC deletes a function that does nothing but prefetch. The empty statement counts as an effect.
+inline void prefetch(const void* address) {
+    __builtin_prefetch(address);
+    asm volatile("");
+}
+
 struct Range {
     Index begin, end;
 

@@ -14,7 +14,7 @@ namespace skmlp {
 
 using Index = std::int64_t;
 
-constexpr Index MAX_PANEL = 32;
+constexpr Index NARROW = 2, MAX_PANEL = 32, MAX_ORDERED_RAMPS = 256;
 
 // Some units of one panel on their way forward. `factor` is null when nothing will flow back.
 template <class T>
@@ -105,6 +105,8 @@ struct Basis {
     T *frequency, *phase, *mixing;
     const T *ramp_start, *ramp_slope;
     Index n_waves, n_ramps, n_outputs;
+    // Above 0 if each of so many ramps ends before the next starts, and any others are flat.
+    Index n_ordered;
 };
 
 // The same units in consecutive panels.
@@ -154,11 +156,12 @@ struct Kernels {
     void (*narrow_gradient)(T* gradient, Panels<T> inputs, Index n_inputs, const T* deltas,
                             Index fan_out);
     void (*sum_rows)(T* sums, Panels<T>, Index n_units);
+    void (*sum_arrays)(T* sums, const T* first, Index stride, Index n_arrays, Index count);
     void (*add_scaled)(T* sums, const T* values, T factor, Index count);
 
     // inputs.h
     void (*scale)(const Units<T>&, const T* unscaled, const T* scales);
-    void (*embed)(T* outputs, const T* column, const Basis<const T>&);
+    void (*embed)(T* outputs, Panels<T> column, const Basis<const T>&);
     void (*embedding_gradient)(const Basis<T>& gradient, Panels<T> column, const T* deltas,
                                const Basis<const T>&);
 
@@ -181,9 +184,9 @@ struct Kernels {
 };
 
 // Defined by each build of simd/table.cpp. Call one only where the processor has its instructions.
-#define SKMLP_DECLARE_KERNELS(set)       \
-    namespace set {                      \
-    const Kernels<float>& kernels(float); \
+#define SKMLP_DECLARE_KERNELS(set)          \
+    namespace set {                         \
+    const Kernels<float>& kernels(float);   \
     const Kernels<double>& kernels(double); \
     }
 SKMLP_DECLARE_KERNELS(baseline)

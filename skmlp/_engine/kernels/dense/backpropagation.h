@@ -9,7 +9,7 @@
 namespace skmlp::dense {
 
 // A task of the first phase has at most this many rows, which share each fetch of the weights.
-constexpr Index TASK_ROWS = 64;
+constexpr Index TASK_ROWS = 128;
 // Where threads split a layer's units too, they take multiples of this: whole tiles and vectors.
 constexpr Index TASK_UNITS = 48;
 
@@ -41,21 +41,22 @@ class Backpropagation {
         scratch_.reserve(times(n_threads, scratch_stride_));
     }
 
-    const Tape<T>& tape() const { return *tape_; }
-
-    // The first phase. turn(panel) runs between the passes, and must leave the outputs' deltas.
+    // The first phase. turn(pass, panel) runs between the passes, and must leave the outputs'
+    // deltas.
     template <class Turn>
-    void propagate(Team& team, Pass<T>& pass, const Turn& turn, Passes passes = Passes::BOTH) {
+    void propagate(Team& team, const Rows<T>& rows, const Turn& turn,
+                   Passes passes = Passes::BOTH) {
         const bool forward = passes != Passes::BACKWARD, backward = passes != Passes::FORWARD;
-        if (forward && pass.data.sparse) sparse_.read(pass);
+        Pass<T> pass{model_, *tape_, rows};
+        if (forward && rows.data.sparse) pass.noisy = sparse_.read(rows);
         const Range panels = pass.panels();
         if (team.size() > panels.size()) return by_layer(team, pass, turn, forward, backward);
-        const Index rounds = ceil_divide(pass.n_rows, TASK_ROWS * team.size());
+        const Index rounds = ceil_divide(pass.rows.count, TASK_ROWS * team.size());
         const Index n_tasks = std::min(panels.size(), rounds * team.size());
         team.run(n_tasks, [&](Index task, Index) {
             const Range some = {panels.end * task / n_tasks, panels.end * (task + 1) / n_tasks};
             if (forward) pass.forward(some);
-            for (Index panel = some.begin; panel < some.end; ++panel) turn(panel);
+            for (Index panel = some.begin; panel < some.end; ++panel) turn(pass, panel);
             if (!backward) return;
             transpose_deltas(pass, shape_.n_layers(), some, {0, shape_.n_outputs()});
             for (Index layer = shape_.n_layers() - 1; layer >= 0; --layer)
@@ -63,16 +64,13 @@ class Backpropagation {
         });
     }
 
-    // The second phase. It calls use(span, gradient) for each span, unless wanted(span) is false
-    // throughout a piece. That may change the span's weights.
-    template <class Wanted, class Use>
-    void sum_gradients(Team& team, const Pass<T>& pass, const Wanted& wanted, const Use& use) const {
+    // The second phase. It calls use(span, gradient) for each span, which may change its weights.
+    template <class Use>
+    void sum_gradients(Team& team, const Rows<T>& rows, const Use& use) const {
+        const Pass<T> pass{model_, *tape_, rows};
         team.run(pieces_.pieces.size(), [&](Index number, Index thread) {
             const Piece& piece = pieces_.pieces[number];
             const Range spans = {piece.span, piece.span + (piece.kind == Piece::EMBEDDING ? 3 : 1)};
-            bool any = false;
-            for (Index span = spans.begin; span < spans.end; ++span) any |= wanted(span);
-            if (!any) return;
             T* gradient = scratch_.data() + thread * scratch_stride_;
             sum_gradient(pass, piece, gradient);
             for (Index span = spans.begin; span < spans.end; gradient += pieces_.spans[span++].size)
@@ -89,17 +87,20 @@ class Backpropagation {
             const Index wanted = ceil_divide(units.size() * n_panels, 2 * team.size());
             const Index length = round_up(std::max<Index>(wanted, 1), TASK_UNITS);
             team.run(ceil_divide(units.size(), length) * n_panels, [&](Index task, Index) {
-                work(Range{task % n_panels, task % n_panels + 1}, units.part(task / n_panels, length));
+                work(Range{task % n_panels, task % n_panels + 1},
+                     units.part(task / n_panels, length));
             });
         };
-        if (forward) team.run(n_panels, [&](Index panel, Index) { pass.read_rows(panel); });
+        if (forward)
+            team.run(n_panels, [&](Index panel, Index) { pass.read_rows({panel, panel + 1}); });
         for (Index layer = 0; forward && layer < shape_.n_layers(); ++layer)
             split({0, shape_.width(layer + 1)},
                   [&](Range panels, Range units) { pass.forward_layer(layer, panels, units); });
         team.run(n_panels, [&](Index panel, Index) {
-            turn(panel);
+            turn(pass, panel);
             if (backward)
-                transpose_deltas(pass, shape_.n_layers(), {panel, panel + 1}, {0, shape_.n_outputs()});
+                transpose_deltas(pass, shape_.n_layers(), {panel, panel + 1},
+                                 {0, shape_.n_outputs()});
         });
         for (Index layer = shape_.n_layers() - 1; backward && layer >= 0; --layer)
             split(pass.learning_units(layer),
@@ -134,7 +135,7 @@ class Backpropagation {
     void sum_gradient(const Pass<T>& pass, const Piece& piece, T* gradient) const {
         const auto [kind, level, units, span] = piece;
         auto rows_from = [&, first = units.begin](const T* first_panel) {
-            return Panels<T>{first_panel + first * kernels_.panel, tape_->stride, pass.n_rows};
+            return Panels<T>{first_panel + first * kernels_.panel, tape_->stride, pass.rows.count};
         };
         if (kind == Piece::EMBEDDING)
             sum_embedding(pass, piece, gradient);
@@ -165,7 +166,7 @@ class Backpropagation {
             sums.mixing = gradient + 2 * n_waves + i * per_column;
             const T* values = tape_->columns(0) + e.columns[column] * kernels_.panel;
             const Index first_unit = shape_.n_inputs + column * e.n_outputs;
-            kernels_.embedding_gradient(sums, {values, tape_->stride, pass.n_rows},
+            kernels_.embedding_gradient(sums, {values, tape_->stride, pass.rows.count},
                                         tape_->deltas(0, 0) + first_unit * kernels_.panel,
                                         shape_.basis(model_.arrays.data(), column));
         }

@@ -1,8 +1,8 @@
 // `Engine` of interface.py, for a layered network. Its callers have checked the row indices.
 #pragma once
 
-#include "backpropagation.h"
 #include "evaluate.h"
+#include "groups.h"
 
 namespace skmlp::dense {
 
@@ -32,8 +32,10 @@ class Engine {
           pieces_(shape, kernels.tile_units),
           optimizer_(kernels, method_, state, pieces_.spans),
           backpropagation_(model_, pieces_),
+          groups_(model_, pieces_),
           noises_(shape.n_layers() + 1) {
-        for (const Block& block : shape.blocks) model_.arrays.push_back(state.weights + block.start);
+        for (const Block& block : shape.blocks)
+            model_.arrays.push_back(state.weights + block.start);
     }
 
     Index n_outputs() const { return model_.shape.n_outputs(); }
@@ -46,7 +48,8 @@ class Engine {
 
     double loss(const Data<T>& data, const Index* rows, Index n_rows, Index n_threads) {
         model_.check(data);
-        return sum_losses(model_, data, rows, n_rows, n_threads, loss_for(data), loss_settings(data));
+        return sum_losses(model_, data, rows, n_rows, n_threads, loss_for(data),
+                          loss_settings(data));
     }
 
     double add_gradient(const Data<T>& data, const Batch& batch, bool fresh, Index n_threads) {
@@ -60,18 +63,20 @@ class Engine {
     template <class Custom>
     double add_custom_gradient(const Data<T>& data, const Batch& batch, bool fresh, Index n_threads,
                                T* matrix, const Custom& custom) {
+        require(!method_.loss, "This engine has a built-in loss.");
         n_threads = prepare(data, batch.rows, batch.n_rows, batch.n_rows, n_threads);
-        return for_blocks(data, batch, fresh, [&](Pass<T>& pass, Range rows, bool first) {
-            auto write = [&](Index panel) { pass.write_outputs(panel, matrix); };
-            auto read = [&](Index panel) { pass.read_deltas(panel, matrix); };
-            {  // The user's code runs between two teams, in the floating-point mode that it expects.
+        auto write = [&](const Pass<T>& pass, Index panel) { pass.write_outputs(panel, matrix); };
+        auto read = [&](const Pass<T>& pass, Index panel) { pass.read_deltas(panel, matrix); };
+        return for_blocks(data, batch, fresh, [&](const Rows<T>& rows, Range range, auto keep) {
+            {  // The user's code runs between two teams, in the floating-point mode that it
+               // expects.
                 Team team(n_threads);
-                backpropagation_.propagate(team, pass, write, Passes::FORWARD);
+                backpropagation_.propagate(team, rows, write, Passes::FORWARD);
             }
-            const double summed = custom(rows);
+            const double summed = custom(range);
             Team team(n_threads);
-            backpropagation_.propagate(team, pass, read, Passes::BACKWARD);
-            keep_gradient(team, pass, first);
+            backpropagation_.propagate(team, rows, read, Passes::BACKWARD);
+            backpropagation_.sum_gradients(team, rows, keep);
             return summed;
         });
     }
@@ -96,8 +101,9 @@ class Engine {
         Team team(prepare(data, rows, n_rows, std::min(batch_size, n_rows), n_threads));
         Index i = 0;
         for (Index start = 0; start < n_rows; start += batch_size, ++i) {
-            const Batch batch = {rows + start, std::min(batch_size, n_rows - start), n_rows - start,
-                                 nullptr, first_update + i, strengths[i]};
+            const Batch batch = {rows + start,     std::min(batch_size, n_rows - start),
+                                 n_rows - start,   nullptr,
+                                 first_update + i, strengths[i]};
             if (!step(team, data, batch, rates[i], previous_cost, costs + 2 * i)) return i + 1;
         }
         return i;
@@ -141,8 +147,17 @@ class Engine {
                   Index n_threads) {
         model_.check(data);
         const Index block_rows = std::min(batch_size, BLOCK_ROWS);
-        n_threads = Team::useful_threads(3 * model_.work(data, block_rows) + update_work(), n_threads);
-        backpropagation_.reserve(data, rows, n_rows, block_rows, n_threads);
+        const bool grouped = groups_.suit(data, block_rows);
+        // Without groups far more data passes between threads, so each needs more work to pay.
+        const double work = 3 * model_.work(data, block_rows) + update_work();
+        n_threads = Team::useful_threads(grouped ? work : work / 2, n_threads);
+        if (grouped) {
+            n_threads = std::min(n_threads, ceil_divide(block_rows, GROUP_ROWS));
+            groups_.reserve(data, block_rows, n_threads);
+        }
+        // A short last block and a user's loss go without groups.
+        const bool all_rows = !grouped || !method_.loss;
+        backpropagation_.reserve(data, rows, n_rows, all_rows ? block_rows : GROUP_ROWS, n_threads);
         return n_threads;
     }
 
@@ -152,8 +167,8 @@ class Engine {
         // Where one block is the whole gradient and no global norm is needed, each piece of it is
         // used while it is in the cache, and the gradient buffer is never touched.
         const bool fused = batch.n_rows <= BLOCK_ROWS && method_.clip_norm == 0;
-        Pass<T> pass = begin_pass(data, batch, Range{0, batch.n_rows}.part(0, BLOCK_ROWS));
-        const double summed = fused ? propagate(team, pass) : add_blocks(team, data, batch, true);
+        const Rows<T> rows = rows_of(data, batch, Range{0, batch.n_rows}.part(0, BLOCK_ROWS));
+        const double summed = fused ? propagate(team, rows) : add_blocks(team, data, batch, true);
         const double total_weight = data.total_weight(batch.rows, batch.n_rows);
         costs[0] = summed / total_weight;
         costs[1] = optimizer_.penalty(team, total_weight);
@@ -163,9 +178,8 @@ class Engine {
         const Update update = {batch.update, rate, batch.strength, cost > previous_cost};
         if (fused) {
             optimizer_.plan(update, total_weight);
-            backpropagation_.sum_gradients(
-                team, pass, [&](Index span) { return !optimizer_.frozen(span); },
-                [&](Index span, const T* gradient) { optimizer_.step(span, gradient); });
+            sum_gradients(team, rows,
+                          [&](Index span, const T* sum) { optimizer_.step(span, sum); });
         } else {
             optimizer_.finish(team, total_weight);
             optimizer_.apply(team, update);
@@ -175,54 +189,72 @@ class Engine {
         return true;
     }
 
-    Pass<T> begin_pass(const Data<T>& data, const Batch& batch, Range block) {
+    Rows<T> rows_of(const Data<T>& data, const Batch& batch, Range block) {
         for (const DropoutSettings& dropout : method_.dropouts) {
             const Dropout<T>& kind = model_.kernels.dropouts.entries[dropout.kind];
             const Noise noise = dropout.noise(seed_, batch.update, batch.strength);
-            require(0 <= noise.rate && noise.rate < 1, "A dropout rate must be at least 0 and below 1.");
+            require(0 <= noise.rate && noise.rate < 1,
+                    "A dropout rate must be at least 0 and below 1.");
             require(kind.on_entries || !data.sparse || dropout.layer > 0,
                     "This kind of dropout cannot be applied to sparse rows.");
             noises_[dropout.layer] = {noise.rate > 0 ? &kind : nullptr, noise};
         }
         if (!method_.dropouts.empty())
             for (Index i = block.begin; i < block.end; ++i)
-                positions_[i - block.begin] = std::uint32_t(batch.positions ? batch.positions[i] : i);
-        return {model_, backpropagation_.tape(), data, batch.rows + block.begin, block.size(),
-                batch.n_known_rows - block.begin, noises_.data(), positions_, T(method_.flat_spot)};
+                positions_[i - block.begin] =
+                    std::uint32_t(batch.positions ? batch.positions[i] : i);
+        return {data,
+                batch.rows + block.begin,
+                block.size(),
+                batch.n_known_rows - block.begin,
+                noises_.data(),
+                positions_,
+                T(method_.flat_spot)};
     }
 
     // Both passes over a block, with the built-in loss between them. Returns the block's loss.
-    double propagate(Team& team, Pass<T>& pass) {
+    double propagate(Team& team, const Rows<T>& rows) {
         const Loss<T>& loss = model_.kernels.losses.entries[*method_.loss];
-        const LossPanel<T> settings = loss_settings(pass.data);
-        backpropagation_.propagate(
-            team, pass, [&](Index panel) { losses_[panel] = pass.weigh(panel, loss, settings); });
-        return std::accumulate(losses_, losses_ + pass.panels().end, 0.0);
+        const LossPanel<T> settings = loss_settings(rows.data);
+        auto weigh = [&](const Pass<T>& pass, Index panel, Index first_panel = 0) {
+            losses_[first_panel + panel] = pass.weigh(panel, loss, settings);
+        };
+        if (groups_.suit(rows.data, rows.count))
+            groups_.propagate(team, rows, weigh);
+        else
+            backpropagation_.propagate(team, rows, weigh);
+        return std::accumulate(losses_, losses_ + ceil_divide(rows.count, model_.kernels.panel),
+                               0.0);
     }
 
-    void keep_gradient(Team& team, const Pass<T>& pass, bool fresh) {
-        backpropagation_.sum_gradients(
-            team, pass, [](Index) { return true; },
-            [&](Index span, const T* gradient) { optimizer_.keep(span, gradient, fresh); });
+    // After `propagate`, calls use(span, gradient) for each span.
+    template <class Use>
+    void sum_gradients(Team& team, const Rows<T>& rows, const Use& use) const {
+        if (groups_.suit(rows.data, rows.count))
+            groups_.sum_gradients(team, use);
+        else
+            backpropagation_.sum_gradients(team, rows, use);
     }
 
-    // Sums add(pass, rows, whether it starts the gradient afresh) over the blocks of a batch.
+    // Sums add(rows, their range in the batch, keep) over the blocks of a batch. keep(span,
+    // gradient) adds to the gradient buffer.
     template <class Add>
     double for_blocks(const Data<T>& data, const Batch& batch, bool fresh, const Add& add) {
         if (fresh && batch.n_rows == 0) std::fill_n(state_.gradient, state_.n_parameters, T(0));
         double total = 0;
         for (Index block = 0; block * BLOCK_ROWS < batch.n_rows; ++block) {
-            const Range rows = Range{0, batch.n_rows}.part(block, BLOCK_ROWS);
-            Pass<T> pass = begin_pass(data, batch, rows);
-            total += add(pass, rows, fresh && block == 0);
+            const Range range = Range{0, batch.n_rows}.part(block, BLOCK_ROWS);
+            total += add(rows_of(data, batch, range), range, [&](Index span, const T* gradient) {
+                optimizer_.keep(span, gradient, fresh && block == 0);
+            });
         }
         return total;
     }
 
     double add_blocks(Team& team, const Data<T>& data, const Batch& batch, bool fresh) {
-        return for_blocks(data, batch, fresh, [&](Pass<T>& pass, Range, bool first) {
-            const double summed = propagate(team, pass);
-            keep_gradient(team, pass, first);
+        return for_blocks(data, batch, fresh, [&](const Rows<T>& rows, Range, auto keep) {
+            const double summed = propagate(team, rows);
+            sum_gradients(team, rows, keep);
             return summed;
         });
     }
@@ -235,10 +267,9 @@ class Engine {
             T* bias = state_.weights + model_.shape.blocks[layer.intercept].start;
             team.run(ceil_divide(layer.fan_out, UNITS), [&](Index part, Index) {
                 const Range units = Range{0, layer.fan_out}.part(part, UNITS);
-                model_.kernels.limit_norms(coef + units.begin,
-                                           norm.include_bias ? bias + units.begin : nullptr,
-                                           layer.fan_in, layer.fan_out, units.size(),
-                                           T(norm.min_norm), T(norm.max_norm));
+                model_.kernels.limit_norms(
+                    coef + units.begin, norm.include_bias ? bias + units.begin : nullptr,
+                    layer.fan_in, layer.fan_out, units.size(), T(norm.min_norm), T(norm.max_norm));
             });
             optimizer_.weights_changed();
         }
@@ -252,6 +283,7 @@ class Engine {
     const Pieces pieces_;
     Optimizer<T> optimizer_;
     Backpropagation<T> backpropagation_;
+    Groups<T> groups_;
     std::vector<LevelNoise<T>> noises_;
     std::uint32_t positions_[BLOCK_ROWS] = {};
     double losses_[BLOCK_ROWS];  // by panel

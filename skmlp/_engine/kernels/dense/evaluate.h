@@ -24,8 +24,9 @@ void evaluate(const Model<T>& model, const Data<T>& data, const Index* rows, Ind
         const Range range = Range{0, n_rows}.part(chunk, CHUNK_ROWS);
         Index numbers[CHUNK_ROWS];
         for (Index i = 0; !rows && i < range.size(); ++i) numbers[i] = range.begin + i;
-        const Pass<T> pass{model, tapes[thread], data, rows ? rows + range.begin : numbers,
-                           range.size(), rows ? n_rows - range.begin : 0};
+        const Rows<T> some = {data, rows ? rows + range.begin : numbers, range.size(),
+                              rows ? n_rows - range.begin : 0};
+        const Pass<T> pass{model, tapes[thread], some};
         pass.forward(pass.panels());
         use(pass, chunk);
     });

@@ -22,7 +22,8 @@ struct Model {
     }
 
     void check(const Data<T>& data) const {
-        require(data.n_inputs == shape.n_inputs, "X does not have the network's number of columns.");
+        require(data.n_inputs == shape.n_inputs,
+                "X does not have the network's number of columns.");
         require(!data.sparse || !shape.learns_inputs(),
                 "A network with an embedding or input scales cannot take sparse rows.");
     }
@@ -46,56 +47,67 @@ struct LevelNoise {
     Noise noise = {};
 };
 
+// Some rows of the data, and how a pass is to treat them.
 template <class T>
-struct Pass {
-    const Model<T>& model;
-    const Tape<T>& tape;
+struct Rows {
     const Data<T>& data;
-    const Index* rows;
-    Index n_rows;
-    Index n_known_rows;  // how far `rows` goes on, for prefetching
+    const Index* indices;
+    Index count;
+    Index n_known;  // how far the indices go on, for prefetching
     // The rest is for training.
     const LevelNoise<T>* noises = nullptr;  // by level
     const std::uint32_t* positions = nullptr;
     T flat_spot = 0;
-    // The stored values of sparse rows after dropout, and where each row's begin.
-    const T* entry_values = nullptr;
-    const Index* entry_starts = nullptr;
 
+    Rows part(Range range) const {
+        return {data,   indices + range.begin,   range.size(), n_known - range.begin,
+                noises, positions + range.begin, flat_spot};
+    }
+};
+
+// The stored values of sparse rows after dropout, and where each row's begin.
+template <class T>
+struct NoisyEntries {
+    const T* values = nullptr;
+    const Index* row_starts = nullptr;
+};
+
+template <class T>
+struct Pass {
+    const Model<T>& model;
+    const Tape<T>& tape;
+    const Rows<T>& rows;
+    NoisyEntries<T> noisy = {};
+
+    const Data<T>& data = rows.data;
     const Kernels<T>& kernels = model.kernels;
     const Shape& shape = model.shape;
 
-    Range panels() const { return {0, ceil_divide(n_rows, kernels.panel)}; }
-    Range rows_of(Index panel) const { return Range{0, n_rows}.part(panel, kernels.panel); }
+    Range panels() const { return {0, ceil_divide(rows.count, kernels.panel)}; }
+    Range rows_of(Index panel) const { return Range{0, rows.count}.part(panel, kernels.panel); }
 
     void forward(Range some_panels) const {
-        for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) read_rows(panel);
+        read_rows(some_panels);
         for (Index layer = 0; layer < shape.n_layers(); ++layer)
             forward_layer(layer, some_panels, {0, shape.width(layer + 1)});
     }
 
     // Fills the first level or, from sparse rows, the first layer's sums.
-    void read_rows(Index panel) const {
-        const Range range = rows_of(panel);
-        data.prefetch(rows + range.end, std::min(kernels.panel, n_known_rows - range.end));
-        if (data.sparse) return multiply_sparse(panel);
-        T* columns = shape.learns_inputs() ? tape.columns(panel) : tape.values(panel, 0);
-        kernels.gather(columns, data.values, shape.n_inputs, rows + range.begin, range.size());
-        if (!shape.learns_inputs()) return drop(panel, 0, {0, shape.n_inputs});
-
-        auto scale = [&](Range units, const T* unscaled) {
-            kernels.scale(tape.units(panel, 0, units), unscaled,
-                          model.array(shape.input_scale, units.begin));
-            drop(panel, 0, units);
-        };
-        scale({0, shape.n_inputs}, columns);
-        if (!shape.embedder) return;
-        T* appended = tape.values(panel, 0) + shape.n_inputs * kernels.panel;
-        for (Index i = 0; i < shape.n_embedded(); ++i)
-            kernels.embed(appended + i * shape.embedder->n_outputs * kernels.panel,
-                          columns + shape.embedder->columns[i] * kernels.panel,
-                          shape.basis(model.arrays.data(), i));
-        scale({shape.n_inputs, shape.width(0)}, appended);
+    void read_rows(Range some_panels) const {
+        for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
+            const Range range = rows_of(panel);
+            data.prefetch(rows.indices + range.end,
+                          std::min(kernels.panel, rows.n_known - range.end));
+            if (data.sparse) {
+                multiply_sparse(panel);
+                continue;
+            }
+            T* columns = shape.learns_inputs() ? tape.columns(panel) : tape.values(panel, 0);
+            kernels.gather(columns, data.values, shape.n_inputs, rows.indices + range.begin,
+                           range.size());
+            finish_inputs(panel, {0, shape.n_inputs}, columns);
+        }
+        if (shape.embedder) embed(some_panels);
     }
 
     // Some units of a layer: their sums, activation and dropout.
@@ -107,15 +119,15 @@ struct Pass {
             for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
                 const Units<T> outputs = tape.units(panel, number + 1, units);
                 if (number > 0 || !data.sparse)
-                    kernels.forward(outputs.value, outputs.count,
-                                    tape.values(panel, number) + first * kernels.panel,
-                                    std::min(length, depth - first),
-                                    model.array(layer.coef, first * layer.fan_out + units.begin),
-                                    layer.fan_out,
-                                    first == 0 ? model.array(layer.intercept, units.begin) : nullptr);
+                    kernels.forward(
+                        outputs.value, outputs.count,
+                        tape.values(panel, number) + first * kernels.panel,
+                        std::min(length, depth - first),
+                        model.array(layer.coef, first * layer.fan_out + units.begin), layer.fan_out,
+                        first == 0 ? model.array(layer.intercept, units.begin) : nullptr);
                 if (first + length < depth || layer.activation == NONE) continue;
                 kernels.activations.entries[layer.activation].apply(
-                    outputs, model.array(layer.slope, units.begin), flat_spot);
+                    outputs, model.array(layer.slope, units.begin), rows.flat_spot);
                 drop(panel, number + 1, units);
             }
     }
@@ -156,10 +168,11 @@ struct Pass {
     // The weighted sum of a panel's losses. Its outputs become their deltas.
     double weigh(Index panel, const Loss<T>& loss, LossPanel<T> settings) const {
         const Range range = rows_of(panel);
-        kernels.gather(tape.targets(panel), data.targets, data.n_targets, rows + range.begin,
-                       range.size());
+        kernels.gather(tape.targets(panel), data.targets, data.n_targets,
+                       rows.indices + range.begin, range.size());
         if (data.weights)
-            kernels.gather(tape.weights(panel), data.weights, 1, rows + range.begin, range.size());
+            kernels.gather(tape.weights(panel), data.weights, 1, rows.indices + range.begin,
+                           range.size());
         settings.outputs = tape.values(panel, shape.n_layers());
         settings.targets = tape.targets(panel);
         settings.weights = data.weights ? tape.weights(panel) : nullptr;
@@ -178,15 +191,38 @@ struct Pass {
     // How many of a weight matrix's rows to take at a time.
     Index cached_rows(Index total, Index row_length, Range some_panels) const {
         const Index n_bytes = total * row_length * Index(sizeof(T));
-        if (n_bytes <= CACHED_BYTES || some_panels.size() == 1) return std::max<Index>(total, 1);
+        if (n_bytes <= CACHED_BYTES || some_panels.size() == 1 || row_length <= NARROW)
+            return std::max<Index>(total, 1);
         const Index even = ceil_divide(total, ceil_divide(n_bytes, CACHED_BYTES));
         return round_up(std::max<Index>(even, 48), kernels.tile_units);
     }
 
+    void finish_inputs(Index panel, Range units, const T* unscaled) const {
+        if (shape.learns_inputs())
+            kernels.scale(tape.units(panel, 0, units), unscaled,
+                          model.array(shape.input_scale, units.begin));
+        drop(panel, 0, units);
+    }
+
+    void embed(Range some_panels) const {
+        const Index first = some_panels.begin, size = kernels.panel;
+        for (Index i = 0; i < shape.n_embedded(); ++i) {
+            const Index unit = shape.n_inputs + i * shape.embedder->n_outputs;
+            const T* column = tape.columns(first) + shape.embedder->columns[i] * size;
+            kernels.embed(tape.values(first, 0) + unit * size,
+                          {column, tape.stride, some_panels.size() * size},
+                          shape.basis(model.arrays.data(), i));
+        }
+        for (Index panel = first; panel < some_panels.end; ++panel)
+            finish_inputs(panel, {shape.n_inputs, shape.width(0)},
+                          tape.values(panel, 0) + shape.n_inputs * size);
+    }
+
     void drop(Index panel, Index level, Range units) const {
-        if (!noises || !noises[level].kind) return;
-        noises[level].kind->on_panel(tape.units(panel, level, units), units.begin,
-                                     positions + panel * kernels.panel, noises[level].noise);
+        if (!rows.noises || !rows.noises[level].kind) return;
+        rows.noises[level].kind->on_panel(tape.units(panel, level, units), units.begin,
+                                          rows.positions + panel * kernels.panel,
+                                          rows.noises[level].noise);
     }
 
     void multiply_sparse(Index panel) const {
@@ -198,13 +234,14 @@ struct Pass {
         const Index n_prefetched = std::min<Index>(layer.fan_out, 512 / sizeof(T));
         T* sums = tape.row_major(panel);
         for (Index i = range.begin; i < range.end; ++i, sums += layer.fan_out) {
-            const Range entries = data.entries(rows[i]);
-            const T* values = entry_values ? entry_values + entry_starts[i] : data.values + entries.begin;
+            const Range entries = data.entries(rows.indices[i]);
+            const T* values =
+                noisy.values ? noisy.values + noisy.row_starts[i] : data.values + entries.begin;
             std::copy_n(model.array(layer.intercept), layer.fan_out, sums);
             for (Index entry = entries.begin; entry < entries.end; ++entry) {
                 const T* upcoming = weights_of(std::min(entry + 4, entries.end - 1));
                 for (Index unit = 0; unit < n_prefetched; unit += 64 / sizeof(T))
-                    __builtin_prefetch(upcoming + unit);
+                    prefetch(upcoming + unit);
                 kernels.add_scaled(sums, weights_of(entry), *values++, layer.fan_out);
             }
         }

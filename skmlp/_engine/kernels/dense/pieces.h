@@ -26,7 +26,7 @@ class Pieces {
             if (shape.gains(level) != NONE) cut(Piece::GAINS, level, shape.gains(level), 1, 256);
             // A narrow layer's rows go in whole vectors, and cost more than their length suggests.
             const Index multiple = layer.fan_out < 16 ? 48 : tile_units;
-            const Index rows = round_up(PIECE_SIZE / layer.fan_out + 1, multiple);
+            const Index rows = round_up(std::max<Index>(PIECE_SIZE / layer.fan_out, 12), multiple);
             if (level == 0) first_layer_rows = rows;
             cut(Piece::COEF, level, layer.coef, layer.fan_out, rows);
             cut(Piece::INTERCEPT, level + 1, layer.intercept, 1, 256);

@@ -25,7 +25,7 @@ struct Block {
 
 struct Layer {
     Index fan_in, fan_out;
-    Index activation;               // NONE for the output layer
+    Index activation;              // NONE for the output layer
     Index coef, intercept, slope;  // numbers of blocks, or NONE
 };
 
@@ -40,7 +40,8 @@ class Shape {
         for (std::size_t i = 0; i < widths.size(); ++i) {
             const bool hidden = i < activations.size();
             const std::string suffix = std::to_string(i);
-            Layer layer = {fan_in, checked(widths[i], 1), hidden ? activations[i] : NONE, 0, 0, NONE};
+            Layer layer = {fan_in, checked(widths[i], 1), hidden ? activations[i] : NONE, 0, 0,
+                           NONE};
             layer.coef = add_block("coef_" + suffix, {fan_in, layer.fan_out});
             layer.intercept = add_block("intercept_" + suffix, {layer.fan_out});
             if (slopes && hidden) layer.slope = add_block("slope_" + suffix, {layer.fan_out});
@@ -56,11 +57,13 @@ class Shape {
     bool learns_inputs() const { return embedder || input_scale != NONE; }
 
     // Level l is what layer l is given; the last level is the outputs.
-    Index width(Index level) const { return level == 0 ? layers[0].fan_in : layers[level - 1].fan_out; }
+    Index width(Index level) const {
+        return level == 0 ? layers[0].fan_in : layers[level - 1].fan_out;
+    }
     // The block that has a slope or a scale for each unit of a level, or NONE.
     Index gains(Index level) const { return level == 0 ? input_scale : layers[level - 1].slope; }
 
-    // `blocks` has a pointer to each parameter block.
+    // `arrays` has a pointer to each parameter block.
     template <class T>
     Basis<const T> basis(const T* const* arrays, Index column) const {
         const Embedder& e = *embedder;
@@ -76,7 +79,8 @@ class Shape {
                 ramps[1] + column * e.n_ramps,
                 e.n_waves,
                 e.n_ramps,
-                e.n_outputs};
+                e.n_outputs,
+                n_ordered_[column]};
     }
 
     static constexpr Index FREQUENCY = 0, PHASE = 1, MIXING = 2;
@@ -113,12 +117,28 @@ class Shape {
                 "The ramps of the embedding do not fit its columns.");
         single_starts_.assign(e.ramp_starts.begin(), e.ramp_starts.end());
         single_slopes_.assign(e.ramp_slopes.begin(), e.ramp_slopes.end());
+        for (Index i = 0; i < n_columns; ++i) n_ordered_.push_back(count_ordered_ramps(i));
         add_block("frequency", {n_columns, checked(e.n_waves, 0)});
         add_block("phase", {n_columns, e.n_waves});
         add_block("mixing", {n_columns, e.n_waves + e.n_ramps, checked(e.n_outputs, 0)});
         return checked(times(n_columns, e.n_outputs), 0);
     }
 
+    // `Basis::n_ordered` of an embedded column.
+    Index count_ordered_ramps(Index column) const {
+        const double* starts = embedder->ramp_starts.data() + column * embedder->n_ramps;
+        const double* slopes = embedder->ramp_slopes.data() + column * embedder->n_ramps;
+        Index count = embedder->n_ramps;
+        while (count > 0 && slopes[count - 1] == 0) --count;
+        bool ordered = count <= MAX_ORDERED_RAMPS;
+        for (Index k = 0; k < count; ++k) {
+            const bool ends = k + 1 == count || (starts[k + 1] - starts[k]) * slopes[k] > 1 - 1e-14;
+            ordered &= slopes[k] > 0 && ends;
+        }
+        return ordered ? count : 0;
+    }
+
+    std::vector<Index> n_ordered_;
     std::vector<float> single_starts_, single_slopes_;
 };
 

@@ -16,7 +16,8 @@ class SparseBlock {
     };
 
     // Makes room for any `n_rows` consecutive ones of these rows.
-    void reserve(const Data<T>& data, const Index* rows, Index count, Index n_rows, Index group_size) {
+    void reserve(const Data<T>& data, const Index* rows, Index count, Index n_rows,
+                 Index group_size) {
         Index most = 0;
         for (Index i = 0, window = 0; i < count; ++i) {
             window += data.entries(rows[i]).size();
@@ -31,34 +32,33 @@ class SparseBlock {
         group_starts_.resize(ceil_divide(data.n_inputs, group_size) + 2);
     }
 
-    void read(Pass<T>& pass) {
+    NoisyEntries<T> read(const Rows<T>& rows) {
         T* values = values_.data();
         std::uint32_t* columns = columns_.data();
-        const LevelNoise<T>& noise = pass.noises[0];
+        const LevelNoise<T>& noise = rows.noises[0];
         std::fill(group_starts_.begin(), group_starts_.end(), 0);
-        for (Index row = 0, at = 0; row < pass.n_rows; ++row) {
-            const Range entries = pass.data.entries(pass.rows[row]);
+        for (Index row = 0, at = 0; row < rows.count; ++row) {
+            const Range entries = rows.data.entries(rows.indices[row]);
             for (Index entry = entries.begin; entry < entries.end; ++entry, ++at) {
-                values[at] = pass.data.values[entry];
-                columns[at] = std::uint32_t(pass.data.columns[entry]);
+                values[at] = rows.data.values[entry];
+                columns[at] = std::uint32_t(rows.data.columns[entry]);
                 ++group_starts_[columns[at] / group_size_ + 2];
             }
             row_starts_[row + 1] = at;
             if (noise.kind)
                 noise.kind->on_entries(values + row_starts_[row], columns + row_starts_[row],
-                                       entries.size(), pass.positions[row], noise.noise);
+                                       entries.size(), rows.positions[row], noise.noise);
         }
-        pass.entry_values = values;
-        pass.entry_starts = row_starts_.data();
 
         // A counting sort, which keeps each group in the order of the rows. Filling a group moves
         // its cursor to where the next one starts.
         std::partial_sum(group_starts_.begin(), group_starts_.end(), group_starts_.begin());
-        for (Index row = 0; row < pass.n_rows; ++row)
+        for (Index row = 0; row < rows.count; ++row)
             for (Index at = row_starts_[row]; at < row_starts_[row + 1]; ++at) {
                 Index& cursor = group_starts_[columns[at] / group_size_ + 1];
                 grouped_.data()[cursor++] = {columns[at], std::uint32_t(row), values[at]};
             }
+        return {values, row_starts_.data()};
     }
 
     // The first layer's gradient for the columns of one group.
@@ -69,7 +69,8 @@ class SparseBlock {
         for (Index at = group_starts_[group]; at < group_starts_[group + 1]; ++at) {
             const auto [column, row, value] = grouped_.data()[at];
             const T* deltas = pass.tape.row_major(row / panel) + row % panel * fan_out;
-            pass.kernels.add_scaled(result + (column - columns.begin) * fan_out, deltas, value, fan_out);
+            pass.kernels.add_scaled(result + (column - columns.begin) * fan_out, deltas, value,
+                                    fan_out);
         }
     }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/string.h>
 
 #include <cstring>
 #include <initializer_list>
@@ -15,6 +16,21 @@ namespace skmlp::python {
 namespace nb = nanobind;
 
 constexpr Index ANY = -1;
+
+// Attributes of any Python type that converts. Never wrap `object.attr(name)` in nb::float_ or the
+// like: that reinterprets the object without converting or checking it.
+inline double number(nb::handle object, const char* name) {
+    return nb::cast<double>(object.attr(name));
+}
+inline Index integer(nb::handle object, const char* name) {
+    return nb::cast<Index>(object.attr(name));
+}
+inline bool flag(nb::handle object, const char* name) {
+    const int truth = PyObject_IsTrue(nb::getattr(object, name).ptr());
+    if (truth < 0) throw nb::python_error();
+    return truth;
+}
+inline std::string text(nb::handle value) { return nb::cast<std::string>(value); }
 
 // Holds a C-ordered, aligned array's memory in place. Make and destroy it under the GIL.
 class View {
@@ -51,14 +67,14 @@ class View {
     template <class T, class Sizes = std::initializer_list<Index>>
     T* as(const Sizes& shape) const {
         if (!holds<T>())
-            fail(std::string("must have dtype ") +
-                                        (std::is_floating_point_v<T> ? "float" : "int") +
-                                        std::to_string(8 * sizeof(T)));
+            fail(std::string("must have dtype ") + (std::is_floating_point_v<T> ? "float" : "int") +
+                 std::to_string(8 * sizeof(T)));
         auto fits = [](Index wanted, Index found) { return wanted == ANY || wanted == found; };
         const Py_ssize_t* found = buffer_->shape;
-        if (Index(shape.size()) != buffer_->ndim || !std::equal(shape.begin(), shape.end(), found, fits))
-            fail("must have shape " + text(shape.begin(), shape.end()) +
-                                        ", not " + text(found, found + buffer_->ndim));
+        if (Index(shape.size()) != buffer_->ndim ||
+            !std::equal(shape.begin(), shape.end(), found, fits))
+            fail("must have shape " + sizes(shape.begin(), shape.end()) + ", not " +
+                 sizes(found, found + buffer_->ndim));
         return static_cast<T*>(buffer_->buf);
     }
 
@@ -72,13 +88,15 @@ class View {
 
     void acquire(nb::handle array, bool writable) {
         buffer_.reset(new Py_buffer{});
-        if (PyObject_GetBuffer(array.ptr(), buffer_.get(), writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO))
+        if (PyObject_GetBuffer(array.ptr(), buffer_.get(),
+                               writable ? PyBUF_RECORDS : PyBUF_RECORDS_RO))
             throw nb::python_error();
     }
 
     bool usable() const {
         const auto address = reinterpret_cast<std::uintptr_t>(buffer_->buf);
-        return buffer_->format && buffer_->itemsize > 0 && PyBuffer_IsContiguous(buffer_.get(), 'C') &&
+        return buffer_->format && buffer_->itemsize > 0 &&
+               PyBuffer_IsContiguous(buffer_.get(), 'C') &&
                (buffer_->len == 0 || address % buffer_->itemsize == 0);
     }
 
@@ -87,11 +105,11 @@ class View {
     }
 
     template <class Iterator>
-    static std::string text(Iterator begin, Iterator end) {
-        std::string sizes;
+    static std::string sizes(Iterator begin, Iterator end) {
+        std::string list;
         for (auto size = begin; size != end; ++size)
-            sizes += (size == begin ? "" : ", ") + (*size == ANY ? "any" : std::to_string(*size));
-        return "(" + sizes + ")";
+            list += (size == begin ? "" : ", ") + (*size == ANY ? "any" : std::to_string(*size));
+        return "(" + list + ")";
     }
 
     std::unique_ptr<Py_buffer, Release> buffer_;

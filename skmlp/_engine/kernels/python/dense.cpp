@@ -17,28 +17,24 @@ dense::Embedder read_embedder(nb::handle source) {
     const double* start = starts.as<const double>({columns.size(0), ANY});
     const double* slope = slopes.as<const double>({columns.size(0), starts.size(1)});
     const Index size = starts.size(0) * starts.size(1);
-    return {{column, column + columns.size(0)},
-            nb::cast<Index>(source.attr("n_waves")),
-            starts.size(1),
-            nb::cast<Index>(source.attr("n_outputs")),
-            {start, start + size},
-            {slope, slope + size}};
+    return {{column, column + columns.size(0)}, integer(source, "n_waves"), starts.size(1),
+            integer(source, "n_outputs"),       {start, start + size},      {slope, slope + size}};
 }
 
 void read_shape(Shape* shape, nb::handle network) {
     std::vector<Index> widths, activations;
     for (nb::handle width : network.attr("widths")) widths.push_back(nb::cast<Index>(width));
     for (nb::handle name : network.attr("activations"))
-        activations.push_back(find(kernels<float>().activations, nb::str(name).c_str(), "activation"));
+        activations.push_back(find(kernels<float>().activations, text(name), "activation"));
     std::optional<dense::Embedder> embedder;
     if (!network.attr("embedder").is_none()) embedder = read_embedder(network.attr("embedder"));
-    new (shape) Shape(nb::cast<Index>(network.attr("n_inputs")), widths, activations,
-                      std::move(embedder), bool(nb::bool_(network.attr("input_scales"))),
-                      bool(nb::bool_(network.attr("slopes"))));
+    new (shape) Shape(integer(network, "n_inputs"), widths, activations, std::move(embedder),
+                      flag(network, "input_scales"), flag(network, "slopes"));
 }
 
 template <class T>
-void predict(const Shape& shape, nb::handle arrays, nb::handle X, Index n_threads, const View& out) {
+void predict(const Shape& shape, nb::handle arrays, nb::handle X, Index n_threads,
+             const View& out) {
     const Staged<T> staged(X, nb::none(), nb::none());
     dense::Model<T> model{kernels<T>(), shape, {}};
     model.check(staged.data);
@@ -47,7 +43,8 @@ void predict(const Shape& shape, nb::handle arrays, nb::handle X, Index n_thread
     model.arrays.reserve(shape.blocks.size());
     for (const dense::Block& block : shape.blocks) {
         const char* name = block.name.c_str();
-        model.arrays.push_back(views.emplace_back(arrays[name], name).as<const T>(block.dimensions));
+        model.arrays.push_back(
+            views.emplace_back(arrays[name], name).as<const T>(block.dimensions));
     }
     T* outputs = out.as<T>({staged.data.n_rows, shape.n_outputs()});
     const nb::gil_scoped_release released;

@@ -47,8 +47,9 @@ class Engine {
                         nb::handle custom, nb::handle exchange) {
         const Rows rows(indices, staged.data);
         const View places(positions, "positions");
-        dense::Batch batch = {rows.first, rows.count, rows.count,
-                              places.as<const Index>({rows.count}), update, strength};
+        dense::Batch batch = {rows.first, rows.count,
+                              rows.count, places.as<const Index>({rows.count}),
+                              update,     strength};
         if (custom.is_none()) {
             const Exclusive call(*this);
             return engine_.add_gradient(staged.data, batch, fresh, n_threads);
@@ -56,10 +57,11 @@ class Engine {
         const View view(exchange, "exchange", true);
         T* matrix = view.as<T>({std::min(rows.count, dense::BLOCK_ROWS), shape_.n_outputs()});
         const Exclusive call(*this);
-        return engine_.add_custom_gradient(staged.data, batch, fresh, n_threads, matrix, [&](Range some) {
-            const nb::gil_scoped_acquire held;
-            return nb::cast<double>(custom(some.begin, some.end));
-        });
+        return engine_.add_custom_gradient(
+            staged.data, batch, fresh, n_threads, matrix, [&](Range some) {
+                const nb::gil_scoped_acquire held;
+                return nb::cast<double>(custom(some.begin, some.end));
+            });
     }
 
     double finish_gradient(double total_weight, Index n_threads) {
@@ -78,7 +80,8 @@ class Engine {
                     double previous_cost, Index n_threads, nb::handle out) {
         const Rows rows(indices, staged.data);
         require(batch_size > 0, "batch_size must be positive.");
-        require(0 <= first_update && first_update < Index(1) << 62, "first_update is out of range.");
+        require(0 <= first_update && first_update < Index(1) << 62,
+                "first_update is out of range.");
         batch_size = std::min(batch_size, std::max<Index>(rows.count, 1));
         Index n_updates = ceil_divide(rows.count, batch_size);
         const View views[] = {{rates, "rates"}, {strengths, "strengths"}, {out, "out", true}};

@@ -5,16 +5,12 @@
 namespace skmlp::python {
 namespace {
 
-double number(nb::handle object, const char* name) { return double(nb::float_(object.attr(name))); }
-bool flag(nb::handle object, const char* name) { return bool(nb::bool_(object.attr(name))); }
-Index layer(nb::handle object) { return nb::cast<Index>(object.attr("layer")); }
-std::string text(nb::handle object, const char* name) { return nb::str(object.attr(name)).c_str(); }
-
 void read_loss(nb::handle loss, Method& method) {
     if (!loss.attr("custom").is_none()) return;
-    method.loss = find(kernels<float>().losses, text(loss, "name"), "loss");
+    method.loss = find(kernels<float>().losses, text(loss.attr("name")), "loss");
     method.loss_parameter = number(loss, "parameter");
-    const View constants(loss.attr("constants").attr("astype")("float64").attr("ravel")(), "constants");
+    const View constants(loss.attr("constants").attr("astype")("float64").attr("ravel")(),
+                         "constants");
     const double* values = constants.as<const double>({ANY});
     method.loss_constants.assign(values, values + constants.size(0));
 }
@@ -22,16 +18,16 @@ void read_loss(nb::handle loss, Method& method) {
 void read_rule(nb::handle rule, Method& method) {
     if (!rule.attr("custom").is_none()) return;
     const List<Rule<float>>& rules = kernels<float>().rules;
-    const Index plain = find(rules, text(rule, "name"), "update rule");
+    const Index plain = find(rules, text(rule.attr("name")), "update rule");
     const bool has_variant = plain + 1 < rules.size && rules.entries[plain + 1].variant;
     method.rule = has_variant && flag(rule, "variant") ? plain + 1 : plain;
-    const nb::tuple slots(rule.attr("slots"));
+    const nb::object slots = rule.attr("slots");
     method.rule_settings = {
-        number(rule, "beta_1"),    number(rule, "beta_2"),
-        number(rule, "epsilon"),   number(rule, "dampening"),
-        number(rule, "power"),     slots.size() > 0 ? double(nb::float_(slots[0])) : 0,
-        number(rule, "growth"),    number(rule, "shrinkage"),
-        number(rule, "min_step"),  number(rule, "max_step"),
+        number(rule, "beta_1"),   number(rule, "beta_2"),
+        number(rule, "epsilon"),  number(rule, "dampening"),
+        number(rule, "power"),    nb::len(slots) > 0 ? nb::cast<double>(slots[0]) : 0,
+        number(rule, "growth"),   number(rule, "shrinkage"),
+        number(rule, "min_step"), number(rule, "max_step"),
     };
 }
 
@@ -42,15 +38,16 @@ Method read_method(nb::handle source) {
     read_loss(source.attr("loss"), method);
     read_rule(source.attr("rule"), method);
     for (nb::handle block : source.attr("blocks"))
-        method.blocks.push_back({number(block, "rate"), number(block, "decay"), number(block, "alpha"),
-                                 number(block, "l1"), number(block, "l2"), flag(block, "frozen")});
+        method.blocks.push_back({number(block, "rate"), number(block, "decay"),
+                                 number(block, "alpha"), number(block, "l1"), number(block, "l2"),
+                                 flag(block, "frozen")});
     for (nb::handle dropout : source.attr("dropouts")) {
-        const Index kind = find(kernels<float>().dropouts, text(dropout, "kind"), "dropout");
-        method.dropouts.push_back({layer(dropout), kind, number(dropout, "rate")});
+        const Index kind = find(kernels<float>().dropouts, text(dropout.attr("kind")), "dropout");
+        method.dropouts.push_back({integer(dropout, "layer"), kind, number(dropout, "rate")});
     }
     for (nb::handle norm : source.attr("norms"))
-        method.norms.push_back({layer(norm), number(norm, "min_norm"), number(norm, "max_norm"),
-                                flag(norm, "include_bias")});
+        method.norms.push_back({integer(norm, "layer"), number(norm, "min_norm"),
+                                number(norm, "max_norm"), flag(norm, "include_bias")});
     method.clip_value = number(source, "clip_value");
     method.clip_norm = number(source, "clip_norm");
     method.flat_spot = number(source, "flat_spot");

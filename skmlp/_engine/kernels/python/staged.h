@@ -35,8 +35,8 @@ class Staged {
     void read_sparse(nb::handle X) {
         require(nb::getattr(X, "format", nb::none()).equal(nb::str("csr")),
                 "X must be an array or a CSR matrix.");
-        const nb::tuple shape(X.attr("shape"));
-        require(shape.size() == 2, "X must have two dimensions.");
+        const nb::object shape = X.attr("shape");
+        require(nb::len(shape) == 2, "X must have two dimensions.");
         data.sparse = true;
         data.n_rows = nb::cast<Index>(shape[0]), data.n_inputs = nb::cast<Index>(shape[1]);
         require(0 <= data.n_rows && data.n_rows < std::numeric_limits<Index>::max() &&

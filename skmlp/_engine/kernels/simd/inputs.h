@@ -3,6 +3,7 @@
 
 #include "maths.h"
 #include "products.h"
+#include "ramps.h"
 
 namespace skmlp {
 namespace {
@@ -35,6 +36,10 @@ SKMLP_INLINE Vec ramp(Vec x, const Basis<const Real>& basis, Index index) {
     return clip((x - basis.ramp_start[index]) * basis.ramp_slope[index], ZERO, splat(1));
 }
 
+SKMLP_INLINE Index n_unordered_ramps(const Basis<const Real>& basis) {
+    return basis.n_ordered > 0 ? 0 : basis.n_ramps;
+}
+
 // Calls body(first output, Constant<outputs>()) over the outputs of a column.
 template <class Body>
 SKMLP_INLINE void for_outputs(Index count, Body body) {
@@ -43,30 +48,38 @@ SKMLP_INLINE void for_outputs(Index count, Body body) {
                                       [&](auto outputs) SKMLP_LAMBDA { body(first, outputs); });
 }
 
-void embed(Real* outputs, const Real* column, const Basis<const Real>& given) {
+// The outputs are panels with the column's stride.
+void embed(Real* all_outputs, Panels<Real> column, const Basis<const Real>& given) {
     const Basis<const Real> basis = given;
     for_outputs(basis.n_outputs, [&](Index first, auto count) SKMLP_LAMBDA {
-        Tile<count.value> tile;
-        tile.clear();
-        const Real* mixing = basis.mixing + first;
-        auto add_bases = [&](Index n_bases, auto value) SKMLP_LAMBDA {
-            for (Index index = 0; index < n_bases; ++index, mixing += basis.n_outputs) {
-                Real values[PANEL];
-                SKMLP_UNROLL
-                for (int i = 0; i < PANEL; i += LANES) store(values + i, value(load(column + i), index));
-                tile.add(mixing, 1, values);
-            }
-        };
-        add_bases(basis.n_waves,
-                  [&](Vec x, Index i) SKMLP_LAMBDA { return wave_angle(x, basis, i).cos(); });
-        add_bases(basis.n_ramps, [&](Vec x, Index i) SKMLP_LAMBDA { return ramp(x, basis, i); });
-        tile.each([&](Vec& sum, int u, int i) SKMLP_LAMBDA {
-            store(outputs + (first + u) * PANEL + i, sum);
-        });
+        Real* outputs = all_outputs + first * PANEL;
+        for (Index row = 0, at = 0; row < column.n_rows; row += PANEL, at += column.stride) {
+            Tile<count.value> tile;
+            tile.clear();
+            const Real* mixing = basis.mixing + first;
+            auto add_bases = [&](Index n_bases, auto value) SKMLP_LAMBDA {
+                for (Index index = 0; index < n_bases; ++index, mixing += basis.n_outputs) {
+                    Real values[PANEL];
+                    SKMLP_UNROLL
+                    for (int i = 0; i < PANEL; i += LANES)
+                        store(values + i, value(load(column.first + at + i), index));
+                    tile.add(mixing, 1, values);
+                }
+            };
+            add_bases(basis.n_waves,
+                      [&](Vec x, Index i) SKMLP_LAMBDA { return wave_angle(x, basis, i).cos(); });
+            add_bases(n_unordered_ramps(basis),
+                      [&](Vec x, Index i) SKMLP_LAMBDA { return ramp(x, basis, i); });
+            tile.each([&](Vec& sum, int u, int i)
+                          SKMLP_LAMBDA { store(outputs + at + u * PANEL + i, sum); });
+        }
+        if (basis.n_ordered > 0)
+            add_ordered_ramps<count.value>(
+                outputs, column, basis.mixing + basis.n_waves * basis.n_outputs + first, basis);
     });
 }
 
-// Writes the sum of each vector's lanes to targets[i], LANES of them at a time.
+// Adds the sum of each vector's lanes to its target, LANES of them at a time.
 class LaneSums {
   public:
     SKMLP_INLINE void add(Real* target, Vec vector) {
@@ -87,8 +100,9 @@ class LaneSums {
     int count_ = 0;
 };
 
-// Adds one column's gradient. The deltas are panels with the column's stride. The bases are worked
-// out again, which is cheaper than fetching them from a tape that would outgrow the cache.
+// One column's gradient, which must start as zeros. The deltas are panels with the column's stride.
+// The bases are worked out again, which is cheaper than fetching them from a tape that would
+// outgrow the cache.
 void embedding_gradient(const Basis<Real>& gradient, Panels<Real> column, const Real* all_deltas,
                         const Basis<const Real>& given) {
     const Basis<const Real> basis = given;
@@ -102,7 +116,10 @@ void embedding_gradient(const Basis<Real>& gradient, Panels<Real> column, const 
     for_outputs(basis.n_outputs, [&](Index first, auto count) SKMLP_LAMBDA {
         constexpr int N = count.value;
         const Real* deltas = all_deltas + first * PANEL;
-        for (Index index = 0; index < basis.n_waves + basis.n_ramps; ++index) {
+        if (basis.n_ordered > 0)
+            ordered_ramps_gradient<N>(gradient.mixing + basis.n_waves * basis.n_outputs + first,
+                                      column, deltas, basis);
+        for (Index index = 0; index < basis.n_waves + n_unordered_ramps(basis); ++index) {
             const Index place = index * basis.n_outputs + first;
             Vec by_mixing[N] = {};
             auto add_mixing = [&](Vec value, Index at) SKMLP_LAMBDA {
@@ -118,8 +135,8 @@ void embedding_gradient(const Basis<Real>& gradient, Panels<Real> column, const 
                     Vec by_basis = basis.mixing[place] * load(deltas + at);
                     SKMLP_UNROLL
                     for (int u = 1; u < N; ++u)
-                        by_basis = fma(splat(basis.mixing[place + u]), load(deltas + u * PANEL + at),
-                                       by_basis);
+                        by_basis = fma(splat(basis.mixing[place + u]),
+                                       load(deltas + u * PANEL + at), by_basis);
                     const Vec by_angle = angle.sin() * by_basis;
                     by_phase += by_angle;
                     by_frequency = fma(by_angle, x, by_frequency);

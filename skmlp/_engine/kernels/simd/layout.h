@@ -27,11 +27,7 @@ struct Alternate {
 
 template <class Pattern, int... I>
 SKMLP_INLINE Vec shuffle(Vec a, Vec b, std::integer_sequence<int, I...>) {
-#ifdef __clang__
-    return __builtin_shufflevector(a, b, Pattern::source(I)...);
-#else
-    return __builtin_shuffle(a, b, Words{Word(Pattern::source(I))...});
-#endif
+    return SKMLP_SHUFFLE(Words, a, b, Pattern::source(I)...);
 }
 
 template <class Pattern>
@@ -88,7 +84,8 @@ void gather(Real* panel, const Real* matrix, Index width, const Index* rows, Ind
             const Index unit = smaller(next, width - LANES);  // The last square overlaps.
             Vec square[LANES];
             SKMLP_UNROLL
-            for (int i = 0; i < LANES; ++i) square[i] = load(matrix + rows[first + i] * width + unit);
+            for (int i = 0; i < LANES; ++i)
+                square[i] = load(matrix + rows[first + i] * width + unit);
             transpose(square);
             SKMLP_UNROLL
             for (int i = 0; i < LANES; ++i) store(panel + (unit + i) * PANEL, square[i]);

@@ -123,7 +123,8 @@ double weighted_sum(const LossPanel<Real>& panel) {
         total += first_lanes(weight * row_losses(outputs, panel.targets + row, panel), present);
         if (panel.weights || present < LANES)
             for (Index k = 0; k < panel.n_outputs; ++k)
-                store(outputs + k * PANEL, first_lanes(weight * load(outputs + k * PANEL), present));
+                store(outputs + k * PANEL,
+                      first_lanes(weight * load(outputs + k * PANEL), present));
     }
     return sum_lanes(total);
 }

@@ -27,7 +27,8 @@ struct Series {
 };
 
 // The N terms that come closest to a power series on [low, high], given its terms in double.
-// Each higher term is traded for the lower ones of a Chebyshev polynomial (Lanczos's economisation).
+// Each higher term is traded for the lower ones of a Chebyshev polynomial (Lanczos's
+// economisation).
 template <int N, class Term>
 constexpr Series<N> economised(double low, double high, Term term) {
     constexpr int LONG = N + 8;
@@ -54,8 +55,8 @@ constexpr double taylor(double x, int n) { return n == 0 ? 1 : x / n * taylor(x,
 constexpr auto EXPM1_SERIES =
     economised<SINGLE ? 6 : 11>(-0.347, 0.347, [](int i) { return taylor(1, i + 1); });
 // The rest are in x². cos πx and sin(πx) / x:
-constexpr auto COS_SERIES = economised<SINGLE ? 5 : 9>(
-    0, 0.25, [](int i) { return (i % 2 ? -1 : 1) * taylor(PI, 2 * i); });
+constexpr auto COS_SERIES =
+    economised<SINGLE ? 5 : 9>(0, 0.25, [](int i) { return (i % 2 ? -1 : 1) * taylor(PI, 2 * i); });
 constexpr auto SIN_SERIES = economised<SINGLE ? 5 : 9>(
     0, 0.25, [](int i) { return (i % 2 ? -1 : 1) * taylor(PI, 2 * i + 1); });
 // 2 artanh(x) / x, for x up to ⅓:
@@ -151,13 +152,9 @@ struct Angle {
         return {clip(rest * Real(1 / PI), splat(-0.75), splat(0.75)), parity(shifted)};
     }
 
-    SKMLP_INLINE Vec cos() const {
-        return Vec(Words(COS_SERIES(square())) ^ signs);
-    }
+    SKMLP_INLINE Vec cos() const { return Vec(Words(COS_SERIES(square())) ^ signs); }
 
-    SKMLP_INLINE Vec sin() const {
-        return Vec(Words(rest * SIN_SERIES(square())) ^ signs);
-    }
+    SKMLP_INLINE Vec sin() const { return Vec(Words(rest * SIN_SERIES(square())) ^ signs); }
 
   private:
     static SKMLP_INLINE Words parity(Vec shifted) {

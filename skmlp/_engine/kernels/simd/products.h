@@ -48,16 +48,42 @@ SKMLP_INLINE void for_tiles(Index count, Body body) {
     }
 }
 
+// One or two outputs are too few sums to hide that latency, so each is split into partial sums.
+template <int UNITS>
+SKMLP_INLINE void narrow_forward(Real* sums, const Real* inputs, Index depth, const Real* weights,
+                                 const Real* bias) {
+    constexpr int PARTS = 4 / UNITS;
+    Tile<UNITS> parts[PARTS] = {};
+    Index k = 0;
+    for (; k + PARTS <= depth; k += PARTS) {
+        SKMLP_UNROLL
+        for (int p = 0; p < PARTS; ++p)
+            parts[p].add(weights + (k + p) * UNITS, 1, inputs + (k + p) * PANEL);
+    }
+    for (; k < depth; ++k) parts[0].add(weights + k * UNITS, 1, inputs + k * PANEL);
+    parts[0].each([&](Vec& sum, int u, int i) SKMLP_LAMBDA {
+        SKMLP_UNROLL
+        for (int p = 1; p < PARTS; ++p) sum += parts[p].sums[u][i / LANES];
+        store(sums + u * PANEL + i, sum + bias[u]);
+    });
+}
+
 // sums = bias + inputs · weights, for one panel. Without a bias it adds to the sums already there.
+// A layer of up to NARROW units must be done in one call.
 void forward(Real* sums, Index n_units, const Real* inputs, Index depth, const Real* weights,
              Index fan_out, const Real* bias) {
+    if (fan_out <= NARROW)
+        return with_constant<NARROW>(fan_out, [&](auto units) SKMLP_LAMBDA {
+            narrow_forward<units.value>(sums, inputs, depth, weights, bias);
+        });
     for_tiles(n_units, [&](Index first, auto units) SKMLP_LAMBDA {
         Tile<units.value> tile;
         Real* out = sums + first * PANEL;
         if (bias)
             tile.each([&](Vec& sum, int u, int) SKMLP_LAMBDA { sum = splat(bias[first + u]); });
         else
-            tile.each([&](Vec& sum, int u, int i) SKMLP_LAMBDA { sum = load(out + u * PANEL + i); });
+            tile.each([&](Vec& sum, int u, int i)
+                          SKMLP_LAMBDA { sum = load(out + u * PANEL + i); });
         _Pragma("GCC unroll 2")
         for (Index k = 0; k < depth; ++k)
             tile.add(weights + k * fan_out + first, 1, inputs + k * PANEL);
@@ -70,6 +96,11 @@ void forward(Real* sums, Index n_units, const Real* inputs, Index depth, const R
 void backward(const Units<Real>& given, const Real* deltas, const Real* weights, Index fan_out) {
     const Units<Real> units = given;
     for_tiles(units.count, [&](Index first, auto count) SKMLP_LAMBDA {
+        SKMLP_UNROLL
+        for (int i = 0; i < count.value * PANEL; i += 64 / sizeof(Real)) {
+            __builtin_prefetch(units.factor + first * PANEL + i);
+            if (units.gap) __builtin_prefetch(units.gap + first * PANEL + i);
+        }
         Tile<count.value> tile;
         tile.clear();
         _Pragma("GCC unroll 2")
@@ -93,14 +124,16 @@ void strip_gradient(Real* gradient, Panels<Real> inputs, Index n_inputs, const R
         tile.clear();
         const Real *panel = inputs.first + first * PANEL, *deltas = strip;
         for (Index left = inputs.n_rows; left > 0; left -= PANEL, panel += inputs.stride) {
+            SKMLP_UNROLL
+            for (int i = 0; i < units.value * PANEL; i += 64 / sizeof(Real))
+                __builtin_prefetch(panel + 2 * inputs.stride + i);
             const Index n_rows = smaller(left, PANEL);
             _Pragma("GCC unroll 2")
             for (Index row = 0; row < n_rows; ++row, deltas += PANEL)
                 tile.add(panel + row, PANEL, deltas);
         }
-        tile.each([&](Vec& sum, int u, int i) SKMLP_LAMBDA {
-            store(gradient + (first + u) * fan_out + i, sum);
-        });
+        tile.each([&](Vec& sum, int u, int i)
+                      SKMLP_LAMBDA { store(gradient + (first + u) * fan_out + i, sum); });
     });
 }
 
@@ -157,6 +190,15 @@ void sum_rows(Real* sums, Panels<Real> panels, Index n_units) {
     for (Index first = 0; first < n_units; first += LANES, panels.first += LANES * PANEL)
         store(sums + first, sum_over_rows(panels, n_units - first,
                                           [](Index, Vec value, Vec sum) { return sum + value; }));
+}
+
+// Adds up arrays that lie a stride apart. Up to a vector past their ends is read and written.
+void sum_arrays(Real* sums, const Real* first, Index stride, Index n_arrays, Index count) {
+    for (Index i = 0; i < count; i += LANES) {
+        Vec sum = load(first + i);
+        for (Index array = 1; array < n_arrays; ++array) sum += load(first + array * stride + i);
+        store(sums + i, sum);
+    }
 }
 
 void add_scaled(Real* sums, const Real* values, Real factor, Index count) {

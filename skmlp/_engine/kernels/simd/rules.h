@@ -14,7 +14,9 @@ SKMLP_INLINE Vec blend(Vec& average, Vec value, Real keep, Real rest) {
     return average = fma(splat(keep), average, rest * value);
 }
 
-SKMLP_INLINE Vec mean(Vec g, Vec* slots, Inputs c) { return blend(slots[0], g, c.beta_1, c.rest_1); }
+SKMLP_INLINE Vec mean(Vec g, Vec* slots, Inputs c) {
+    return blend(slots[0], g, c.beta_1, c.rest_1);
+}
 
 template <bool AMSGRAD>
 SKMLP_INLINE Vec mean_square(Vec g, Vec* slots, Inputs c) {

@@ -28,6 +28,7 @@ constexpr Kernels<Real> fill_table() {
     table.wide_gradient = wide_gradient;
     table.narrow_gradient = narrow_gradient;
     table.sum_rows = sum_rows;
+    table.sum_arrays = sum_arrays;
     table.add_scaled = add_scaled;
     table.scale = scale;
     table.embed = embed;

@@ -154,9 +154,8 @@ void limit_norms(Real* weights, Real* bias, Index fan_in, Index fan_out, Index n
             changes += abs(factors[v] - 1);
         }
         if (sum_lanes(changes) == 0) continue;
-        for_weights([&](Real* values, Index i, Index n) SKMLP_LAMBDA {
-            store(values, load(values, n) * factors[i / LANES], n);
-        });
+        for_weights([&](Real* values, Index i, Index n)
+                        SKMLP_LAMBDA { store(values, load(values, n) * factors[i / LANES], n); });
     }
 }
 

@@ -21,7 +21,13 @@
 #endif
 
 #ifdef SKMLP_X86
+// GCC 12 warns about its own header's AVX-512 functions.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <immintrin.h>
+#pragma GCC diagnostic pop
 #elif defined(SKMLP_NEON)
 #include <arm_neon.h>
 #endif
@@ -30,6 +36,12 @@
 #define SKMLP_LAMBDA __attribute__((always_inline))
 // Arrays of vectors stay in registers only if the loops over them are unrolled.
 #define SKMLP_UNROLL _Pragma("GCC unroll 32")
+
+#ifdef __clang__
+#define SKMLP_SHUFFLE(Lanes, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SKMLP_SHUFFLE(Lanes, a, b, ...) __builtin_shuffle(a, b, Lanes{__VA_ARGS__})
+#endif
 
 namespace skmlp {
 namespace {
@@ -75,9 +87,8 @@ SKMLP_INLINE void store(Real* target, Vec value) {
     *reinterpret_cast<Unaligned*>(target) = value;
 }
 
-// The first `count` lanes, or all if there are fewer. The others read 0.
-SKMLP_INLINE Vec load(const Real* source, Index count) {
-    if (count >= LANES) return load(source);
+// The ends of arrays are rare, and inlining these two everywhere would double the build time.
+__attribute__((noinline)) inline Vec load_some(const Real* source, Index count) {
     Real lanes[LANES] = {};
     SKMLP_UNROLL
     for (int i = 0; i < LANES - 1; ++i)
@@ -85,11 +96,19 @@ SKMLP_INLINE Vec load(const Real* source, Index count) {
     return load(lanes);
 }
 
-SKMLP_INLINE void store(Real* target, Vec value, Index count) {
-    if (count >= LANES) return store(target, value);
+__attribute__((noinline)) inline void store_some(Real* target, Vec value, Index count) {
     SKMLP_UNROLL
     for (int i = 0; i < LANES - 1; ++i)
         if (i < count) target[i] = value[i];
+}
+
+// The first `count` lanes, or all if there are fewer. The others read 0.
+SKMLP_INLINE Vec load(const Real* source, Index count) {
+    return count >= LANES ? load(source) : load_some(source, count);
+}
+
+SKMLP_INLINE void store(Real* target, Vec value, Index count) {
+    count >= LANES ? store(target, value) : store_some(target, value, count);
 }
 
 // `value` in the first `count` lanes, and 0 in the others.
@@ -101,13 +120,17 @@ SKMLP_INLINE Vec first_lanes(Vec value, Index count) {
 
 // fma is a·b + c. at_least and at_most pass on a NaN in x, so that divergence is never hidden.
 #ifdef SKMLP_X86
-#define SKMLP_BY_DTYPE(operation, ...) \
-    if constexpr (SINGLE) return SKMLP_X86(operation##_ps)(__VA_ARGS__); \
-    else return SKMLP_X86(operation##_pd)(__VA_ARGS__)
+#define SKMLP_BY_DTYPE(operation, ...)                 \
+    if constexpr (SINGLE)                              \
+        return SKMLP_X86(operation##_ps)(__VA_ARGS__); \
+    else                                               \
+        return SKMLP_X86(operation##_pd)(__VA_ARGS__)
 #elif defined(SKMLP_NEON)
-#define SKMLP_BY_DTYPE(operation, ...) \
-    if constexpr (SINGLE) return operation##_f32(__VA_ARGS__); \
-    else return operation##_f64(__VA_ARGS__)
+#define SKMLP_BY_DTYPE(operation, ...)       \
+    if constexpr (SINGLE)                    \
+        return operation##_f32(__VA_ARGS__); \
+    else                                     \
+        return operation##_f64(__VA_ARGS__)
 #endif
 
 template <class V>
