@@ -112,7 +112,8 @@ class BaseEvolved(EvolvedParameters, InputJacobianMixin):
         return search_plan(params, own, facts, self._baseline(facts), loss, weight_scale)
 
     def _describe(self, resolved: dict[str, Any]) -> None:
-        resolved = resolved | vars(self).pop("_chosen")
+        resolved = resolved | self._chosen
+        del self._chosen
         self.resolved_params_ = {name: resolved[name] for name in _signature_defaults(type(self))}
 
     @property

@@ -84,7 +84,7 @@ class SearchRun(Run):
         n_updates, rng = self._affordable_updates(), self.rng(_BATCHES, progress.epoch)
         lesson = Lesson(self, self.rows, n_updates, _POLISH_RATE if self.ending else 1.0, rng)
         with one_blas_thread():  # The surveys must not depend on the number of threads.
-            makers = [partial(replace, self._champion)] if self.ending else self._breed()
+            makers = [lambda: self._champion] if self.ending else self._breed()
             trained = self._teach(lesson, makers)
 
         finite = [individual for individual in trained if math.isfinite(individual.loss)]
@@ -127,7 +127,7 @@ class SearchRun(Run):
 
     def _refit(self, champion: Individual, lesson: Lesson) -> Individual:
         """The champion after a lesson on all rows. It keeps its last fair held-out loss."""
-        (taught,) = self._teach(lesson, [partial(replace, champion)])
+        (taught,) = self._teach(lesson, [lambda: champion])
         return replace(taught, loss=champion.loss) if math.isfinite(taught.loss) else champion
 
     def _breed(self) -> list[Maker]:
@@ -162,8 +162,10 @@ class SearchRun(Run):
         # A graph far below its limit grows by more than its own size would allow.
         size = max(parent.network.n_parameters, min(search.max_weights / 2, 256))
         n_mutations = 1 + int(rng.uniform(0, 2 * search.mutation_rate * size))
-        # Each child has odds of its own, so that some only grow and others only shrink.
-        odds = rng.gamma(4 * np.array(search.odds))
+        odds = rng.gamma(4 * np.array(search.odds))  # Each child has odds of its own.
+        if rng.random() < search.odds.delete_edge:
+            # Some only lose a few edges. Otherwise new idle edges would always replace the old.
+            return Mutations(0, 0, 0, 1 + n_mutations // 3)
         return Mutations(*rng.multinomial(n_mutations, odds / odds.sum()))
 
     def _teach(self, lesson: Lesson, makers: list[Maker]) -> list[Individual]:

@@ -75,7 +75,8 @@ class EvolutionDisplay:
             )
         )
         self.axes_ = losses, sizes = panels(ax, (2, 1), (6.4, 2.6)).ravel()
-        self.figure_, self.lines_ = losses.figure, {}
+        self.figure_ = losses.figure
+        self.lines_: dict[str, Any] = {}
 
         def draw(panel: Axes, label: str, values: Any, **style: Any) -> None:
             marker = "o" if len(generations) == 1 else None
