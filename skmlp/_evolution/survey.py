@@ -8,14 +8,15 @@ g²/h, and removing it at the weight w would cost about w²h.
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse
 
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.settings import Data, LossSettings
 from skmlp._evolution.individual import Individual
 from skmlp._network.graph import dense_columns
-from skmlp._typing import NDArray
+from skmlp._typing import Matrix, NDArray
 
-#: Of a wider table, a survey looks at this many random inputs besides those in use.
+#: Of a wider table, a survey looks at this many inputs besides those in use.
 MOST_INPUTS = 512
 
 
@@ -45,8 +46,7 @@ def survey(
         delta = delta * sample.weights[:, None]
     deltas = network.node_deltas(np, arrays, tape, delta)[len(network.used_inputs) :]
 
-    others = rng.choice(network.n_inputs, min(network.n_inputs, MOST_INPUTS), replace=False)
-    inputs = np.union1d(network.used_inputs, others)
+    inputs = np.union1d(network.used_inputs, _candidates(sample.X, delta, rng))
     values = np.concatenate([dense_columns(sample.X, inputs).T, tape.hidden[0].T])
     means = values.mean(axis=1)
     values -= means[:, None]
@@ -58,6 +58,17 @@ def survey(
     gains = np.square(gradients, dtype=np.float64) / (curvatures + 1e-30)
     figures = (means, np.sqrt(squares.mean(axis=1)), gains, costs)
     return Survey(inputs, *(np.where(np.isfinite(figure), figure, 0) for figure in figures))
+
+
+def _candidates(X: Matrix, delta: NDArray, rng: np.random.Generator) -> NDArray:
+    """Inputs to survey: half with the most gain by an edge to an output, and half at random."""
+    if X.shape[1] <= MOST_INPUTS:
+        return np.arange(X.shape[1])
+    delta, half = delta[:, rng.permutation(delta.shape[1])[:8]], MOST_INPUTS // 2
+    squares = X.multiply(X) if scipy.sparse.issparse(X) else np.square(X)
+    gains = np.square(X.T @ delta) / (squares.T @ np.square(delta) + 1e-30)
+    best = np.argsort(-gains.max(axis=1), kind="stable")[:half]
+    return np.union1d(best, rng.choice(X.shape[1], half, replace=False))
 
 
 def source_places(inputs: NDArray, nodes: NDArray, n_inputs: int) -> NDArray:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -89,6 +90,16 @@ def test_deletion_takes_the_dead_chain_and_keeps_the_mean():
         child = child_of(parent, rng, data, delete_edge=1)
         assert child.network.n_parameters == 1
         assert_allclose(child.weights, outputs(parent, data.X).mean())
+
+
+def test_survey_of_a_wide_table_finds_the_input_that_matters():
+    rng = np.random.default_rng(0)
+    X = scipy.sparse.random(200, 20_000, 0.001, "lil", random_state=rng)
+    X[:, 777] = y = rng.normal(size=(200, 1))
+    parent = preheated(rng, 20_000, 1, 0, 0)
+    found = survey(parent, Data(X.tocsr(), y, None), SQUARED, rng)
+    assert len(found.inputs) <= 512
+    assert found.inputs[found.gains.argmax()] == 777
 
 
 def test_survey_points_to_the_missing_edge_and_the_idle_one():
