@@ -148,7 +148,7 @@ class SharedSession(Session):
     def _for_splitting(self, layout: Layout, n_given: int) -> dict[str, Any]:
         """The groups of all ranks, and their y if a splitter may want it."""
         y, groups = self.arguments["y"], self.arguments["groups"]
-        wanted = self.params["validation_split"] not in (None, "last")
+        wanted = not isinstance(self.params["validation_split"], str | None)
         joined = {"y": layout.join(np.asarray(y)) if wanted and not hasattr(y, "nnz") else None}
         if groups is not None:
             group_codes(groups, n_given)
