@@ -26,6 +26,9 @@ def conflicts(params: Mapping[str, Any], facts: Facts, continuing: bool) -> Iter
     yield from _of_solver(params)
     yield from _of_network(params, facts)
     yield from _of_validation(params, facts)
+    if facts.incremental:
+        for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
+            yield Conflict(name, "in partial_fit", off)
     if continuing:
         yield Conflict("n_init", "when training continues from earlier weights", 1)
     if params["n_members"] * params["n_init"] == 1 and params["n_jobs"] != 1:

@@ -34,6 +34,11 @@ def is_float32(X: Table) -> bool:
     return {str(dtype).lower() for dtype in getattr(X, "dtypes", ())} == {"float32"}
 
 
+def is_temporal(dtype: Any) -> bool:
+    """Whether a dtype of NumPy, pandas or polars is one of dates, times or durations."""
+    return str(dtype).lower().startswith(("date", "time", "duration", "period"))
+
+
 def indexable(X: Table) -> Table:
     """X in a form whose rows can be counted and taken, without copying an array."""
     if scipy.sparse.issparse(X):
@@ -114,7 +119,7 @@ def _refuse_columns_that_are_not_numbers(X: Table, source: str) -> None:
     dates = isinstance(X, np.ndarray) and X.dtype.kind in "mM"
     for j, dtype in enumerate([X.dtype] if dates else getattr(X, "dtypes", ())):
         name = str(dtype).lower()
-        if name.startswith(("date", "time", "duration")) or (
+        if is_temporal(dtype) or (
             name.startswith(("str", "object", "cat", "enum", "large_string"))
             and not _holds_numbers(_safe_indexing(X, j, axis=1))
         ):

@@ -1,6 +1,5 @@
 """What training asks of the estimator: validation scores, and estimators made of its networks."""
 
-import inspect
 import math
 import warnings
 from collections.abc import Callable
@@ -19,6 +18,8 @@ from skmlp._typing import NDArray, Table
 if TYPE_CHECKING:
     from skmlp._estimators.base import NetworkEstimator
 
+_NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
+
 
 @dataclass(eq=False)
 class Judge:
@@ -28,6 +29,7 @@ class Judge:
     scoring: Any
     X: Table | None = None  # only for a callable, which may read the raw columns
     y: NDArray | None = None
+    _takes_weights: bool = True  # until the scorer has refused them
 
     @property
     def scores_by_loss(self) -> bool:
@@ -53,23 +55,33 @@ class Judge:
             raw = outputs()
             return self.model._own_score(raw, y, weights) if np.isfinite(raw).all() else math.nan
         model = self.export([snapshot()])
+        if isinstance(self.scoring, str) and self.scoring in _NEED_ALL_CLASSES and y.ndim == 1:
+            # A class too rare for every fold joins as a row that weighs nothing.
+            absent = np.setdiff1d(model.classes_, y)
+            weights = np.append(np.ones(len(y)) if weights is None else weights, [0] * len(absent))
+            rows, y = np.append(rows, rows[:1].repeat(len(absent))), np.append(y, absent)
         if self.X is None:
             # These rows hold cross-fitted target means; transformed again they would leak.
             X, model = data.X[rows], model._without_preprocessor()
         else:
             X = take(self.X, rows)
-        scorer = check_scoring(model, self.scoring)
-        if weights is None or not _takes_weights(scorer):
-            return float(scorer(model, X, y))
-        return float(scorer(model, X, y, sample_weight=weights))
+        try:
+            return float(self._weighted(check_scoring(model, self.scoring), weights, model, X, y))
+        except ValueError as error:
+            error.add_note(
+                f"scoring={self.scoring!r} failed on {len(rows)} validation rows. If they lack a "
+                "class, use scoring='loss', fewer members, or another validation_split."
+            )
+            raise
 
-    def warn_if_unweighted(self) -> None:
-        """Say that the user's scorer will not see the weights of the validation rows."""
-        if callable(self.scoring) and not _takes_weights(self.scoring):
-            message = "scoring has no sample_weight parameter, so validation is not weighted."
-            warnings.warn(message, UserWarning, stacklevel=5)
-
-
-def _takes_weights(scorer: Callable[..., float]) -> bool:
-    parameters = inspect.signature(scorer).parameters.values()
-    return any(p.name == "sample_weight" or p.kind is p.VAR_KEYWORD for p in parameters)
+    def _weighted(self, scorer: Callable[..., float], weights: NDArray | None, *rest: Any) -> float:
+        if weights is not None and self._takes_weights:
+            try:
+                return scorer(*rest, sample_weight=weights)
+            except TypeError as error:  # A scorer's signature does not show that of its metric.
+                if "sample_weight" not in str(error):
+                    raise
+            self._takes_weights = False
+            message = "scoring takes no sample_weight, so validation is not weighted."
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return scorer(*rest)

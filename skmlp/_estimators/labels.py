@@ -21,6 +21,8 @@ def target_name(y: Any, argument: str) -> str:
 def read_labels(y: Any, argument: str = "y") -> NDArray:
     """One label per row, or a matrix of 0 and 1 for multilabel targets."""
     name = target_name(y, argument)
+    if isinstance(y, np.ma.MaskedArray):
+        _refuse_gaps(np.ma.getmaskarray(y), name)
     labels = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         _read_objects(np.asarray(y, dtype=object), name)  # NumPy spells gaps and numbers as text.

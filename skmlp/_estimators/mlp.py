@@ -71,7 +71,10 @@ class BaseMLP(MLPParameters, InputJacobianMixin):
 
     @property
     def members_(self) -> list[Self]:
-        """A single-member estimator for each network. They take raw X, and share its weights."""
+        """A single-member estimator for each network. They take raw X.
+
+        Writing into their ``coefs_`` changes this model too. Rebinding or training them does not.
+        """
         return [self._with_members([member.view()]) for member in self._fitted_members()]
 
     def hidden_features(self, X: Table, layer: int = -1) -> NDArray:

@@ -1,5 +1,6 @@
 """What makes a network estimator a regressor."""
 
+import warnings
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any
@@ -57,7 +58,11 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         name = target_name(y, argument)
         if scipy.sparse.issparse(y):
             raise TypeError(f"{name} is sparse, but dense data is required. Use y.toarray().")
-        if np.asarray(y[:1] if isinstance(y, list | tuple) else y).dtype.kind in "mM":
+        if isinstance(y, np.ma.MaskedArray):
+            y = np.ma.filled(y.astype(np.float64), np.nan)
+        head = y if hasattr(y, "shape") else np.asarray(y[:1])
+        dtypes = [head.dtype] if hasattr(head, "dtype") else getattr(head, "dtypes", ())
+        if any(map(inputs.is_temporal, dtypes)):
             raise ValueError(f"{name} holds dates or durations. Convert them to numbers.")
         try:
             values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
@@ -94,7 +99,10 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         self.target_transformer_ = None
         if params["target_transformer"] is not None:
             self.target_transformer_ = clone(params["target_transformer"])
-            session.fit_transform(self.target_transformer_, y.reshape(len(y), -1), None, weights)
+            y = y.reshape(len(y), -1)
+            session.fit_transform(self.target_transformer_, y, None, weights)
+            if not isinstance(self.target_transformer_, AffineScaler) and len(y):
+                _warn_unless_invertible(self.target_transformer_, y[:: max(1, len(y) // 10)])
 
     def _encode_targets(self, y: NDArray, params: Mapping[str, Any], argument: str) -> NDArray:
         y = y.reshape(len(y), -1)
@@ -138,6 +146,8 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     def _own_score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:
         y = y.reshape(len(y), -1)
         predicted = self._values(raw.astype(np.float64))[:, :, self._middle_level]
+        unit = np.ldexp(1.0, np.frexp(np.abs(y).max(axis=0))[1] - 1)  # Squares must not overflow.
+        y, predicted = y / unit, predicted / unit
         unexplained = np.average((y - predicted) ** 2, axis=0, weights=weights)
         variance = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, 0, weights)
         # As r2_score has it, a constant target scores 1 if it is met and 0 otherwise.
@@ -219,6 +229,17 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         loss = losses._BY_NAME.get(self.loss) if isinstance(self.loss, str) else self.loss
         tags.target_tags.positive_only = isinstance(loss, losses.Tweedie)
         return tags
+
+
+def _warn_unless_invertible(transformer: Any, y: NDArray) -> None:
+    back = np.asarray(transformer.inverse_transform(transformer.transform(y)))
+    if back.shape != y.shape or not np.allclose(back, y, rtol=1e-3, atol=1e-3 * np.ptp(y)):
+        warnings.warn(
+            "target_transformer's inverse_transform does not undo its transform, so predictions "
+            "may not be in the units of y.",
+            UserWarning,
+            stacklevel=2,
+        )
 
 
 def _in_domain(y: NDArray, loss: losses.Tweedie) -> bool:

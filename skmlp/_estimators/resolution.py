@@ -15,7 +15,7 @@ from skmlp._option import Option
 #: What a fitted model cannot change when it is trained further.
 ARCHITECTURE = (
     *("hidden_layer_sizes", "activation", "embedding", "input_scales", "learn_slopes"),
-    *("n_members", "preprocessor", "target_transformer", "dtype"),
+    *("n_members", "preprocessor", "categorical_features", "target_transformer", "dtype"),
 )
 
 

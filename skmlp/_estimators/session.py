@@ -20,7 +20,7 @@ from skmlp._blas import one_blas_thread
 from skmlp._checks import is_word
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import Data
-from skmlp._estimators import inputs, watchers
+from skmlp._estimators import inputs, outcomes, watchers
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.judge import Judge
 from skmlp._estimators.resolution import Resolution
@@ -136,6 +136,8 @@ class Session:
         plan = model._plan(self.params, facts, numeric, self.weight_scale)
         if not (self.incremental and self.continuing and self.estimator._streamed):
             self.resolution.warn()
+        if self.incremental and not self.continuing:
+            outcomes.warn_of_dropped_columns(model.preprocessor_)
         self._describe(plan)
         max_time = self.params["max_time"]
         return Job(
@@ -325,6 +327,9 @@ class Session:
             codes = group_codes(groups, inputs.n_rows_of(X))[
                 slice(None) if places is None else places >= 0
             ]
+            if is_word(self.params["validation_split"], "last"):
+                message = "groups has no effect with validation_split='last'."
+                warnings.warn(message, UserWarning, stacklevel=5)
         n_units = len(rows) if codes is None else len(np.unique(codes))
         facts, numeric = self._facts(n_units, validation is not None)
         self.resolution.after_data(facts)
@@ -366,8 +371,6 @@ class Session:
             judge.X = table.X
             if table.places is not None and len(table.places) > len(data.y):
                 judge.X = inputs.take(table.X, np.flatnonzero(table.places >= 0))
-        if data.weights is not None:
-            judge.warn_if_unweighted()
         return judge
 
     def _with_validation_rows(self) -> Data | None:
@@ -388,24 +391,11 @@ class Session:
     # Finishing
 
     def warn_of_outcome(self, plan: Plan, members: list[Member]) -> None:
-        """Warn of divergence, and of a run that ended before it had converged."""
-        for member in members:
-            if problem := member.progress.problem:
-                prefix = f"Member {member.index}: " if len(members) > 1 else ""
-                warnings.warn(prefix + problem, ConvergenceWarning, stacklevel=4)
-        planned = (
-            plan.incremental or not plan.max_iter or getattr(plan.schedule, "needs_horizon", False)
-        )
-        reasons = {member.progress.stop_reason for member in members}
+        """Warn of whatever makes the model less than it seems."""
+        # A limit that the tabular recipe chose is part of its plan.
         chosen = self.params["preset"] == "classic" or "max_iter" not in self.resolution.automatic
-        for limit in ("max_iter", "max_fun"):
-            if limit in reasons and chosen and not planned:
-                warnings.warn(
-                    f"Maximum iterations reached ({limit}={self.params[limit]}) and the "
-                    "optimization hasn't converged yet.",
-                    ConvergenceWarning,
-                    stacklevel=4,
-                )
+        for message in outcomes.problems(plan, members, limits_chosen=chosen):
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
     def commit(self, members: list[Member]) -> None:
         """Make the estimator the model that these members form."""

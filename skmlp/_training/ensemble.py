@@ -3,10 +3,11 @@
 import math
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 import joblib
 import sklearn
@@ -28,6 +29,8 @@ from skmlp._training.member import Member
 from skmlp._training.run import Run
 
 __all__ = ["INTERRUPTIONS", "train"]
+
+_TIME_OVER_SET_UP = 12
 
 
 def train(job: Job) -> list[Member]:
@@ -74,7 +77,13 @@ def _too_late(job: Job) -> bool:
     return bool(job.control.halt_reason) or (timed and job.control.now() >= (job.deadline or 0))
 
 
-def _outcome(run: Run) -> Outcome:
+def _outcome(job: Job, start: Callable[..., Run], deadline: float | None) -> Outcome:
+    began = 0.0 if deadline is None else job.control.now()
+    run = start(deadline=deadline)
+    if deadline is not None and job.deadline is not None:
+        # A share of time that setting up would eat is of no use, so later runs give way.
+        least = began + _TIME_OVER_SET_UP * (job.control.now() - began)
+        run.deadline = min(job.deadline, max(deadline, least))
     try:
         return calibrated(run, run.finish())
     except DivergenceError as error:
@@ -113,7 +122,8 @@ def _train_member(job: Job, slot: int, n_turns: int) -> Member:
     deadline, course = _share_of_time(job, job.deadline, n_turns), Course(slot)
     job.emit("on_member_begin", slot)
     while (n_runs := course.runs_left(job)) and not (course.attempts and _too_late(job)):
-        course.add(job, _outcome(course.next_run(job, _share_of_time(job, deadline, n_runs))))
+        start = partial(course.next_run, job)
+        course.add(job, _outcome(job, start, _share_of_time(job, deadline, n_runs)))
     member = course.member()
     if n_runs:
         member.progress.stop_reason = job.control.halt_reason or "max_time"
@@ -190,7 +200,7 @@ def _on_worker(
         job = replace(job, plan=replace(job.plan, n_threads=n_threads), callbacks=callbacks)
         deadline = _share_of_time(job, job.deadline, n_turns)
         if attempt is None:
-            return _outcome(course.next_run(job, deadline))
-        return _outcome(job.plan.run(job, course.slot, attempt, deadline=deadline))
+            return _outcome(job, partial(course.next_run, job), deadline)
+        return _outcome(job, partial(job.plan.run, job, course.slot, attempt), deadline)
     finally:
         ended.set()

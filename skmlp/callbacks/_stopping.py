@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from skmlp._checks import check_integer, check_real
 from skmlp._option import Option
 from skmlp._public import public
-from skmlp._training.events import Callback, TrainingState
+from skmlp._training.events import Callback, FitState, TrainingState
 from skmlp.callbacks._errors import error_summary
 
 
@@ -69,6 +69,11 @@ class TargetScore(Callback, Option):
 
     def on_attempt_begin(self, state: TrainingState) -> None:
         warn_unless_validated(self, state)
+
+    def on_fit_begin(self, fit: FitState) -> None:
+        if self.score > 0 and fit.params.get("scoring", "loss") == "loss":
+            message = f"{self!r} is out of reach: under scoring='loss' the score is minus the loss."
+            warnings.warn(message, UserWarning, stacklevel=2)
 
     def on_new_best(self, state: TrainingState) -> None:
         if state.validates and state.validation_score >= self.score:

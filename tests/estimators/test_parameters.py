@@ -61,7 +61,9 @@ def test_nested_keys_turn_names_into_objects():
 
 def test_options_are_tuned_in_a_grid():
     grid = {"solver__amsgrad": [False, True], "penalty__l1": [0.0, 1.0]}
-    model = classic.MLPRegressor(8, solver="adam", penalty=None, beta_2=0.5, max_iter=30, random_state=0)
+    model = classic.MLPRegressor(
+        8, solver="adam", penalty=None, beta_2=0.5, max_iter=30, random_state=0
+    )
     search = GridSearchCV(model, grid, cv=2, error_score="raise").fit(X, y)
     assert len(set(search.cv_results_["mean_test_score"])) == 4
     assert model.solver == "adam"
