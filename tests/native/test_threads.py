@@ -1,9 +1,11 @@
 """The pool, and the limits on it."""
 
+import gc
 import os
 import subprocess
 import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -126,3 +128,15 @@ def test_the_environment_selects_an_instruction_set():
         native.using_instruction_set("mmx"),
     ):
         pass
+
+
+def test_nothing_keeps_an_engines_arrays_alive(problem):
+    engine = problem.engine(n_threads=2)
+    problem.train(engine)
+    native.predict(problem.network, problem.network.split(problem.weights), problem.data.X, 2)
+    held = [engine.read("weights"), problem.network, problem.data.X, problem.rows, problem.weights]
+    references = [weakref.ref(value) for value in held]
+    del engine, held
+    vars(problem).clear()
+    gc.collect()
+    assert not any(reference() is not None for reference in references)

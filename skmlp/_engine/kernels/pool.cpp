@@ -16,6 +16,7 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sched.h>
 #endif
 
 namespace skmlp {
@@ -38,6 +39,25 @@ void relax() {
     asm volatile("yield");
 #endif
 }
+
+#ifdef __linux__
+int current_processor() { return sched_getcpu(); }
+
+// Linux often wakes a thread on the processor of the one that woke it, and may leave it there,
+// where the two only take turns. This moves it to any other that it may use, without pinning it.
+void leave_processor(int processor) {
+    cpu_set_t allowed;
+    if (processor < 0 || processor != sched_getcpu()) return;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+    cpu_set_t others = allowed;
+    CPU_CLR(processor, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int current_processor() { return -1; }
+void leave_processor(int) {}
+#endif
 
 // Lets threads wait for a condition on atomics. Whoever makes it true calls `notify`.
 class Signal {
@@ -109,6 +129,7 @@ class Crew {
     void run(Index n_threads, Index first, Index n_tasks, const void* closure,
              Team::Function function) {
         first_ = first, closure_ = closure, function_ = function;
+        callers_processor_.store(current_processor(), std::memory_order_relaxed);
         unfinished_.store(n_tasks, std::memory_order_relaxed);
         for (Index thread = 0; thread < n_threads; ++thread)
             shares_[thread].reset(n_tasks * thread / n_threads, n_tasks * (thread + 1) / n_threads,
@@ -136,6 +157,7 @@ class Crew {
         const FloatMode mode;
         for (std::uint64_t seen = 0, job;; seen = job) {
             started_.wait([&] { return (job = job_) != seen && thread < Index(job % JOB_STEP); });
+            leave_processor(callers_processor_.load(std::memory_order_relaxed));
             work(thread, job % JOB_STEP);
         }
     }
@@ -155,6 +177,7 @@ class Crew {
 
     Share shares_[MAX_THREADS];
     alignas(128) std::atomic<std::uint64_t> job_{0};  // its number · JOB_STEP + its thread count
+    std::atomic<int> callers_processor_{-1};
     Index first_ = 0;
     const void* closure_ = nullptr;
     Team::Function function_ = nullptr;

@@ -25,7 +25,7 @@ class Team {
     // so a result must not depend on it. A task must not throw.
     template <class Task>
     void run(Index n_tasks, const Task& task) {
-        if (size_ == 1 || n_tasks == 1) {
+        if (size_ == 1 || n_tasks <= 1) {
             for (Index number = 0; number < n_tasks; ++number) task(number, 0);
             return;
         }

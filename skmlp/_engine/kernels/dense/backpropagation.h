@@ -10,8 +10,8 @@ namespace skmlp::dense {
 
 // A task of the first phase has at most this many rows, which share each fetch of the weights.
 constexpr Index TASK_ROWS = 128;
-// Where threads split a layer's units too, they take multiples of this: whole tiles and vectors.
-constexpr Index TASK_UNITS = 48;
+// Where threads split a layer's units too, they take multiples of this: whole vectors.
+constexpr Index TASK_UNITS = 16;
 
 enum class Passes { FORWARD, BACKWARD, BOTH };
 
