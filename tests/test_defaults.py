@@ -16,7 +16,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp._network.initializers import _knots
 from skmlp.losses import Quantile
-from skmlp.preprocessing import AffineScaler
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
 FIRST_ORDER = "adam adamax adabelief padam adagrad adadelta rmsprop sgd rprop".split()
 
@@ -45,7 +45,7 @@ def test_wine():
 
 @pytest.mark.parametrize("solver", FIRST_ORDER)
 def test_each_solver_learns_at_its_own_rate(solver):
-    model = MLPRegressor(solver=solver, n_members=1, random_state=0).fit(*curved(400, 0))
+    model = MLPRegressor(solver=solver, n_members=1, random_state=0).fit(*curved(300, 0))
     assert model.score(*curved(500, 1)) > 0.85  # A line scores 0.1.
     X, y = load_wine(return_X_y=True)
     model = MLPClassifier(solver=solver, n_members=1, random_state=0).fit(X[::2], y[::2])
@@ -127,7 +127,7 @@ def test_a_trend_is_followed_outside_the_range():
 def test_useless_columns_are_muted():
     (X, y), (X_new, y_new) = curved(600, 0), curved(500, 1)
     noise = np.random.default_rng(2).normal(size=(1100, 30))
-    model = MLPRegressor(n_members=1, random_state=0).fit(np.c_[X, noise[:600]], y)
+    model = MLPRegressor(n_members=1, max_iter=80, random_state=0).fit(np.c_[X, noise[:600]], y)
     assert model.score(np.c_[X_new, noise[600:]], y_new) > 0.8
 
 
@@ -144,9 +144,15 @@ def test_many_more_columns_than_rows():
     assert model.score(X[80:], y[80:]) > 0.85
 
 
+def test_no_hidden_layer_is_a_linear_model():
+    X = curved(200, 0)[0]
+    model = MLPRegressor((), random_state=0).fit(X, X @ [1, 2, 3])
+    assert model.predict([[10, 10, 10]]) == pytest.approx(60, rel=0.02)
+
+
 def test_many_classes():
     X, y = make_blobs(1500, 8, centers=100, random_state=0)
-    model = MLPClassifier(n_members=1, max_iter=15, random_state=0).fit(X[:1000], y[:1000])
+    model = MLPClassifier(n_members=1, max_iter=6, random_state=0).fit(X[:1000], y[:1000])
     assert model.score(X[1000:], y[1000:]) > 0.9
 
 
@@ -161,6 +167,14 @@ def test_an_untidy_table():
     new = table[300:].astype({"colour": pd.CategoricalDtype(["red", "pink", "green", "blue"])})
     assert model.score(new, y[300:]) > 0.93
     assert np.isfinite(model.predict_proba(new.assign(colour="pink"))).all()
+
+
+def test_a_dozen_levels_get_one_hot_columns_and_target_means():
+    codes = np.arange(240) % 12
+    table = pd.DataFrame({"month": codes.astype(str)})
+    encoded = TabularPreprocessor().set_output(transform="pandas").fit_transform(table, codes / 7)
+    assert encoded.shape[1] == 12 + 2
+    assert np.corrcoef(encoded["month_target0"], codes)[0, 1] > 0.95
 
 
 def documents(topics):

@@ -146,7 +146,13 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     values |= _steps(fixed, facts) | _length(fixed, facts, n_training)
     if _is_linear(fixed):
         return values | {"weight_init": "data", "group_rates": None, "weight_decay": 0.0}
-    return values | _network(fixed, facts) | _regularization(fixed, facts)
+    values |= _network(fixed, facts) | _regularization(fixed, facts)
+    if facts.n_inputs > facts.n_rows and facts.task != "regression" and not facts.incremental:
+        # Some few columns separate so few rows by chance, so the network must lean on many.
+        values |= {"weight_init": "lecun", "input_dropout": 0.15}
+        if values["group_rates"]:
+            values["group_rates"].set_params(input_scales=1.0)
+    return values
 
 
 def _n_members(facts: Facts) -> int:
@@ -256,11 +262,13 @@ def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     n_epochs = round(_clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
     n_epochs = 300 if fixed["solver"]._full_batch else n_epochs
     planned = fixed.get("max_iter", n_epochs)
+    patience = max(6, planned // 4)
+    interval = min(planned / 64, fixed.get("n_iter_no_change", patience) / 3)
     return {
         "batch_size": batch_size,
         "max_iter": n_epochs,
-        "validation_interval": max(1, planned // 64),
-        "n_iter_no_change": max(6, planned // 4),
+        "validation_interval": max(1, int(interval)),
+        "n_iter_no_change": patience,
     }
 
 

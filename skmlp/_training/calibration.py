@@ -36,7 +36,7 @@ def _match_coverage(run: "Run", member: Member) -> None:
     levels = run.plan.method.loss.constants
     data, staged, rows = run.data, run.staged, run.rows
     held = run.validation_rows
-    if held is not None and len(held) * min(levels.min(), 1 - levels.max()) >= 5:
+    if held is not None and len(held) * min(levels.min(), 1 - levels.max()) >= 0.5:
         data, staged, rows = run.job.validation_data or data, run.staged_validation, held
     rows = np.ascontiguousarray(rows[:: -(-len(rows) // _QUANTILE_ROWS)])
     starts = range(0, len(rows), run.piece_rows)
@@ -48,8 +48,10 @@ def _match_coverage(run: "Run", member: Member) -> None:
         target, level = divmod(output, len(levels))
         residuals = data.y[rows, target] - predicted
         order = np.argsort(residuals, kind="stable")
-        below = np.cumsum(weights[order], dtype=np.float64) - weights[order] / 2
-        share = levels[level] * weights.sum(dtype=np.float64)
+        # A new row falls below the i-th of n residuals with probability i / (n + 1).
+        below = np.cumsum(weights[order], dtype=np.float64)
+        below += (weights.mean() - weights[order]) / 2
+        share = levels[level] * (weights.sum(dtype=np.float64) + weights.mean())
         _output_intercepts(member)[output] += np.interp(share, below, residuals[order])
 
 

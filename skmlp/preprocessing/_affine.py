@@ -92,8 +92,7 @@ class AffineScaler(SummaryTransformer):
     cut_wild : bool, default=False
         Look for wild values in `fit`: at most 10, and at most 2% of the rows, that are 50 times
         further from the median than any other. If a column has some, warn, and from then on cut
-        it to the range of its other values. Sparse input and rows spread over several processes
-        are not searched.
+        it to the range of its other values. Sparse input is not searched.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of `transform`'s result. `inverse_transform` always returns float64.
 

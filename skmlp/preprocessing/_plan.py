@@ -31,6 +31,8 @@ _CYCLES = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 _WELL_SCALED = 1e-3, 1.0
 # Among more levels than this, one that was seen once could only be memorized.
 _FEW_LEVELS = 16
+# Above this many levels, their mean targets say at once what one-hot columns take long to learn.
+_ONLY_ONE_HOT = 8
 # In a wide column, a level needs this many rows and this share of them for a column of its own.
 _COMMON_ROWS, _COMMON_SHARE = 5, 0.002
 # A column is an identifier if this share of its cells occur nowhere else.
@@ -156,6 +158,7 @@ def _plan_category(state: State, summary: Summary, column: int, max_categories: 
         if problem is not None:
             warnings.warn(f"{column_label(summary.names, column)} {problem}", stacklevel=2)
     is_wide = len(counts.levels) > max_categories
+    has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
     kept = _kept_levels(counts)
     names = [counts.levels[i] for i in kept.tolist()]
     hot = _hot_levels(counts, kept, max_categories)
@@ -173,7 +176,7 @@ def _plan_category(state: State, summary: Summary, column: int, max_categories: 
         "levels": {name: i for i, name in enumerate(names, 1)},
         "aliases": {},
         "first_level": len(state["hot_value"]),
-        "wide": _plan_wide(state, summary, column, kept) if is_wide and any(names) else None,
+        "wide": _plan_wide(state, summary, column, kept) if has_extras and any(names) else None,
     }
     _admit_numbers(category, is_wide)
     state["categories"].append(category)
