@@ -178,6 +178,7 @@ def _clip(value: float, low: float, high: float) -> float:
 
 def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
     by_rows = (0.35 if facts.task == "binary" else 0.5) * math.sqrt(facts.n_rows)
+    by_rows = min(by_rows, 7.5 * facts.n_rows**0.25)  # The work grows with the square of the width.
     width = _clip(max(by_rows, 10 * facts.n_outputs**0.7), 64, 256)
     n_layers = _layers_implied(fixed, default=3)
     return {
@@ -258,7 +259,7 @@ def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     batch_size, n_batches = _batches(fixed, facts, n_training, about)
     # Labels say less than numbers do, so a classifier has learned what it can sooner.
     n_updates, fewest = (2400, 32) if facts.task == "regression" else (1500, 20)
-    fewest = round(_clip(2e7 / n_rows, 4, fewest))
+    fewest = round(_clip(3e6 / n_rows, 4, fewest))
     n_epochs = round(_clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
     n_epochs = 300 if fixed["solver"]._full_batch else n_epochs
     planned = fixed.get("max_iter", n_epochs)
@@ -300,9 +301,8 @@ def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     if solver._name == "sgd":
         X = facts.sample.X
         squared_length = float(X.multiply(X).sum()) / X.shape[0]
-        rate = (1.0 if facts.out_activation in ("softmax", "logistic") else 0.1) / math.sqrt(
-            max(1.0, squared_length)
-        )
+        rate = 0.1 if facts.task == "regression" else 1.0  # For rows of length 1, as TF-IDF's are.
+        rate /= math.sqrt(max(1.0, squared_length))
     return {
         "hidden_layer_sizes": (width,) * _layers_implied(fixed, default=1),
         "activation": "silu",
