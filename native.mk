@@ -4,7 +4,8 @@
 KERNELS := skmlp/_engine/kernels
 # The environment's stamp. Set it to nothing to use a PYTHON that already has the test extras.
 NATIVE_ENVIRONMENT ?= $(VENV)/.test
-NATIVE_TESTS ?= tests/native
+# The test of a thousand fits takes many minutes in an instrumented build.
+NATIVE_TESTS ?= tests/native -k "not threads_are_reused"
 NATIVE_PYTHON = $(abspath $(PYTHON))
 
 # $(call native-build,name,instruction sets,compiler flags): a copy of the package and its tests in
