@@ -127,6 +127,7 @@ def test_halving_search(resources):
 @pytest.mark.parametrize("incremental", [False, True])
 def test_learning_curve(incremental):
     options = {"cv": 2, "train_sizes": [0.1, 1.0], "exploit_incremental_learning": incremental}
+    options["scoring"] = "neg_log_loss"  # The half dozen updates of one pass move no decision.
     scores = learning_curve(MLPClassifier(**SMALL), X, y > 0, error_score="raise", **options)[2]
     assert scores[1].mean() > scores[0].mean()
 
