@@ -8,7 +8,7 @@ WORKERS ?= 2
 .PHONY: test lint demo docs dist test-oldest test-cuda bench-env clean
 
 test: lint
-	$(PYTHON) -m pytest -q -n $(WORKERS) --dist worksteal
+	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile
 
 lint: $(VENV)/.test
 	$(PYTHON) -m ruff check .
@@ -34,7 +34,7 @@ test-oldest:
 	.venv-oldest/bin/python -m pip install -q -e . "scikit-learn==1.6.0" "numpy==1.26.*" \
 		"scipy==1.11.*" "threadpoolctl==3.2.0" "pandas==2.1.*" "polars==1.10.*" "pyarrow<18" \
 		"matplotlib==3.7.*" hypothesis pytest pytest-xdist
-	.venv-oldest/bin/python -m pytest -q -n $(WORKERS) --dist worksteal
+	.venv-oldest/bin/python -m pytest -q -n $(WORKERS) --dist loadfile
 
 bench-env: $(VENV)/.bench
 
