@@ -42,7 +42,7 @@ def warn_of_dropped_columns(preprocessor: Any) -> None:
         return
     names = getattr(preprocessor, "feature_names_in_", np.arange(preprocessor.n_features_in_))
     state = preprocessor._state
-    used = [] if state["suffixes"] == ["_constant"] else state["sources"]
+    used: Any = [] if state["suffixes"] == ["_constant"] else state["sources"]
     if dropped := np.delete(names, used).tolist():
         warnings.warn(
             f"{len(dropped)} columns, such as {dropped[:5]}, are constant, empty or unique in the "
