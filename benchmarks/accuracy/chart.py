@@ -43,6 +43,6 @@ def draw(summary: pd.DataFrame, reference: str, path: Path) -> None:
     )
     axes.set_title("Lower and further left is better", loc="left", fontsize=10)
     axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.margins(0.12)
+    axes.margins(x=0.2, y=0.12)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)
