@@ -9,7 +9,6 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -53,13 +52,14 @@ def test_the_saved_state_is_plain(fitted):
 
 
 def test_round_trips(fitted, tmp_path):
+    skops_io = pytest.importorskip("skops.io")
     transformer, data = fitted
     joblib.dump(transformer, tmp_path / "model")
     trusted = [f"skmlp.preprocessing.{type(transformer).__name__}"]
     for loaded in (
         copy.deepcopy(transformer),
         joblib.load(tmp_path / "model", mmap_mode="r"),
-        skops.io.loads(skops.io.dumps(transformer), trusted=trusted),
+        skops_io.loads(skops_io.dumps(transformer), trusted=trusted),
     ):
         assert_array_equal(loaded.transform(data), transformer.transform(data))
         assert_array_equal(loaded.get_feature_names_out(), transformer.get_feature_names_out())
