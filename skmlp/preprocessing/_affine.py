@@ -116,6 +116,10 @@ class AffineScaler(SummaryTransformer):
     [-1.0, -0.5, 1.0]
     """
 
+    offset_: np.ndarray
+    scale_: np.ndarray
+    limits_: np.ndarray | None
+
     def __init__(
         self, method: str = "standard", *, cut_wild: bool = False, dtype: Any = "float64"
     ) -> None:
@@ -175,7 +179,7 @@ class AffineScaler(SummaryTransformer):
             offset = np.where(moments.varies, moments.mean, middle)
             scale = moments.std * moments.varies
         self.offset_, self.scale_ = offset, np.where(scale > 0, scale, 1.0)
-        self.limits_: np.ndarray | None = None
+        self.limits_ = None
         self._dtype, self._is_sparse = dtype, summary.is_sparse
         set_columns(self, len(zero), summary.names)
         return self
