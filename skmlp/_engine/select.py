@@ -49,7 +49,7 @@ def _check_torch(name: str) -> None:
         from skmlp._engine.torch_backend import check_device
     except ImportError as error:
         raise ImportError(
-            f"engine={name!r} needs PyTorch. Install it with: pip install 'skmlp[torch]'"
+            f"engine={name!r} needs PyTorch. Install it with: pip install torch"
         ) from error
     if name != "torch":
         check_device(name)

@@ -100,7 +100,7 @@ refit : bool or "auto", default="auto"
     Once validation has chosen the number of epochs, train each member again on all rows.
 calibration : bool or "auto", default="auto"
     Correct the last layer after training. Under a log link, predictions then add up to the
-    observed total. Classic: False.
+    observed total, and quantiles cover their share of the rows. Classic: False.
 n_init : int, default=1
     Attempts from fresh weights, per member. The best epoch of the best attempt is kept.
 n_members : int or "auto", default="auto"
@@ -219,7 +219,8 @@ loss : str or Loss, default="squared_error"
     `skmlp.losses`.
 target_transformer : "standard", "minmax", "mean", transformer, None or "auto", default="auto"
     Fitted on y inside ``fit``. Predictions are in y's own units; the loss and ``tol`` in the
-    transformed ones. Tabular: ``"standard"``, or under a log link ``"mean"``. Classic: None.
+    transformed ones. Tabular: standardised, with a few wild values cut; under a log link
+    ``"mean"``. Classic: None.
 
 Attributes
 ----------

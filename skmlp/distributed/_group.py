@@ -36,7 +36,7 @@ class Group:
         except (ImportError, RuntimeError) as error:  # The latter, if no MPI library is found.
             raise ImportError(
                 "fit_mpi needs mpi4py and an MPI library. Install them with: pip install "
-                "'skmlp[mpi]' mpich (leave out mpich if your cluster has its own MPI)."
+                "mpi4py mpich (leave out mpich if your cluster has its own MPI)."
             ) from error
         if not isinstance(comm, MPI.Intracomm | None):
             raise TypeError(f"comm must be an mpi4py intracommunicator or None, not {comm!r}.")
