@@ -57,7 +57,8 @@ def test_docstring_example(docstring):
 
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda p: p.name)
-def test_example(script):
+def test_example(script, monkeypatch):
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")  # Its threads crawl beside other test workers.
     skip_without_extras(script.read_text())
     result = subprocess.run([sys.executable, script], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
