@@ -19,7 +19,7 @@ demo: $(VENV)/.core
 	$(PYTHON) examples/grid_search.py
 
 docs: $(VENV)/.docs
-	$(PYTHON) -m mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(PYTHON) -m mkdocs build --strict
 
 dist: $(PYTHON)
 	$(PYTHON) -m pip install -q build

@@ -44,6 +44,8 @@ nav:
       - The native engine: native-engine.md
       - Contributing: contributing.md
 
+exclude_docs: "*.py"
+
 validation:
   omitted_files: warn
   anchors: warn
@@ -66,8 +68,7 @@ plugins:
             docstring_style: numpy
             docstring_options: { warnings: false }
             docstring_section_style: list
-            # The estimators' docstrings and constructors are put together at import.
-            force_inspection: true
+            extensions: [docs/api/assembled_docstrings.py]
             inherited_members: true
             filters: ["!^_", "!_request$", "!^get_metadata_routing$"]
             show_bases: false

@@ -243,6 +243,8 @@ def test_a_class_without_positives_is_left_out_and_one_never_retrieved_counts_ze
 
 @pytest.mark.parametrize("task", TASKS[1:])
 def test_the_scorer_agrees_with_scikit_learn(task):
+    if task == "multiclass":  # The oldest supported scorer fails on several string labels.
+        pytest.importorskip("sklearn", minversion="1.7")
     y, X, _ = draw(task)
     model = OneVsRestClassifier(LogisticRegression())
     scorer = pickle.loads(pickle.dumps(AveragePrecisionScorer()))

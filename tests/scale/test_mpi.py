@@ -144,5 +144,5 @@ def test_a_killed_job_resumes(folder, tmp_path):
 
 def test_a_missing_mpi4py_is_explained(monkeypatch):
     monkeypatch.setitem(sys.modules, "mpi4py", None)
-    with pytest.raises(ImportError, match="pip install 'skmlp.mpi.' mpich"):
+    with pytest.raises(ImportError, match="pip install mpi4py mpich"):
         fit_mpi(MLPRegressor(), mpi_cases.X, mpi_cases.Y)
