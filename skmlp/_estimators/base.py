@@ -21,7 +21,7 @@ from skmlp._estimators.planning import threads_allowed
 from skmlp._estimators.session import Session
 from skmlp._estimators.sklearn_callbacks import CallbackSupport
 from skmlp._training import history
-from skmlp._training.ensemble import INTERRUPTIONS
+from skmlp._training.course import INTERRUPTIONS
 from skmlp._training.member import Member
 from skmlp._training.plan import Plan
 from skmlp._typing import Matrix, NDArray, Table

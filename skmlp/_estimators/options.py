@@ -26,6 +26,7 @@ from skmlp._network.initializers import INITIALIZERS
 from skmlp._option import Option
 from skmlp._training.events import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._base import check_dtype
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Cosine, Schedule
 
@@ -143,11 +144,6 @@ def _random_state(name: str, value: Any) -> Any:
     raise invalid(name, value, "an integer from 0 to 2**32 - 1, a RandomState, or None")
 
 
-def _dtype(name: str, value: Any) -> np.dtype:
-    spelled = np.dtype(value).name if isinstance(value, type | np.dtype) else value
-    return np.dtype(check_choice(name, spelled, ("float32", "float64"), "'auto'"))
-
-
 def _count_or_all(name: str, value: Any) -> int:
     if isinstance(value, Integral) and (int(value) > 0 or value == -1):
         return int(value)
@@ -209,7 +205,7 @@ READERS: dict[str, Reader] = {
     "callbacks": _callbacks,
     "verbose": lambda name, v: bool(v) if isinstance(v, np.bool_) else check_integer(name, v, 0),
     "random_state": _optional(_random_state),
-    "dtype": _dtype,
+    "dtype": lambda _, value: np.dtype(check_dtype(value, "'auto'")),
     "n_threads": _optional(_count_or_all),
     "n_jobs": _optional(_n_jobs),
     **dict.fromkeys(("alpha", "power_t", "tol", "flat_spot"), check_real),

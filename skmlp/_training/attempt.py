@@ -130,7 +130,7 @@ class Attempt:
         if self.validation_rows is not None and self.job.validation_data is not None:
             self.staged_validation = self.engine.stage(self.job.validation_data)
         self.row_work = network.multiply_adds(self.data.X)
-        work = _PIECE_WORK * (1000 if getattr(self.engine, "asynchronous", False) else 1)
+        work = _PIECE_WORK * (1000 if self.engine.asynchronous else 1)
         self.piece_rows = BLOCK_ROWS * max(1, int(work / (self.row_work + 500) / BLOCK_ROWS))
         self._share_threads()
 

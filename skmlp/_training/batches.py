@@ -57,7 +57,7 @@ class BatchRun(Run):
         # No result depends on how an epoch is cut, so the cuts may follow the clock.
         seconds, job = _CALL_SECONDS, self.job
         watched = self.deadline is not None or job.store or job.listeners["on_progress"]
-        if getattr(self.engine, "asynchronous", False) and not watched:
+        if self.engine.asynchronous and not watched:
             return len(self.rows)  # Each return to Python would make the host wait for the device.
         if self.deadline is not None and self._timer is not None:
             seconds = min(seconds, (self.deadline - self._timer[0]) / 50)

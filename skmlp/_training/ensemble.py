@@ -16,7 +16,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from skmlp._engine.threads import thread_limit
 from skmlp._training.board import Board, Relay, overseeing
 from skmlp._training.course import (
-    INTERRUPTIONS,
     Course,
     Outcome,
     calibrated,
@@ -27,8 +26,6 @@ from skmlp._training.divergence import DivergenceError
 from skmlp._training.job import Job
 from skmlp._training.member import Member
 from skmlp._training.run import Run
-
-__all__ = ["INTERRUPTIONS", "train"]
 
 _TIME_OVER_SET_UP = 12
 

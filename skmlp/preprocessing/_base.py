@@ -15,10 +15,10 @@ from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import check_columns, table_shape
 
 
-def check_dtype(dtype: Any) -> str:
+def check_dtype(dtype: Any, other: str = "") -> str:
     """Return "float32" or "float64", from that name or from NumPy's type."""
     name = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
-    return check_choice("dtype", name, ("float32", "float64"))
+    return check_choice("dtype", name, ("float32", "float64"), other)
 
 
 class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
