@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skmlp._config import __version__ as __version__
-from skmlp._config import show_config
+from skmlp._engine.config import __version__ as __version__
+from skmlp._engine.config import show_config
 from skmlp._estimators.mlp import MLPClassifier, MLPRegressor
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from skmlp._checks import check_choice, check_real, invalid, is_sequence
+from skmlp._base.checks import check_choice, check_real, invalid, is_sequence
+from skmlp._base.option import Option
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import LossSettings
-from skmlp._option import Option
-from skmlp._typing import NDArray
 
 __all__ = ["Huber", "Loss", "Quantile", "Tweedie"]
 

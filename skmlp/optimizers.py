@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skmlp._checks import check_flag, check_integer, check_real, invalid
+from skmlp._base.checks import check_flag, check_integer, check_real, invalid
+from skmlp._base.option import Option
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import RuleSettings
-from skmlp._option import Option
-from skmlp._typing import NDArray
 
 __all__ = [
     "LBFGS",

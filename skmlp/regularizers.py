@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from skmlp._checks import check_choice, check_flag, check_real
-from skmlp._option import Option
+from skmlp._base.checks import check_choice, check_flag, check_real
+from skmlp._base.option import Option
 
 __all__ = ["Dropout", "InputScales", "NormConstraint", "Penalty"]
 

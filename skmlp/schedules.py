@@ -12,9 +12,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from skmlp._checks import check_choice, check_integer, check_real, invalid, is_sequence
-from skmlp._option import Option
-from skmlp._typing import NDArray
+from skmlp._base.checks import check_choice, check_integer, check_real, invalid, is_sequence
+from skmlp._base.option import Option
+from skmlp._base.typing import NDArray
 
 __all__ = [
     "Clock",

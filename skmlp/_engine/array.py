@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skmlp._base.typing import Matrix, NDArray, Tensor
 from skmlp._engine import noise
 from skmlp._engine.backend import Backend
 from skmlp._engine.interface import Buffer, Engine
@@ -10,7 +11,6 @@ from skmlp._engine.rules import Step
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.updater import Updater
 from skmlp._network.base import Network, Tape
-from skmlp._typing import Matrix, NDArray, Tensor
 
 
 class ArrayEngine(Engine):

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse
 
+from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._engine.interface import BLOCK_ROWS
-from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
 
 class Backend:

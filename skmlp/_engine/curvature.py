@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.special import expit, softmax
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import LossSettings
-from skmlp._typing import NDArray
 
 
 def _huber(z: NDArray, y: NDArray, loss: LossSettings) -> NDArray:

@@ -6,9 +6,9 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data, Method
 from skmlp._network.base import Network
-from skmlp._typing import NDArray
 
 #: A large batch is summed in blocks of this many rows, in order.
 BLOCK_ROWS = 1024

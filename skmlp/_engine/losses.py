@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
+from skmlp._base.typing import Namespace, Tensor
 from skmlp._network.activations import logistic, softplus
-from skmlp._typing import Namespace, Tensor
 
 Pair = tuple[Tensor, Tensor]
 

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import DTypeLike
 
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.backend import Backend
 from skmlp._engine.interface import BLOCK_ROWS, Buffer, Engine
 from skmlp._engine.native_core import core
@@ -21,7 +22,6 @@ from skmlp._engine.updater import Updater
 from skmlp._network.base import Arrays, Network
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
-from skmlp._typing import Matrix, NDArray
 
 AVAILABLE: bool = core is not None
 

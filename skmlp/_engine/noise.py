@@ -2,10 +2,10 @@
 
 import math
 
+from skmlp._base.typing import Matrix, Tensor
 from skmlp._engine.backend import Backend
 from skmlp._engine.settings import DropoutSettings
 from skmlp._network.activations import SELU_ALPHA, SELU_SCALE
-from skmlp._typing import Matrix, Tensor
 
 _LOW_32 = 0xFFFFFFFF
 _SATURATION = -SELU_SCALE * SELU_ALPHA

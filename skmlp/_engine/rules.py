@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from skmlp._base.typing import Namespace, Tensor
 from skmlp._engine.settings import RuleSettings
-from skmlp._typing import Namespace, Tensor
 
 
 class Step(NamedTuple):

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._checks import invalid
+from skmlp._base.checks import invalid
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine import native
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.interface import BLOCK_ROWS, Engine
 from skmlp._engine.settings import Method
 from skmlp._network.base import Arrays, Network
-from skmlp._typing import Matrix, NDArray
 
 _NO_CORE = (
     "skmlp's compiled core was not found. Install a C++17 compiler and reinstall skmlp, and check "

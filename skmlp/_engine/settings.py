@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlp._typing import Matrix, NDArray, Tensor
+from skmlp._base.typing import Matrix, NDArray, Tensor
 
 
 class Data(NamedTuple):

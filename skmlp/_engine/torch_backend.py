@@ -10,8 +10,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
+from skmlp._base.typing import Matrix, NDArray, Tensor
 from skmlp._engine.backend import Backend
-from skmlp._typing import Matrix, NDArray, Tensor
 
 #: ``replay(step)`` does what ``step()`` would. It must be given an equivalent step every time.
 Replay: TypeAlias = Callable[[Callable[[], None]], None]

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 import torch
 
+from skmlp._base.typing import NDArray, Tensor
 from skmlp._engine.interface import BLOCK_ROWS
 from skmlp._engine.settings import Data
 from skmlp._engine.torch_backend import Replay, TorchBackend
-from skmlp._typing import NDArray, Tensor
 
 #: About how much of data that does not fit on the device is sent at a time.
 WINDOW_BYTES = 2**26

@@ -7,13 +7,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import torch
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.array import ArrayEngine, blocks
 from skmlp._engine.rules import Step
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.torch_backend import TorchBackend
 from skmlp._engine.torch_data import Source
 from skmlp._network.base import Network
-from skmlp._typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 

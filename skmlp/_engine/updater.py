@@ -4,11 +4,11 @@ import itertools
 
 import numpy as np
 
+from skmlp._base.typing import Tensor
 from skmlp._engine.backend import Backend
 from skmlp._engine.rules import RULES, Step
 from skmlp._engine.settings import Method
 from skmlp._network.base import Network
-from skmlp._typing import Tensor
 
 
 class Updater:

@@ -10,11 +10,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from skmlp._embedding_option import Embedding
 from skmlp._engine.settings import Data
 from skmlp._estimators import options
 from skmlp.optimizers import LBFGS, GroupRates, Optimizer
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._embedding import Embedding
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Cosine
 

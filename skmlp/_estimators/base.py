@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._engine.select import raw_outputs
 from skmlp._engine.settings import LossSettings
 from skmlp._estimators import inputs, options, saved_state
@@ -20,11 +21,10 @@ from skmlp._estimators.auto import Facts
 from skmlp._estimators.planning import threads_allowed
 from skmlp._estimators.session import Session
 from skmlp._estimators.sklearn_callbacks import CallbackSupport
-from skmlp._training import history
+from skmlp._model import history
+from skmlp._model.member import Member
 from skmlp._training.course import INTERRUPTIONS
-from skmlp._training.member import Member
 from skmlp._training.plan import Plan
-from skmlp._typing import Matrix, NDArray, Table
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21

@@ -10,12 +10,12 @@ from scipy.special import expit, log_expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from skmlp._base.typing import NDArray, Table
 from skmlp._engine.settings import LossSettings
 from skmlp._estimators import labels
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.session import Session
-from skmlp._typing import NDArray, Table
 
 
 class NetworkClassifier(ClassifierMixin, NetworkEstimator):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
 from skmlp._estimators.auto import Facts
 from skmlp._training.calibration import CALIBRATED
 from skmlp.losses import Quantile

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray
 from skmlp._estimators import evolved_docstrings, options
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import _signature_defaults
@@ -16,10 +18,8 @@ from skmlp._estimators.jacobian import InputJacobianMixin
 from skmlp._estimators.parameters import Auto, MLPParameters
 from skmlp._estimators.regression import NetworkRegressor
 from skmlp._network.graph import GraphNetwork
-from skmlp._public import public
 from skmlp._training.events import Callback
 from skmlp._training.plan import Plan
-from skmlp._typing import NDArray
 from skmlp.losses import Loss
 from skmlp.optimizers import Optimizer
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor

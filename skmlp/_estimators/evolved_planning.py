@@ -7,17 +7,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from skmlp._checks import check_choice, check_integer, check_real, invalid, is_sequence, is_word
+from skmlp._base.checks import (
+    check_choice,
+    check_integer,
+    check_real,
+    invalid,
+    is_sequence,
+    is_word,
+)
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import LossSettings
 from skmlp._estimators import auto, options
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.planning import make_plan
 from skmlp._evolution.individual import Mutations
 from skmlp._evolution.search import Search, SearchRun
-from skmlp._memory import require_memory
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._training.plan import Plan
-from skmlp._typing import NDArray
 from skmlp.regularizers import Penalty
 
 Params = Mapping[str, Any]

@@ -15,8 +15,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.utils import _safe_indexing
 
+from skmlp._model.member import Member
 from skmlp._training.job import Job
-from skmlp._training.member import Member
 from skmlp.preprocessing._tables import is_instance
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.

@@ -12,8 +12,8 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing, check_array
 from sklearn.utils.validation import has_fit_parameter
 
-from skmlp._checks import is_word
-from skmlp._typing import Matrix, NDArray, Table
+from skmlp._base.checks import is_word
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._tables import (
     check_columns,

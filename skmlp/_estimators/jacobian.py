@@ -7,13 +7,13 @@ import numpy as np
 import scipy.sparse
 from scipy.special import expit, softmax
 
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import NDArray, Table, Tensor
 from skmlp._estimators import inputs
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._memory import require_memory
 from skmlp._network.base import Network
-from skmlp._typing import NDArray, Table, Tensor
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._tables import check_columns, table_shape
 

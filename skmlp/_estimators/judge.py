@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.metrics import check_scoring
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
+from skmlp._base.typing import NDArray, Table
 from skmlp._engine.settings import Data
 from skmlp._estimators.inputs import take
-from skmlp._training.member import Member
-from skmlp._typing import NDArray, Table
+from skmlp._model.member import Member
 
 if TYPE_CHECKING:
     from skmlp._estimators.base import NetworkEstimator

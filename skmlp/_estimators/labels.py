@@ -9,7 +9,7 @@ import scipy.sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from skmlp._typing import NDArray
+from skmlp._base.typing import NDArray
 
 
 def target_name(y: Any, argument: str) -> str:

@@ -10,6 +10,8 @@ import scipy.sparse
 from sklearn.utils.metaestimators import available_if
 
 from skmlp import optimizers
+from skmlp._base.public import public
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._estimators import docstrings
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.classification import NetworkClassifier
@@ -19,9 +21,7 @@ from skmlp._estimators.planning import dense_design, make_plan
 from skmlp._estimators.regression import NetworkRegressor
 from skmlp._estimators.session import Session
 from skmlp._network.dense import DenseNetwork
-from skmlp._public import public
 from skmlp._training.plan import Plan
-from skmlp._typing import Matrix, NDArray, Table
 from skmlp.losses import Loss
 
 

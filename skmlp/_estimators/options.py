@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 
 from skmlp import losses, optimizers
-from skmlp._checks import (
+from skmlp._base.checks import (
     check_choice,
     check_flag,
     check_integer,
@@ -20,13 +20,13 @@ from skmlp._checks import (
     is_sequence,
     is_word,
 )
-from skmlp._embedding_option import EMBEDDINGS, Embedding
+from skmlp._base.option import Option
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.initializers import INITIALIZERS
-from skmlp._option import Option
 from skmlp._training.events import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._base import check_dtype
+from skmlp.preprocessing._embedding import EMBEDDINGS, Embedding
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Cosine, Schedule
 

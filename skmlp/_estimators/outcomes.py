@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._training.member import Member
+from skmlp._model.member import Member
 from skmlp._training.plan import Plan
 from skmlp.preprocessing import TabularPreprocessor
 

@@ -6,9 +6,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from skmlp._embedding_option import Embedding
 from skmlp._training.events import Callback
 from skmlp.optimizers import GroupRates, Optimizer
+from skmlp.preprocessing._embedding import Embedding
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Schedule
 

@@ -6,6 +6,8 @@ from typing import Any
 
 import joblib
 
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import NDArray
 from skmlp._engine.curvature import require_curvature
 from skmlp._engine.interface import BLOCK_ROWS
 from skmlp._engine.select import resolve_engine
@@ -13,7 +15,6 @@ from skmlp._engine.settings import DropoutSettings, LossSettings, Method, NormSe
 from skmlp._engine.threads import thread_limit
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.options import per_layer
-from skmlp._memory import require_memory
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.initializers import Design
 from skmlp._training.batches import BatchRun
@@ -22,7 +23,6 @@ from skmlp._training.lbfgs import LbfgsRun
 from skmlp._training.levenberg_marquardt import LevenbergMarquardtRun
 from skmlp._training.plan import Designer, Plan, Regimen
 from skmlp._training.run import Run
-from skmlp._typing import NDArray
 from skmlp.optimizers import LBFGS, LevenbergMarquardt
 from skmlp.regularizers import Penalty
 from skmlp.schedules import Schedule, _InverseScaling

@@ -12,13 +12,13 @@ from sklearn.utils import Tags, check_array, column_or_1d
 from sklearn.utils.metaestimators import available_if
 
 from skmlp import losses
+from skmlp._base.typing import NDArray, Table
 from skmlp._engine.settings import LossSettings
 from skmlp._estimators import inputs
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.labels import target_name
 from skmlp._estimators.session import Session
-from skmlp._typing import NDArray, Table
 from skmlp.preprocessing import AffineScaler
 
 

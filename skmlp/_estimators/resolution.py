@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
+from skmlp._base.option import Option
 from skmlp._estimators import auto, options
 from skmlp._estimators.conflicts import UNREAD, conflicts
-from skmlp._option import Option
 
 #: What a fitted model cannot change when it is trained further.
 ARCHITECTURE = (

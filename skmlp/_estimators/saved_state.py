@@ -5,8 +5,8 @@ from typing import Any
 
 import sklearn
 
+from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
 from skmlp._estimators.sklearn_callbacks import DURING_FIT
-from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
 from skmlp._training.events import Callback
 
 #: Where scikit-learn keeps the requests, in an object of a private class.

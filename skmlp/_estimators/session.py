@@ -16,8 +16,9 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from skmlp._blas import one_blas_thread
-from skmlp._checks import is_word
+from skmlp._base.blas import one_blas_thread
+from skmlp._base.checks import is_word
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import Data
 from skmlp._estimators import inputs, outcomes, watchers
@@ -25,12 +26,11 @@ from skmlp._estimators.auto import Facts
 from skmlp._estimators.judge import Judge
 from skmlp._estimators.resolution import Resolution
 from skmlp._estimators.validation_rows import Given, TooFewRowsError, group_codes, make_folds
+from skmlp._model.member import Member
 from skmlp._training.ensemble import train
 from skmlp._training.events import FitState, Store
 from skmlp._training.job import Fold, Job
-from skmlp._training.member import Member
 from skmlp._training.plan import Plan
-from skmlp._typing import Matrix, NDArray, Table
 from skmlp.preprocessing import TabularPreprocessor
 
 if TYPE_CHECKING:

@@ -13,20 +13,20 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from skmlp._checks import check_choice, check_integer
+from skmlp._base.checks import check_choice, check_integer
+from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray, Table
 from skmlp._estimators import fingerprint, inputs
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.mlp import BaseMLP
 from skmlp._estimators.session import Session
 from skmlp._estimators.sklearn_callbacks import Adapter
-from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
-from skmlp._public import public
 from skmlp._training.batches import BatchRun
 from skmlp._training.events import TrainingState
 from skmlp._training.gauss_newton import gauss_newton
 from skmlp._training.run import Paused, Run
 from skmlp._training.stepper import Stepper
-from skmlp._typing import NDArray, Table
 from skmlp.callbacks._folder import mismatch
 
 

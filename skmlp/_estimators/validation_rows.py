@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.model_selection import check_cv
 
-from skmlp._checks import is_word
+from skmlp._base.checks import is_word
+from skmlp._base.typing import NDArray, Table
 from skmlp._training.job import Fold
 from skmlp._training.splits import automatic_folds
-from skmlp._typing import NDArray, Table
 
 
 class TooFewRowsError(ValueError):

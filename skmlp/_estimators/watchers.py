@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+from skmlp._base.option import Option
 from skmlp._estimators import fingerprint, sklearn_callbacks
-from skmlp._option import Option
+from skmlp._model.member import Member
 from skmlp._training.events import Callback, Store
-from skmlp._training.member import Member
 from skmlp.callbacks._checkpoint import Checkpoint
 from skmlp.callbacks._folder import Folder
 from skmlp.callbacks._progress import ProgressBar

@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from skmlp._base.plain import saved_as
+from skmlp._base.typing import NDArray
 from skmlp._network.graph import GraphNetwork
-from skmlp._plain import saved_as
-from skmlp._typing import NDArray
 
 
 @saved_as("individual")

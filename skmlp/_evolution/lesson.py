@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Engine
 from skmlp._engine.settings import Data
 from skmlp._evolution.individual import Individual
 from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError, diagnose
 from skmlp._training.run import Paused, Run
-from skmlp._typing import NDArray
 from skmlp.schedules import Clock
 
 #: Weights times rows in one call of the engine, some 20 ms: a run can stop only between calls.

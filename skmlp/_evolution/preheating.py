@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._network.graph import GraphNetwork
 from skmlp._network.initializers import Sample
-from skmlp._typing import NDArray
 
 
 @dataclass(frozen=True, eq=False)

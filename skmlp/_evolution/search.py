@@ -11,14 +11,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skmlp._blas import one_blas_thread
+from skmlp._base.blas import one_blas_thread
 from skmlp._evolution.individual import Individual, Mutations
 from skmlp._evolution.lesson import Lesson
 from skmlp._evolution.mutation import mutate
 from skmlp._evolution.preheating import Preheating
 from skmlp._evolution.survey import survey
+from skmlp._model import history
 from skmlp._network.graph import GraphNetwork
-from skmlp._training import history
 from skmlp._training.run import Paused, Run
 
 #: Makes an individual. Any thread may call it.

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse
 
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.settings import Data, LossSettings
 from skmlp._evolution.individual import Individual
 from skmlp._network.graph import dense_columns
-from skmlp._typing import Matrix, NDArray
 
 #: Of a wider table, a survey looks at this many inputs besides those in use.
 MOST_INPUTS = 512

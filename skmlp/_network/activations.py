@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from skmlp._typing import Namespace, Tensor
+from skmlp._base.typing import Namespace, Tensor
 
 SELU_SCALE = 1.0507009873554805
 SELU_ALPHA = 1.6732632423543772

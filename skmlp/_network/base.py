@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from skmlp._typing import Matrix, Namespace, NDArray, Tensor
+from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 
 #: Parameter arrays by block name, together with the network's constants.
 Arrays: TypeAlias = Mapping[str, Tensor]

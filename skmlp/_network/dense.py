@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from skmlp._base.plain import saved_as
+from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Arrays, Drop, Network, Tape
 from skmlp._network.embedding import Embedder
-from skmlp._plain import saved_as
-from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
 
 @saved_as("dense_network")

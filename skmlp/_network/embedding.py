@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 
+from skmlp._base.plain import saved_as
+from skmlp._base.typing import Namespace, NDArray, Tensor
 from skmlp._network.base import Arrays
-from skmlp._plain import saved_as
-from skmlp._typing import Namespace, NDArray, Tensor
 
 _TURN = 2 * math.pi
 

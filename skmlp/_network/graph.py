@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
+from skmlp._base.plain import saved_as
+from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Arrays, Drop, Network, Tape
-from skmlp._plain import saved_as
-from skmlp._typing import Matrix, Namespace, NDArray, Tensor
 
 
 @saved_as("graph_network")

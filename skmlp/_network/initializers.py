@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skmlp._embedding_option import Embedding
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.embedding import Embedder
-from skmlp._typing import Matrix, NDArray
+from skmlp.preprocessing._embedding import Embedding
 
 #: The variance of the weights under each rule, from a layer's inputs and outputs.
 _VARIANCES: dict[str, Callable[[int, int], float]] = {

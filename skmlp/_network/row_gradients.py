@@ -5,10 +5,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._network.base import Arrays, Tape
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.embedding import Embedder
-from skmlp._typing import NDArray
 
 Factors: TypeAlias = list[tuple[NDArray, NDArray]]
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from skmlp._base.typing import NDArray
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
 from skmlp._onnx.graph import (
@@ -20,7 +21,6 @@ from skmlp._onnx.graph import (
     side_by_side,
 )
 from skmlp._onnx.scalers import affine_form
-from skmlp._typing import NDArray
 from skmlp.preprocessing._cells import ANY_DATE, DURATION, UnreadableCell, read_cell
 
 

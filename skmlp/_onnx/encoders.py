@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._onnx.graph import DOUBLE, INTEGER, Value, encodable, refusal
 from skmlp._onnx.levels import EXACT, look_up
 from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of
-from skmlp._typing import Matrix, NDArray
 from skmlp.preprocessing._cells import MISSING, NUMBER, read_cell
 
 ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)

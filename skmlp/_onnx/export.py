@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from skmlp._public import public
+from skmlp._base.public import public
 
 if TYPE_CHECKING:
     import onnx

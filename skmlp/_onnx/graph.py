@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from skmlp._config import __version__
+from skmlp._engine.config import __version__
 
 # Pinned, because runtimes refuse versions newer than they are. These are the oldest that can strip
 # a string and look up a float64.

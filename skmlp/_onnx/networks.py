@@ -6,13 +6,13 @@ from collections.abc import Callable
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
+from skmlp._model.member import Member
 from skmlp._network.activations import SELU_ALPHA, SELU_SCALE
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.embedding import Embedder
 from skmlp._network.graph import GraphNetwork
 from skmlp._onnx.graph import FLOAT, Value, refusal, refuse_unknown, side_by_side
-from skmlp._training.member import Member
-from skmlp._typing import NDArray
 
 _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
     "identity": lambda z: z,

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, RobustScaler, StandardScaler
 
+from skmlp._base.typing import NDArray
 from skmlp._onnx.graph import refuse_unknown
-from skmlp._typing import NDArray
 from skmlp.preprocessing import AffineScaler
 
 _AFFINE_ATTRIBUTES = ("offset_", "scale_", "limits_", "n_features_in_", "feature_names_in_")

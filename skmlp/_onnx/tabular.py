@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, INTEGER, Value, refusal, refuse_unknown, side_by_side
 from skmlp._onnx.levels import find_levels, form_of
 from skmlp._onnx.table import Column, Inputs, columns_of
-from skmlp._typing import NDArray
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._cells import ANY_DATE, DURATION
 from skmlp.preprocessing._formulas import _FAR

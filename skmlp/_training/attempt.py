@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._blas import one_blas_thread
+from skmlp._base.blas import one_blas_thread
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import BLOCK_ROWS
+from skmlp._model import history
+from skmlp._model.member import Member, Progress
 from skmlp._network.base import Network
-from skmlp._training import history
 from skmlp._training.job import Job
-from skmlp._training.member import Member, Progress
-from skmlp._typing import NDArray
 
 #: Multiply-adds of forward pass between two looks at the clock: with its backward pass, some 30 ms.
 _PIECE_WORK = 3e8

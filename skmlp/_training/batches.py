@@ -5,8 +5,8 @@ import time
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._training.run import Run
-from skmlp._typing import NDArray
 from skmlp.schedules import Clock, Schedule
 
 #: How long one call of the engine should take: Ctrl-C and time limits are seen between calls.

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from skmlp._training.member import Member
-from skmlp._typing import NDArray
+from skmlp._base.typing import NDArray
+from skmlp._model.member import Member
 
 if TYPE_CHECKING:
     from skmlp._training.run import Run

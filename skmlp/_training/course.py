@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from skmlp._plain import saved_as
-from skmlp._training import history
+from skmlp._base.plain import saved_as
+from skmlp._model import history
+from skmlp._model.member import Member
 from skmlp._training.calibration import calibrate
 from skmlp._training.job import Job
-from skmlp._training.member import Member
 from skmlp._training.run import Run
 
 #: A run's result, or the account of its divergence. That is forgiven if another attempt held.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import BLOCK_ROWS, Engine
 from skmlp._engine.settings import Data
-from skmlp._typing import NDArray
 
 #: A weight this large counts as divergence.
 WEIGHT_LIMIT = 1e10

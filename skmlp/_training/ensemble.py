@@ -14,6 +14,7 @@ import sklearn
 from sklearn.utils.parallel import Parallel, delayed
 
 from skmlp._engine.threads import thread_limit
+from skmlp._model.member import Member
 from skmlp._training.board import Board, Relay, overseeing
 from skmlp._training.course import (
     Course,
@@ -24,7 +25,6 @@ from skmlp._training.course import (
 )
 from skmlp._training.divergence import DivergenceError
 from skmlp._training.job import Job
-from skmlp._training.member import Member
 from skmlp._training.run import Run
 
 _TIME_OVER_SET_UP = 12

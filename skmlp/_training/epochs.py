@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from skmlp._training import history
+from skmlp._base.typing import NDArray
+from skmlp._model import history
 from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError, advice, diagnose
 from skmlp._training.steering import SteeredAttempt
-from skmlp._typing import NDArray
 
 
 class ScoredAttempt(SteeredAttempt):

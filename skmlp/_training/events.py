@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from skmlp._checks import check_choice, check_real, invalid
-from skmlp._public import public
-from skmlp._training import history
-from skmlp._typing import NDArray
+from skmlp._base.checks import check_choice, check_real, invalid
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray
+from skmlp._model import history
 
 if TYPE_CHECKING:
     from skmlp._training.attempt import Attempt

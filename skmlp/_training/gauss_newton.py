@@ -9,14 +9,14 @@ from itertools import accumulate, chain, combinations_with_replacement, pairwise
 import numpy as np
 import scipy.sparse
 
-from skmlp._blas import one_blas_thread
+from skmlp._base.blas import one_blas_thread
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import NDArray
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
-from skmlp._memory import require_memory
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.row_gradients import Factors, row_gradients
 from skmlp._training.run import Run
-from skmlp._typing import NDArray
 
 #: The rows whose Jacobian one thread holds. It is fixed, and so is the order of every sum.
 _BLOCK_ROWS = 512

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Engine
 from skmlp._engine.select import make_engine
 from skmlp._engine.settings import Data, Method
+from skmlp._model.member import Member
 from skmlp._network.base import Network
 from skmlp._training.events import EVENTS, Callback, FitState, Store
-from skmlp._training.member import Member
 from skmlp._training.plan import Plan
-from skmlp._typing import NDArray
 
 
 class Fold(NamedTuple):

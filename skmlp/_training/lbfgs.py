@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.optimize
 
-from skmlp._blas import one_blas_thread
+from skmlp._base.blas import one_blas_thread
+from skmlp._base.typing import NDArray
 from skmlp._training.run import Paused, Run
-from skmlp._typing import NDArray
 from skmlp.optimizers import LBFGS
 
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 
-from skmlp._blas import one_blas_thread
+from skmlp._base.blas import one_blas_thread
+from skmlp._base.typing import NDArray
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.settings import LossSettings
+from skmlp._model.member import Member
 from skmlp._training.divergence import WEIGHT_LIMIT
 from skmlp._training.gauss_newton import build_matrix, penalty_curvature, per_weight
-from skmlp._training.member import Member
 from skmlp._training.run import Paused, Run
-from skmlp._typing import NDArray
 from skmlp.optimizers import LevenbergMarquardt
 
 _MIN_DAMPING = 1e-30

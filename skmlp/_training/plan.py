@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import BlockSettings, Method
 from skmlp._network.base import Block, Network
 from skmlp._network.initializers import Sample
-from skmlp._typing import NDArray
 from skmlp.optimizers import GroupRates, Optimizer
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Schedule

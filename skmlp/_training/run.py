@@ -10,12 +10,12 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
+from skmlp._model.member import Member
 from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError
 from skmlp._training.epochs import ScoredAttempt
 from skmlp._training.interrupts import deferred_interrupt
-from skmlp._training.member import Member
 from skmlp._training.steering import Paused
-from skmlp._typing import NDArray
 
 __all__ = ["Paused", "Run"]
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._training.job import Fold
-from skmlp._typing import NDArray
 
 
 def automatic_folds(

@@ -6,10 +6,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._training.attempt import Attempt
 from skmlp._training.divergence import WEIGHT_LIMIT
 from skmlp._training.events import TrainingState
-from skmlp._typing import NDArray
 
 
 class Paused(Exception):

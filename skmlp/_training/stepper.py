@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from skmlp._model.member import Member
 from skmlp._training.batches import BatchRun
 from skmlp._training.course import Course, Outcome, calibrated, ensemble_of
 from skmlp._training.divergence import DivergenceError
 from skmlp._training.job import Control, Job
-from skmlp._training.member import Member
 from skmlp._training.run import Run
 
 

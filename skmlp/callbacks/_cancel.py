@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
-from skmlp._option import Option
-from skmlp._public import public
+from skmlp._base.option import Option
+from skmlp._base.public import public
 from skmlp._training.board import Figures
 from skmlp._training.events import Callback, TrainingState
 from skmlp._training.job import Control

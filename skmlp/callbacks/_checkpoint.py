@@ -3,9 +3,9 @@
 import os
 from dataclasses import KW_ONLY, dataclass
 
-from skmlp._checks import check_choice, check_flag, check_integer, invalid
-from skmlp._option import Option
-from skmlp._public import public
+from skmlp._base.checks import check_choice, check_flag, check_integer, invalid
+from skmlp._base.option import Option
+from skmlp._base.public import public
 from skmlp._training.events import Callback, TrainingState
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_classifier
 
+from skmlp._base.typing import NDArray
 from skmlp._training.events import TrainingState
-from skmlp._typing import NDArray
 
 _CHUNK_CELLS = 2**22
 

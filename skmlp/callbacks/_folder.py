@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from skmlp._plain import FORMAT_VERSION, check_version, from_plain, to_plain
+from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
 from skmlp._training.events import Store
 from skmlp._training.job import Job
 from skmlp.callbacks._checkpoint import Checkpoint

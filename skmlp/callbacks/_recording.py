@@ -8,9 +8,9 @@ from typing import Any
 
 from sklearn.metrics import check_scoring
 
-from skmlp._checks import check_choice, check_flag, check_integer, invalid, is_sequence
-from skmlp._option import Option
-from skmlp._public import public
+from skmlp._base.checks import check_choice, check_flag, check_integer, invalid, is_sequence
+from skmlp._base.option import Option
+from skmlp._base.public import public
 from skmlp._training.events import Callback, FitState, TrainingState
 from skmlp.callbacks._errors import error_summary
 from skmlp.callbacks._stopping import warn_unless_validated

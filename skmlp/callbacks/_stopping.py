@@ -4,9 +4,9 @@ import math
 import warnings
 from dataclasses import dataclass
 
-from skmlp._checks import check_integer, check_real
-from skmlp._option import Option
-from skmlp._public import public
+from skmlp._base.checks import check_integer, check_real
+from skmlp._base.option import Option
+from skmlp._base.public import public
 from skmlp._training.events import Callback, FitState, TrainingState
 from skmlp.callbacks._errors import error_summary
 

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
+from skmlp._base.typing import Table
 from skmlp._estimators import inputs
-from skmlp._typing import Table
 from skmlp.distributed._group import Group
 
 #: The parameters in which ranks may differ. Of the first two only rank 0's count.

@@ -1,8 +1,8 @@
 """An engine that is given the rows of all ranks, and computes on those that are here."""
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.settings import Data
-from skmlp._typing import NDArray
 from skmlp.distributed._group import Group
 from skmlp.distributed._shards import Layout
 

@@ -5,10 +5,10 @@ import warnings
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
+from skmlp._base.public import public
+from skmlp._base.typing import Table
 from skmlp._estimators.mlp import BaseMLP
-from skmlp._public import public
 from skmlp._training.interrupts import deferred_interrupt
-from skmlp._typing import Table
 from skmlp.distributed._group import Group
 from skmlp.distributed._session import SharedSession
 

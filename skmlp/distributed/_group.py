@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmlp._typing import NDArray
+from skmlp._base.typing import NDArray
 
 _FAILED = -1
 _give_way = getattr(os, "sched_yield", partial(time.sleep, 0))

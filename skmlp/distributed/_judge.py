@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
 from skmlp._estimators.judge import Judge
+from skmlp._model.member import Member
 from skmlp._network.dense import DenseNetwork
-from skmlp._training.member import Member
-from skmlp._typing import NDArray
 
 
 class SharedJudge(Judge):

@@ -13,16 +13,16 @@ import scipy.sparse
 from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._estimators import fingerprint, inputs, watchers
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.judge import Judge
 from skmlp._estimators.session import Rows, Session
 from skmlp._estimators.validation_rows import group_codes
+from skmlp._model.member import Member
 from skmlp._training.events import Callback, Store
 from skmlp._training.job import Fold, Job
-from skmlp._training.member import Member
-from skmlp._typing import Matrix, NDArray, Table
 from skmlp.callbacks import Checkpoint
 from skmlp.distributed import _checks
 from skmlp.distributed._arguments import align

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.settings import Data
-from skmlp._typing import Matrix, NDArray
 from skmlp.distributed._group import Group
 
 

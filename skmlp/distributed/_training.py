@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Engine
 from skmlp._engine.settings import Method
 from skmlp._network.base import Network
@@ -15,7 +16,6 @@ from skmlp._training.divergence import DivergenceError
 from skmlp._training.events import Store
 from skmlp._training.job import Control, Job
 from skmlp._training.run import Run
-from skmlp._typing import NDArray
 from skmlp.distributed._engine import SharedEngine
 from skmlp.distributed._group import Group
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from sklearn.base import clone
 
-from skmlp._typing import NDArray, Table
+from skmlp._base.typing import NDArray, Table
 from skmlp.distributed._group import Group
 from skmlp.preprocessing._summary import Summary, sample_size
 

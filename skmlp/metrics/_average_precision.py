@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import precision_recall_curve
 from sklearn.utils import check_consistent_length, metadata_routing
 
-from skmlp._public import public
-from skmlp._typing import NDArray, Table
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray, Table
 from skmlp.metrics._inputs import as_columns, as_indicators, class_outputs, row_weights
 
 Version: TypeAlias = Literal["integral", "max_integral", "11_point"]

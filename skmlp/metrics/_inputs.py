@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
-from skmlp._typing import NDArray, Table
+from skmlp._base.typing import NDArray, Table
 
 Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel"]
 

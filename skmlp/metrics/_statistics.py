@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 from sklearn.metrics import log_loss, mean_squared_error, multilabel_confusion_matrix
 
-from skmlp._public import public
-from skmlp._typing import NDArray, Table
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray, Table
 from skmlp.metrics._inputs import Outputs, Task, class_outputs, regression_outputs, row_weights
 
 _EPSILON = 1e-8

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skmlp._typing import NDArray
+from skmlp._base.typing import NDArray
 
 #: A matplotlib Axes, or an array-like of them.
 Axes: TypeAlias = Any

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import is_classifier
 
-from skmlp._public import public
-from skmlp._typing import NDArray
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray
 from skmlp.plotting._common import Axes, fitted_model, import_pyplot, panels
 
 _BEST = {"marker": "*", "markersize": 13, "markeredgecolor": "black", "linestyle": "", "zorder": 3}

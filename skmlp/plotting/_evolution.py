@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmlp._public import public
+from skmlp._base.public import public
 from skmlp.plotting._common import Axes, fitted_model, panels
 
 _SIZES = {"n_weights": "weights", "n_hidden": "hidden nodes", "n_inputs": "inputs used"}

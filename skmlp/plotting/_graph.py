@@ -5,8 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from skmlp._public import public
-from skmlp._typing import NDArray
+from skmlp._base.public import public
+from skmlp._base.typing import NDArray
 from skmlp.plotting._common import Axes, fitted_model, panels
 
 _POSITIVE, _NEGATIVE = "C0", "C3"

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skmlp._checks import check_choice, check_flag
-from skmlp._public import public
+from skmlp._base.checks import check_choice, check_flag
+from skmlp._base.public import public
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import NUMBER, describe_kinds
 from skmlp.preprocessing._formulas import representable, standardize

@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skmlp._checks import check_choice
-from skmlp._plain import FORMAT_VERSION, check_version
+from skmlp._base.checks import check_choice
+from skmlp._base.plain import FORMAT_VERSION, check_version
 from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import check_columns, table_shape
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags, check_random_state
 
-from skmlp._checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
-from skmlp._public import public
+from skmlp._base.checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
+from skmlp._base.public import public
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
 from skmlp.preprocessing._encode import column_levels, encode, slopes

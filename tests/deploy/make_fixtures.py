@@ -17,7 +17,7 @@ import pandas as pd
 
 from deploy.tables import classes_of, mixed_table
 from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
-from skmlp._plain import FORMAT_VERSION
+from skmlp._base.plain import FORMAT_VERSION
 from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Quantile
 from skmlp.preprocessing import Embedding, TabularPreprocessor

@@ -18,7 +18,7 @@ from deploy.make_fixtures import (
     read_tasks,
 )
 from deploy.models import train_on
-from skmlp._plain import FORMAT_VERSION
+from skmlp._base.plain import FORMAT_VERSION
 from skmlp.callbacks import Callback
 
 pytestmark = [

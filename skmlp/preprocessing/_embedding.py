@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from skmlp._checks import check_integer, check_real, invalid
-from skmlp._option import Option
-from skmlp._public import public
+from skmlp._base.checks import check_integer, check_real, invalid
+from skmlp._base.option import Option
+from skmlp._base.public import public
 
 
 @public("skmlp.preprocessing")

@@ -2,9 +2,9 @@
 
 from importlib.metadata import version
 
+from skmlp._base.public import public
 from skmlp._engine import native
 from skmlp._engine.threads import thread_limit
-from skmlp._public import public
 
 __version__ = "0.1.0"
 

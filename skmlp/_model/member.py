@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from skmlp._base.plain import saved_as
+from skmlp._base.typing import NDArray
+from skmlp._model import history
 from skmlp._network.base import Block, Network
-from skmlp._plain import saved_as
-from skmlp._training import history
-from skmlp._typing import NDArray
 
 
 @saved_as("progress")

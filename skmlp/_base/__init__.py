@@ -1,0 +1,1 @@
+"""What every layer may use: checks, types, version numbers and small utilities."""

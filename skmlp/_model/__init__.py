@@ -1,0 +1,1 @@
+"""A fitted model: its trained networks, and how their outputs become answers."""
