@@ -4,8 +4,11 @@ VENV ?= .venv
 PYTHON := $(VENV)/bin/python
 CORE_SOURCES := CMakeLists.txt $(shell find skmlp/_engine/kernels -type f)
 WORKERS ?= 2
+# For `same-bits`: the commit to compare with, and a pattern for the names of the cases.
+BASE ?= 008ba69
+CASES ?=
 
-.PHONY: test lint demo docs dist test-oldest test-cuda bench-env clean
+.PHONY: test lint same-bits demo docs dist test-oldest test-cuda bench-env clean
 
 test: lint
 	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile
@@ -14,6 +17,22 @@ lint: $(VENV)/.test
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+
+SAME_BITS = PATH="$(abspath $(VENV))/bin:$$PATH" PYTHONPATH=tests $(PYTHON) -P -m same_bits
+BASE_RECORD = build/same-bits/$(shell git rev-parse --short "$(BASE)").pickle
+
+same-bits: $(VENV)/.test
+	$(MAKE) $(BASE_RECORD)
+	$(MAKE) $(VENV)/.test
+	$(SAME_BITS) compare $(BASE_RECORD) -k "$(CASES)"
+
+# The base takes this tree's place in the environment for a while, so both meet the same libraries.
+build/same-bits/%.pickle: pyproject.toml $(wildcard tests/same_bits/*.py) tests/deploy/tables.py
+	mkdir -p build/same-bits/$*
+	git archive $* | tar -x -C build/same-bits/$*
+	rm -f $(VENV)/.core $(VENV)/.test
+	$(PYTHON) -m pip install -q --no-deps --force-reinstall build/same-bits/$*
+	$(SAME_BITS) record $@
 
 demo: $(VENV)/.core
 	$(PYTHON) examples/grid_search.py
