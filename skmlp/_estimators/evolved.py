@@ -153,8 +153,8 @@ class BaseEvolved(EvolvedParameters, InputJacobianMixin):
         """For each column of X, whether the graph reads anything that was made from it."""
         used, preprocessor = self.used_inputs_, self.preprocessor_
         if isinstance(preprocessor, TabularPreprocessor):
-            used = np.asarray(preprocessor._state["sources"])[used]
-        elif not (preprocessor is None or isinstance(preprocessor, AffineScaler)):
+            return preprocessor._used_columns(used)
+        if not (preprocessor is None or isinstance(preprocessor, AffineScaler)):
             raise AttributeError(
                 f"support_ cannot trace inputs back through {type(preprocessor).__name__}. "
                 "used_inputs_ lists the columns of its output."

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -153,24 +152,6 @@ def _refuse_non_finite(matrix: Matrix, X: Table, source: str) -> None:
             raise ValueError(
                 f"{column_label(column_names(X), column)} of {source} contains {found}."
             )
-
-
-def read_weights(weights: Any, n_rows: int, name: str) -> NDArray | None:
-    """Sample weights as float64, checked."""
-    if weights is None:
-        return None
-    if isinstance(weights, Real):
-        weights = np.full(n_rows, weights)
-    weights = check_array(weights, ensure_2d=False, dtype=np.float64, input_name=name)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"{name}.shape == {weights.shape}, expected ({n_rows},): one for each row."
-        )
-    if weights.min() < 0:
-        raise ValueError(f"Negative values in {name}: row {weights.argmin()} has {weights.min()}.")
-    if not weights.any():
-        raise ValueError(f"All weights in {name} are zero; at least one must be non-zero.")
-    return weights
 
 
 def weight_scale(weights: NDArray | None) -> float:

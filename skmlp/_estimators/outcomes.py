@@ -41,9 +41,7 @@ def warn_of_dropped_columns(preprocessor: Any) -> None:
     if not isinstance(preprocessor, TabularPreprocessor):
         return
     names = getattr(preprocessor, "feature_names_in_", np.arange(preprocessor.n_features_in_))
-    state = preprocessor._state
-    used: Any = [] if state["suffixes"] == ["_constant"] else state["sources"]
-    if dropped := np.delete(names, used).tolist():
+    if dropped := names[~preprocessor._used_columns()].tolist():
         warnings.warn(
             f"{len(dropped)} columns, such as {dropped[:5]}, are constant, empty or unique in the "
             "first batch of partial_fit. The preprocessor is now frozen, so they will be ignored "

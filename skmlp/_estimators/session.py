@@ -19,6 +19,7 @@ from sklearn.utils import check_random_state
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.checks import is_word
 from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._base.weights import read_weights
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import Data
 from skmlp._estimators import inputs, outcomes, watchers
@@ -198,7 +199,7 @@ class Session:
                 f"Found input variables with inconsistent numbers of samples: X{suffix} has "
                 f"{n_rows} and y{suffix} has {inputs.n_rows_of(y)}."
             )
-        weights = inputs.read_weights(weights, n_rows, f"sample_weight{suffix}")
+        weights = read_weights(weights, n_rows, f"sample_weight{suffix}")
         if weights is None or weights.all():
             return Rows(X, self.model._read_targets(y, f"y{suffix}"), weights, None)
         kept = np.flatnonzero(weights)

@@ -55,9 +55,9 @@ def _widths(step: Any) -> list[int]:
 
 def _find_levels(inputs: Inputs, step: Any, column: Column, known: NDArray) -> Value:
     """Each cell's place among the known levels, from 1; 0 if it is unknown."""
-    gaps = [not isinstance(level, str) and read_cell(level)[0] == MISSING for level in known]
-    missing = gaps.index(True) + 1 if any(gaps) else 0
-    levels = {level: i + 1 for i, level in enumerate(known) if not gaps[i]}
+    is_missing = [not isinstance(level, str) and read_cell(level)[0] == MISSING for level in known]
+    missing = is_missing.index(True) + 1 if any(is_missing) else 0
+    levels = {level: i + 1 for i, level in enumerate(known) if not is_missing[i]}
     if any(isinstance(level, str) for level in levels):
         keys = dict.fromkeys(("", *SPELLED_GAPS), missing)
         keys |= {encodable(str(level)): i for level, i in levels.items()}

@@ -1,4 +1,4 @@
-"""Looking up the levels of a categorical column, as `_encode._find_level` does."""
+"""Looking up the levels of a categorical column, as `_levels.find_level` does."""
 
 import re
 import unicodedata
@@ -11,13 +11,13 @@ from onnx import numpy_helper
 from skmlp._onnx import table
 from skmlp._onnx.graph import INTEGER, STRING, Value, encodable, side_by_side
 from skmlp.preprocessing._cells import ANY_DATE, DURATION, NUMBER, level_name, number_name
-from skmlp.preprocessing._state import Category
+from skmlp.preprocessing._levels import Levels
 
 #: From here on, float64 cannot tell all whole numbers apart.
 EXACT = 2**53
 
 
-def form_of(category: Category) -> str:
+def form_of(category: Levels) -> str:
     """How the column is passed. What float64 cannot hold exactly is passed as text."""
     kinds = category["kinds"]
     if kinds == DURATION:
@@ -29,7 +29,7 @@ def form_of(category: Category) -> str:
     return table.NUMBERS
 
 
-def find_levels(inputs: table.Inputs, column: table.Column, category: Category) -> Value:
+def find_levels(inputs: table.Inputs, column: table.Column, category: Levels) -> Value:
     """The level of each cell, as a column. It is 0 for an unknown one."""
     form, missing = form_of(category), category["levels"].get("", 0)
     levels = {name: level for name, level in category["levels"].items() if name}

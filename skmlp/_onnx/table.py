@@ -30,7 +30,7 @@ DATES = "dates, as seconds since 1970 in UTC; NaN if missing"
 DURATIONS = "durations, as seconds; NaN if missing"
 TEXT = "text; the empty string if missing"
 
-#: What onnxruntime's Python API makes of the gaps that are left in an array of strings.
+#: What onnxruntime's Python API makes of the missing values in an array of strings.
 SPELLED_GAPS = ("nan", "None", "<NA>")
 
 

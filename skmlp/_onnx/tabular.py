@@ -1,6 +1,7 @@
-"""The automatic preprocessor. `skmlp/preprocessing/_state.py` says what is computed."""
+"""The automatic preprocessor: one converter for each encoder, whose docstring says what it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -11,35 +12,35 @@ from skmlp._onnx.levels import find_levels, form_of
 from skmlp._onnx.table import Column, Inputs, columns_of
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._cells import ANY_DATE, DURATION
+from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers
 from skmlp.preprocessing._formulas import _FAR
-from skmlp.preprocessing._state import Category, State
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
-_STATE_FIELDS = (
-    *("dtype", "is_sparse", "clip", "numeric", "kinds", "scaled", "offset", "scale", "fill"),
-    *("flagged", "cyclic", "periods", "categories", "hot_output", "hot_value", "sources"),
-    "suffixes",
-)
 _CATEGORY_FIELDS = ("column", "kinds", "levels", "aliases", "first_level", "wide")
 _WIDE_FIELDS = ("first_output", "values", "target_means")
 _NAME = "TabularPreprocessor"
 
 #: Some outputs, and how many.
-Part = tuple[Value, int]
+Parts = Iterator[tuple[Value, int]]
+
+
+class Cells:
+    """The graph's twin of `Rows`: converters leave here what they have read."""
+
+    numbers: Value
+
+    def __init__(self, inputs: Inputs, columns: Sequence[Column]) -> None:
+        self.inputs, self.columns = inputs, columns
 
 
 def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]) -> list[Column]:
     """The preprocessor's outputs."""
-    state = step._state
-    refuse_unknown(_NAME, state, _STATE_FIELDS)
-    parts = list(_numeric_parts(inputs, state, columns))
-    for category in state["categories"]:
-        first = sum(width for _, width in parts)
-        parts += _category_parts(inputs, state, category, columns[category["column"]], first)
-    if not parts:
-        parts = [(inputs.any_column().fill(0, DOUBLE), 1)]
+    refuse_unknown(_NAME, (type(e).__name__ for e in step._encoders), _CONVERTERS)
+    cells = Cells(inputs, columns)
+    parts = [part for e in step._encoders for part in _CONVERTERS[type(e).__name__](cells, e)]
+    parts = parts or [(inputs.any_column().fill(0, DOUBLE), 1)]
     width = sum(width for _, width in parts)
-    if width != len(state["sources"]):
+    if width != len(step._sources()):
         raise refusal(_NAME, "it has outputs that the exporter does not know.")
     return columns_of(side_by_side([value for value, _ in parts]), width)
 
@@ -50,32 +51,34 @@ def standardized(values: Value, offset: NDArray, scale: NDArray, dtype: str) -> 
     return (values.shift(-offset) / scale).apply("Clip", -largest, largest)
 
 
-def _numeric_parts(inputs: Inputs, state: State, columns: Sequence[Column]) -> Iterator[Part]:
-    numeric = [columns[position] for position in state["numeric"]]
-    for column, kinds in zip(numeric, state["kinds"], strict=True):
+def _read(cells: Cells, positions: NDArray) -> Value:
+    values = cells.inputs.numbers(cells.columns[position] for position in positions)
+    cells.inputs.mark_unreadable(values.apply("IsInf"))
+    return values
+
+
+def _sparse(cells: Cells, encoder: SparseNumbers) -> Parts:
+    x, n_columns = _read(cells, encoder.columns), len(encoder.columns)
+    z = standardized(x, np.zeros(n_columns), encoder.scale, encoder.dtype)
+    yield z.replace(x.apply("IsNaN"), 0), n_columns
+
+
+def _numbers(cells: Cells, encoder: Numbers) -> Parts:
+    for position, kinds in zip(encoder.columns, encoder.kinds, strict=True):
         if kinds & (ANY_DATE | DURATION):
-            inputs.expect(column, table.DURATIONS if kinds == DURATION else table.DATES)
-    if not numeric:
-        return
-    values = inputs.numbers(numeric)
-    inputs.mark_unreadable(values.apply("IsInf"))
-    if n_scaled := len(state["scaled"]):
-        x = values if n_scaled == len(numeric) else values.columns(state["scaled"])
-        yield _scaled(state, x), n_scaled
-    if n_flagged := len(state["flagged"]):
-        yield values.columns(state["flagged"]).apply("IsNaN").cast(DOUBLE), n_flagged
-    if n_cycles := len(state["cyclic"]):
-        seconds, periods = values.columns(state["cyclic"].repeat(2)), state["periods"].repeat(2)
-        angles = seconds.apply("Mod", periods, fmod=1) / periods * (2 * np.pi)
-        # A quarter turn makes every second sine a cosine.
-        waves = (angles + np.tile([0, np.pi / 2], n_cycles)).apply("Sin")
-        yield waves.replace(seconds.apply("IsNaN"), 0), 2 * n_cycles
+            form = table.DURATIONS if kinds == DURATION else table.DATES
+            cells.inputs.expect(cells.columns[position], form)
+    cells.numbers = values = _read(cells, encoder.columns)
+    if n_scaled := len(encoder.scaled):
+        x = values if n_scaled == len(encoder.columns) else values.columns(encoder.scaled)
+        dtype = encoder.dtype if encoder.clip is None else "f8"
+        z = standardized(x, encoder.offset, encoder.scale, dtype)
+        yield _smooth_clip(z.replace(x.apply("IsNaN"), encoder.fill), encoder.clip), n_scaled
+    if n_flagged := len(encoder.flagged):
+        yield values.columns(encoder.flagged).apply("IsNaN").cast(DOUBLE), n_flagged
 
 
-def _scaled(state: State, x: Value) -> Value:
-    clip = state["clip"]
-    z = standardized(x, state["offset"], state["scale"], state["dtype"] if clip is None else "f8")
-    z = z.replace(x.apply("IsNaN"), state["fill"])
+def _smooth_clip(z: Value, clip: float | None) -> Value:
     if clip is None:
         return z
     z = z.apply("Clip", -_FAR, _FAR)
@@ -83,29 +86,39 @@ def _scaled(state: State, x: Value) -> Value:
     return z / (ratio * ratio + 1).apply("Sqrt")
 
 
-def _category_parts(
-    inputs: Inputs, state: State, category: Category, column: Column, first: int
-) -> Iterator[Part]:
-    """The outputs of one categorical column, which start at output ``first``."""
-    wide = category["wide"]
-    refuse_unknown(_NAME, category, _CATEGORY_FIELDS)
-    refuse_unknown(_NAME, wide or (), _WIDE_FIELDS)
-    inputs.expect(column, form_of(category))
-    own = slice(category["first_level"], category["first_level"] + len(category["levels"]) + 1)
-    hot_output, hot_value = state["hot_output"][own], state["hot_value"][own]
-    outputs = np.unique(hot_output[hot_value != 0])
-    end = first + len(outputs)
-    if outputs.tolist() != list(range(first, end)) or (wide and wide["first_output"] != end):
-        raise refusal(_NAME, "its outputs are in an order that the exporter does not know.")
-    if not (len(outputs) or wide):
-        return
-    graph, levels = inputs.graph, find_levels(inputs, column, category)
-    if len(outputs):
-        is_hot = (
-            graph.constant(hot_output, INTEGER).shaped("Gather", levels).apply("Equal", outputs)
-        )
-        heights = graph.constant(hot_value, DOUBLE).shaped("Gather", levels)
-        yield is_hot.cast(DOUBLE) * heights, len(outputs)
-    if wide:
-        extras = graph.constant(wide["values"], DOUBLE).shaped("Gather", levels.columns(0))
-        yield extras, wide["values"].shape[1]
+def _cycles(cells: Cells, encoder: Cycles) -> Parts:
+    seconds, periods = cells.numbers.columns(encoder.positions.repeat(2)), encoder.periods.repeat(2)
+    angles = seconds.apply("Mod", periods, fmod=1) / periods * (2 * np.pi)
+    # A quarter turn makes every second sine a cosine.
+    waves = (angles + np.tile([0, np.pi / 2], len(encoder.periods))).apply("Sin")
+    yield waves.replace(seconds.apply("IsNaN"), 0), len(periods)
+
+
+def _categories(cells: Cells, encoder: Categories) -> Parts:
+    inputs, graph = cells.inputs, cells.inputs.graph
+    for category in encoder.categories:
+        column, wide = cells.columns[category["column"]], category["wide"]
+        refuse_unknown(_NAME, category, _CATEGORY_FIELDS)
+        refuse_unknown(_NAME, wide or (), _WIDE_FIELDS)
+        inputs.expect(column, form_of(category))
+        outputs = np.flatnonzero(encoder.sources == category["column"])
+        if len(outputs) == 0:
+            continue
+        levels = find_levels(inputs, column, category)
+        if len(hot := outputs[outputs < wide["first_output"]] if wide else outputs):
+            own = np.arange(len(category["levels"]) + 1) + category["first_level"]
+            places = graph.constant(encoder.hot_output[own], INTEGER).shaped("Gather", levels)
+            heights = graph.constant(encoder.hot_value[own], DOUBLE).shaped("Gather", levels)
+            yield places.apply("Equal", hot).cast(DOUBLE) * heights, len(hot)
+        if wide:
+            extras = graph.constant(wide["values"], DOUBLE).shaped("Gather", levels.columns(0))
+            yield extras, wide["values"].shape[1]
+
+
+#: By the encoder's name. One that is not here is refused.
+_CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
+    "Numbers": _numbers,
+    "Cycles": _cycles,
+    "Categories": _categories,
+    "SparseNumbers": _sparse,
+}

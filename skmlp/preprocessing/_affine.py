@@ -9,17 +9,17 @@ from scipy import sparse
 
 from skmlp._base.checks import check_choice, check_flag
 from skmlp._base.public import public
+from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import NUMBER, describe_kinds
 from skmlp.preprocessing._formulas import representable, standardize
-from skmlp.preprocessing._moments import read_weights
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._sparse import compress, divide_columns, with_values
 from skmlp.preprocessing._summary import Summary, merge_summaries, summarize_numbers
 from skmlp.preprocessing._tables import set_columns, table_shape
 
 
-def _refuse_unless_numbers(table: Table, kinds: np.ndarray, has_gaps: np.ndarray) -> None:
+def _refuse_unless_numbers(table: Table, kinds: np.ndarray, has_missing: np.ndarray) -> None:
     others = kinds & ~NUMBER
     if others.any():
         column = int(others.argmax())
@@ -37,11 +37,11 @@ def _refuse_unless_numbers(table: Table, kinds: np.ndarray, has_gaps: np.ndarray
             except ValueError:
                 pass
         raise error
-    if has_gaps.any():
-        raise _gap_error(table, int(has_gaps.argmax()))
+    if has_missing.any():
+        raise _missing_error(table, int(has_missing.argmax()))
 
 
-def _gap_error(table: Table, column: int) -> ValueError:
+def _missing_error(table: Table, column: int) -> ValueError:
     return table.error(
         column, "contains NaN or another missing value, which AffineScaler does not accept."
     )
@@ -137,8 +137,8 @@ class AffineScaler(SummaryTransformer):
 
     def _cut_wild_values(self, table: Table, sample_weight: Any) -> None:
         values = _read_complete(table, slice(0, table.n_rows))
-        weights = read_weights(sample_weight, table.n_rows)
-        counted = values if weights is None else values[weights > 0]
+        weights = shard_weights(sample_weight, table.n_rows)
+        counted = values[weights > 0]
         limits = np.array([_tame_range(column) for column in counted.T]).T
         if np.isinf(limits).all():
             return
@@ -158,9 +158,9 @@ class AffineScaler(SummaryTransformer):
 
     def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
         table = Table(X, allow_no_rows=True)
-        weights = read_weights(sample_weight, table.n_rows)
+        weights = shard_weights(sample_weight, table.n_rows)
         summary = summarize_numbers(table, weights, np.zeros(table.n_columns, bool), 0, seed=0)
-        _refuse_unless_numbers(table, summary.kinds, summary.has_gaps)
+        _refuse_unless_numbers(table, summary.kinds, summary.has_missing)
         return summary
 
     def _fit_summaries(self, summaries: Sequence[Summary]) -> Self:
@@ -198,9 +198,9 @@ class AffineScaler(SummaryTransformer):
 
     def _transform_to_sparse(self, table: Table) -> Any:
         matrix = compress(table, _read_complete)
-        gaps = np.isnan(matrix.data)
-        if gaps.any():
-            raise _gap_error(table, matrix.indices[gaps.argmax()])
+        missing = np.isnan(matrix.data)
+        if missing.any():
+            raise _missing_error(table, matrix.indices[missing.argmax()])
         return divide_columns(matrix, self.scale_, self._dtype)
 
     def inverse_transform(self, X: Any) -> Any:

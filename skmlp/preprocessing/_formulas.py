@@ -7,9 +7,9 @@ _FAR = 1e100
 
 
 def standardize(values: np.ndarray, offset: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """Compute (values − offset) / scale in place. The result may be infinite."""
+    """Compute (values − offset) / scale. The result may be infinite."""
     with np.errstate(over="ignore"):
-        values -= offset
+        values = values - offset
         values /= scale
     return values
 
@@ -38,8 +38,3 @@ def smooth_clip_slope(z: np.ndarray, clip: float | None) -> np.ndarray:
     """Differentiate `smooth_clip`. NaN stays NaN."""
     z = np.clip(z, -_FAR, _FAR)
     return 0 * z + 1 if clip is None else (1 + (z / clip) ** 2) ** -1.5
-
-
-def cycle_angle(seconds: np.ndarray, periods: np.ndarray | float) -> np.ndarray:
-    """Return the position within a period, in radians."""
-    return np.mod(seconds, periods) / periods * (2 * np.pi)

@@ -1,36 +1,15 @@
 """Weighted statistics of columns, safe at any magnitude that float64 holds."""
 
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.utils import check_array
 
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _LARGEST = float(np.finfo(np.float64).max)
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """Validate row weights. Without any, return ones that take no memory."""
-    if sample_weight is None or isinstance(sample_weight, Real):
-        weights = np.broadcast_to(1.0 if sample_weight is None else float(sample_weight), n_rows)
-    else:
-        weights = check_array(
-            sample_weight,
-            ensure_2d=False,
-            dtype=np.float64,
-            ensure_min_samples=0,
-            input_name="sample_weight",
-        )
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, expected {(n_rows,)}.")
-    if not weights.min(initial=0) >= 0:
-        raise ValueError("Negative values in data passed to sample_weight.")
-    return weights
-
-
 class Moments(NamedTuple):
-    """Per-column statistics that merge exactly. Gaps do not count; `low` is NaN without values."""
+    """Per-column statistics that merge exactly. `low` is NaN where all values are missing."""
 
     weight: np.ndarray
     low: np.ndarray
@@ -54,9 +33,9 @@ class Moments(NamedTuple):
         # A power of two near the largest magnitude keeps squares in range, and divides exactly.
         unit = np.ldexp(0.5, np.frexp(np.nan_to_num(np.fmax(-low, high)))[1])
         values = values / unit
-        gaps = np.isnan(values)
-        values[gaps] = 0
-        shares = ~gaps * weights[:, np.newaxis]
+        missing = np.isnan(values)
+        values[missing] = 0
+        shares = ~missing * weights[:, np.newaxis]
         weight = shares.sum(axis=0)
         shares /= np.where(weight > 0, weight, 1)
         mean = (shares * values).sum(axis=0)

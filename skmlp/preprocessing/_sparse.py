@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skmlp.preprocessing._cells import INFINITY
-from skmlp.preprocessing._formulas import representable, standardize
+from skmlp.preprocessing._formulas import representable
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._readers import Table
 
@@ -44,10 +44,11 @@ def compress(table: Table, read_rows: Callable[[Table, slice], np.ndarray]) -> A
 
 
 def divide_columns(matrix: Any, scale: np.ndarray, dtype: str) -> Any:
-    """Scale a CSR matrix into a new one, in which gaps are zero."""
+    """Scale a CSR matrix into a new one, in which missing values are zero."""
     values = matrix.data.astype(np.float64)
     values[np.isnan(values)] = 0
-    standardize(values, np.zeros(()), scale[matrix.indices])
+    with np.errstate(over="ignore"):
+        values /= scale[matrix.indices]
     return with_values(matrix, representable(values, dtype).astype(dtype, copy=False))
 
 

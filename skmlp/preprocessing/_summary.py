@@ -27,7 +27,7 @@ class Summary:
     weight: float
     kinds: np.ndarray  # of the cells read as numbers; see _cells.py
     declared: np.ndarray  # categorical by dtype or by `categorical_features`
-    has_gaps: np.ndarray
+    has_missing: np.ndarray
     moments: Moments
     sample: np.ndarray  # some rows as numbers, for quantiles
     sample_weights: np.ndarray
@@ -62,7 +62,7 @@ def summarize_numbers(
         weight=float(weights.sum()),
         kinds=np.zeros(n_columns, np.intp),
         declared=declared,
-        has_gaps=np.zeros(n_columns, bool),
+        has_missing=np.zeros(n_columns, bool),
         moments=Moments.empty(n_columns),
         sample=np.empty((len(drawn), n_columns), order="F"),
         sample_weights=np.empty(len(drawn)),
@@ -70,7 +70,7 @@ def summarize_numbers(
     if is_sparse:
         matrix = read_sparse(table)
         summary.moments = sparse_moments(matrix, weights)
-        summary.has_gaps[matrix.indices[np.isnan(matrix.data)]] = True
+        summary.has_missing[matrix.indices[np.isnan(matrix.data)]] = True
         return summary
     n_passed = 0
     for rows in table.chunks(n_columns):
@@ -83,7 +83,7 @@ def summarize_numbers(
         part_weights = weights[rows]
         if not part_weights.all():
             values, part_weights = values[part_weights > 0], part_weights[part_weights > 0]
-        summary.has_gaps |= np.isnan(values).any(axis=0)
+        summary.has_missing |= np.isnan(values).any(axis=0)
         summary.moments = summary.moments.merge(Moments.of(values, part_weights))
         slots = slice(*np.searchsorted(drawn, [n_passed, n_passed + len(values)]))
         summary.sample[slots] = values[drawn[slots] - n_passed]
@@ -108,7 +108,7 @@ def add_counts(
 
 
 def merge_summaries(shards: Sequence[Summary], seed: int) -> Summary:
-    """Merge shards. The result's `counts` has just the categorical columns."""
+    """Merge the statistics of numbers, and leave the rest to the encoders."""
     shards = [shard for shard in shards if shard.n_rows]
     if not shards:
         raise ValueError("There is no row to fit: X is empty, or every sample weight is zero.")
@@ -121,21 +121,18 @@ def merge_summaries(shards: Sequence[Summary], seed: int) -> Summary:
         if shard.is_sparse != first.is_sparse:
             raise ValueError("Either all shards or none must be sparse.")
     sample, sample_weights = _merge_samples(shards, seed)
-    merged = replace(
+    return replace(
         first,
         n_rows=sum(shard.n_rows for shard in shards),
         weight=sum(shard.weight for shard in shards),
         kinds=reduce(np.bitwise_or, [shard.kinds for shard in shards]),
         declared=reduce(np.logical_or, [shard.declared for shard in shards]),
-        has_gaps=reduce(np.logical_or, [shard.has_gaps for shard in shards]),
+        has_missing=reduce(np.logical_or, [shard.has_missing for shard in shards]),
         moments=reduce(Moments.merge, [shard.moments for shard in shards]),
         sample=sample,
         sample_weights=sample_weights,
         counts={},
     )
-    if any(shard.counts for shard in shards):
-        _merge_categories(merged, shards)
-    return merged
 
 
 def _merge_samples(shards: Sequence[Summary], seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -150,7 +147,8 @@ def _merge_samples(shards: Sequence[Summary], seed: int) -> tuple[np.ndarray, np
     )
 
 
-def _merge_categories(merged: Summary, shards: Sequence[Summary]) -> None:
+def merge_categories(merged: Summary, shards: Sequence[Summary]) -> None:
+    """Give the merged summary the counts of just the categorical columns."""
     labels = [shard.classes for shard in shards if shard.classes is not None]
     moments = [shard.target_moments for shard in shards if shard.target_moments is not None]
     if labels and moments:

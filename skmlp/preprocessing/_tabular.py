@@ -1,5 +1,6 @@
 """The automatic preprocessor."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,24 +9,18 @@ from scipy import sparse
 from sklearn.utils import Tags, check_random_state
 
 from skmlp._base.checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
+from skmlp._base.plain import from_plain, to_plain
 from skmlp._base.public import public
+from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
-from skmlp.preprocessing._encode import column_levels, encode, slopes
-from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._moments import read_weights
-from skmlp.preprocessing._plan import plan
+from skmlp.preprocessing._encode import blocks, encode, slopes
+from skmlp.preprocessing._encoders import ENCODERS, Categories
+from skmlp.preprocessing._encoders.base import Encoder, Options
 from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import (
-    Summary,
-    add_counts,
-    merge_summaries,
-    sample_size,
-    summarize_numbers,
-)
-from skmlp.preprocessing._tables import column_names, set_columns
-from skmlp.preprocessing._target_means import cross_fitted_means
-from skmlp.preprocessing._targets import read_targets
+from skmlp.preprocessing._state import from_format_1
+from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
+from skmlp.preprocessing._tables import column_label, column_names, set_columns
 
 
 @public("skmlp.preprocessing")
@@ -33,7 +28,7 @@ class TabularPreprocessor(SummaryTransformer):
     """Turn a raw table into inputs that suit a neural network.
 
     Numbers, booleans and durations are scaled and smoothly clipped. A missing one becomes the
-    column's median, with an indicator if `fit` saw gaps there. Dates become linear time plus the
+    column's median, with an indicator if `fit` saw any there. Dates become linear time plus the
     daily, weekly and yearly cycles that vary. Text and categories are one-hot encoded, and columns
     with many levels also get a frequency and target means. Constant columns, empty columns and
     identifiers are dropped. Sparse input stays sparse, and is at most divided by each column's
@@ -140,19 +135,18 @@ default="from_dtype"
             Distinct names, each starting with that of its input column.
         """
         inputs = super().get_feature_names_out(input_features)
-        suffixes = [""] * len(self._state["scaled"]) + self._state["suffixes"]
+        given = [name for encoder in self._encoders for name in encoder.names(inputs)]
         names: dict[str, None] = {}
-        for column, suffix in zip(self._state["sources"], suffixes, strict=True):
-            name = f"{inputs[column]}{suffix}"
+        for name in given or [f"{inputs[0]}_constant"]:
             while name in names:
                 name += "_"
             names[name] = None
         return np.array(list(names), dtype=object)
 
     def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
-        self._check_parameters()
+        options = self._options()
         table = Table(X, allow_no_rows=True)
-        weights = read_weights(sample_weight, table.n_rows)
+        weights = shard_weights(sample_weight, table.n_rows)
         declared = _declared_columns(self.categorical_features, table)
         if sparse.issparse(X) and declared.any():
             raise ValueError("categorical_features needs dense input, but X is sparse.")
@@ -163,64 +157,97 @@ default="from_dtype"
                 int(summary.kinds.argmax()),
                 'holds text, but categorical_features is None. Use "from_dtype", or convert it.',
             )
-        add_counts(summary, table, weights, y if self.target_encoding else None, self.target_type)
+        for kind in reversed(ENCODERS):
+            kind.summarize(summary, table, weights, y if self.target_encoding else None, options)
         return summary
 
     def _fit_summaries(self, summaries: Sequence[Summary]) -> Self:
-        summary = merge_summaries(summaries, self._seed())
-        self._state = plan(
-            summary,
-            scaling=self.scaling,
-            clip=None if self.clip is None else float(self.clip),
-            max_categories=self.max_categories,
-            dtype=check_dtype(self.dtype),
-        )
-        self.is_categorical_ = np.zeros(len(summary.kinds), bool)
-        self.is_categorical_[list(summary.counts)] = True
+        options, summary = self._options(), merge_summaries(summaries, self._seed())
+        encoders: list[Encoder] = []
+        free = np.arange(len(summary.kinds))
+        for kind in reversed(ENCODERS):
+            kind.merge(summary, [shard for shard in summaries if shard.n_rows])
+            if encoder := kind.fit(summary, free, options):
+                encoders.insert(0, encoder)
+                free = np.setdiff1d(free, encoder.columns, assume_unique=True)
+        if not any(len(encoder.sources) for encoder in encoders):
+            _warn_of_identifiers(encoders, summary)
+        self._encoders, self._dtype = encoders, options.dtype
+        self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
         set_columns(self, len(summary.kinds), summary.names)
         return self
 
     def _transform_checked(self, X: Any) -> Any:
-        return encode(self._state, Table(X))
+        return encode(self._encoders, Table(X), self._dtype)
 
     def _transform_training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Transform the arguments of one `_summarize` call, cross-fitting the target means."""
         table = Table(X, allow_no_rows=True)
-        output = encode(self._state, table)
-        for category in self._state["categories"]:
-            wide = category["wide"]
-            if wide is None or wide["target_means"] is None or table.n_rows == 0:
-                continue
-            means = wide["target_means"]
-            target_type = "continuous" if means["classes"] is None else "classes"
-            targets = read_targets(y, table.n_rows, target_type)
-            levels = np.concatenate([column_levels(category, table, r) for r in table.chunks(1)])
-            weights = read_weights(sample_weight, table.n_rows)
-            values = cross_fitted_means(means, levels, targets, weights, self._seed())
-            first = wide["first_output"] + 1
-            output[:, first : first + values.shape[1]] = smooth_clip(values, self._state["clip"])
+        output = encode(self._encoders, table, self._dtype)
+        if table.n_rows and not sparse.issparse(output):
+            weights = shard_weights(sample_weight, table.n_rows)
+            for encoder, block in blocks(self._encoders):
+                encoder.transform_training(table, output[:, block], y, weights, self._seed)
         return output
 
     def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self._state["sources"], slopes(self._state, Table(X))
+        return self._sources(), slopes(self._encoders, Table(X))
+
+    def _sources(self) -> np.ndarray:
+        """For each output, the input column that it comes from."""
+        sources = np.concatenate([encoder.sources for encoder in self._encoders])
+        return sources if len(sources) else np.zeros(1, np.intp)
+
+    def _used_columns(self, outputs: Any = None) -> np.ndarray:
+        """Tell which input columns lie behind some outputs, or behind any."""
+        sources = np.concatenate([encoder.sources for encoder in self._encoders])
+        if outputs is not None and len(sources):
+            sources = sources[outputs]
+        return np.isin(np.arange(self.n_features_in_), sources)
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _check_parameters(self) -> None:
-        check_choice("scaling", self.scaling, ("robust", "standard"))
-        check_choice("target_type", self.target_type, ("auto", "classes", "continuous"))
-        check_dtype(self.dtype)
-        check_integer("max_categories", self.max_categories)
+    def _options(self) -> Options:
         check_flag("target_encoding", self.target_encoding)
-        if self.clip is not None:
-            check_real("clip", self.clip, ends="()")
+        return Options(
+            check_choice("scaling", self.scaling, ("robust", "standard")),
+            None if self.clip is None else check_real("clip", self.clip, ends="()"),
+            check_integer("max_categories", self.max_categories),
+            check_choice("target_type", self.target_type, ("auto", "classes", "continuous")),
+            check_dtype(self.dtype),
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if "_encoders" in state:
+            state["_encoders"] = to_plain(state["_encoders"])
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_state" in state:
+            self._dtype = state["_state"]["dtype"]
+            self._encoders = from_format_1(self.__dict__.pop("_state"))
+        elif "_encoders" in state:
+            self._encoders = from_plain(self._encoders)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = self.categorical_features is not None
         return tags
+
+
+def _warn_of_identifiers(encoders: list[Encoder], summary: Summary) -> None:
+    for category in (c for e in encoders if isinstance(e, Categories) for c in e.categories):
+        if not category["levels"]:
+            warnings.warn(
+                f"{column_label(summary.names, category['column'])} never repeats a value, and "
+                "no other column varies, so there is nothing to learn from. Check the file's "
+                "separator; or, for free text, use a vectorizer such as TfidfVectorizer.",
+                stacklevel=2,
+            )
 
 
 def _declared_columns(selection: Any, table: Table) -> np.ndarray:

@@ -1,16 +1,29 @@
 """Target encoding: each level's mean target, shrunk towards the mean of all rows."""
 
+from typing import Any, TypedDict
+
 import numpy as np
 
 from skmlp.preprocessing._counts import Counts
-from skmlp.preprocessing._state import TargetMeans
 from skmlp.preprocessing._summary import Summary
-from skmlp.preprocessing._targets import Targets
+from skmlp.preprocessing._targets import read_targets
 
 _MOST_MEANS = 8
 _LEVELS_STUDIED = 1000
 _SMOOTHING_RANGE = 1.0, 200.0
 _N_FOLDS = 10
+
+
+class TargetMeans(TypedDict):
+    """What cross-fitting needs to take some rows out of the target means. Prediction does not."""
+
+    classes: list[str | float] | None  # None for continuous targets
+    prior: np.ndarray  # (n_targets,), the mean of each class indicator or output
+    projection: np.ndarray  # (n_targets, n_means), from centred targets to the outputs' units
+    sums: np.ndarray  # (n_levels + 1, n_means), weighted sums of centred, projected targets
+    weight: np.ndarray  # (n_levels + 1,), in rows of average weight
+    row_weight: float  # that average
+    smoothing: float  # a mean is sums / (weight + smoothing), clipped smoothly
 
 
 def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> TargetMeans | None:
@@ -67,16 +80,12 @@ def _smoothing(scores: np.ndarray, level_size: float) -> float:
     return float(np.clip(1 / max(share, 1e-9) - 1, *_SMOOTHING_RANGE))
 
 
-def smoothed_means(means: TargetMeans) -> np.ndarray:
-    """Return a row of means for each level."""
-    return means["sums"] / (means["weight"] + means["smoothing"])[:, np.newaxis]
-
-
 def cross_fitted_means(
-    means: TargetMeans, levels: np.ndarray, targets: Targets, weights: np.ndarray, seed: int
+    means: TargetMeans, levels: np.ndarray, y: Any, weights: np.ndarray, seed: int
 ) -> np.ndarray:
     """Return the means for training rows, each without the targets of its own random fold."""
     projection = means["projection"]
+    targets = read_targets(y, len(levels), "continuous" if means["classes"] is None else "classes")
     if targets.classes is not None:
         # A class may be unknown, but only if its rows have no weight.
         positions = np.searchsorted(np.array(means["classes"]), targets.classes)

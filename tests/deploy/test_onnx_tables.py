@@ -163,14 +163,16 @@ def test_a_table_without_names():
     assert_same_answers(model, X.to_numpy())
 
 
-@pytest.mark.parametrize("part", ["state", "category", "wide", "outputs"])
+@pytest.mark.parametrize("part", ["encoder", "category", "wide", "outputs"])
 def test_unknown_parts_of_the_state_are_refused(part):
     model = linear_model(*untidy_table(["text"], 40, 0, 0), max_categories=8)
-    state = model.preprocessor_._state
-    category = state["categories"][0]
+    (encoder,) = model.preprocessor_._encoders
+    category = encoder.categories[0]
     if part == "outputs":
-        state["sources"] = np.append(state["sources"], 0)
+        encoder.sources = np.append(encoder.sources, 1)
+    elif part == "encoder":
+        encoder.__class__ = type("Novel", (type(encoder),), {})
     else:
-        {"state": state, "category": category, "wide": category["wide"]}[part]["new"] = 1
+        {"category": category, "wide": category["wide"]}[part]["new"] = 1
     with pytest.raises(ValueError, match="TabularPreprocessor.*does not know"):
         to_onnx(model)

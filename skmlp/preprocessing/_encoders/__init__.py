@@ -1,0 +1,12 @@
+"""One encoder for each kind of column, and the registry."""
+
+from skmlp.preprocessing._encoders.base import Encoder
+from skmlp.preprocessing._encoders.categories import Categories
+from skmlp.preprocessing._encoders.dates import Cycles
+from skmlp.preprocessing._encoders.numbers import Numbers
+from skmlp.preprocessing._encoders.sparse import SparseNumbers
+
+__all__ = ["ENCODERS", "Categories", "Cycles", "Encoder", "Numbers", "SparseNumbers"]
+
+#: In the order of their outputs. They choose their columns from the last to the first.
+ENCODERS: tuple[type[Encoder], ...] = (Numbers, Cycles, Categories, SparseNumbers)

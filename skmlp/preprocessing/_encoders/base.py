@@ -1,0 +1,82 @@
+"""What an encoder is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._summary import Summary
+
+
+class Options(NamedTuple):
+    """The preprocessor's parameters, checked."""
+
+    scaling: str
+    clip: float | None
+    max_categories: int
+    target_type: str
+    dtype: str
+
+
+class Rows:
+    """Some rows of a table. Encoders leave here what they have read, for those that follow."""
+
+    numbers: np.ndarray  # (n_rows, n_columns of `Numbers`), in the table's units
+    levels: np.ndarray  # (n_columns of `Categories`, n_rows), numbered through all those columns
+
+    def __init__(self, table: Table, span: slice) -> None:
+        self.table, self.span = table, span
+
+
+@dataclass(eq=False)
+class Encoder:
+    """Turns all columns of one kind into one block of outputs.
+
+    A kind is a dataclass with a `saved_as` tag. Its fields are its saved state, so they hold only
+    arrays, lists, strings, numbers and dicts, and they never change once it is fitted.
+    """
+
+    #: A "dense" kind writes its block in `transform`. Any other returns it from `encode`.
+    output: ClassVar[str] = "dense"
+
+    columns: np.ndarray  # the input columns that it takes for itself, in rising order
+    sources: np.ndarray  # for each output, the input column that it comes from
+    suffixes: list[str]  # the ends of the last outputs' names
+
+    @classmethod
+    def summarize(
+        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+    ) -> None:
+        """Add to a shard's summary what this kind needs beyond the statistics of numbers."""
+
+    @classmethod
+    def merge(cls, merged: Summary, shards: Sequence[Summary]) -> None:
+        """Add up what `summarize` added."""
+
+    @classmethod
+    def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
+        """Fit on those of the `free` columns that are of this kind, if there are any."""
+        raise NotImplementedError
+
+    def encode(self, table: Table) -> Any:
+        """Return the outputs of a kind that is not dense."""
+        raise NotImplementedError
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        """Write the outputs into a block of zeros."""
+
+    def transform_training(
+        self, table: Table, out: np.ndarray, y: Any, weights: np.ndarray, seed: Callable[[], int]
+    ) -> None:
+        """Replace those outputs of the fitted rows that would give their own targets away."""
+
+    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+        """Write each output's derivative by its source into a block of zeros."""
+        out[:] = np.nan
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        """Name the outputs, given the names of the input columns."""
+        ends = [""] * (len(self.sources) - len(self.suffixes)) + self.suffixes
+        return [f"{inputs[column]}{end}" for column, end in zip(self.sources, ends, strict=True)]

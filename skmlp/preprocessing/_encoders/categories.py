@@ -1,0 +1,192 @@
+"""Categories: one-hot columns and, where levels are many, their frequency and target means."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypedDict
+
+import numpy as np
+
+from skmlp._base.plain import saved_as
+from skmlp.preprocessing._cells import TEXT, UnreadableCell, read_cell
+from skmlp.preprocessing._counts import Counts
+from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._formulas import smooth_clip
+from skmlp.preprocessing._levels import Levels, admit_numbers, column_levels, find_level
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._summary import Summary, add_counts, merge_categories
+from skmlp.preprocessing._tables import column_label
+from skmlp.preprocessing._target_means import TargetMeans, cross_fitted_means, fit_target_means
+from skmlp.preprocessing._text import describe_misread_text
+
+# Among more levels than this, one that was seen once could only be memorized.
+_FEW_LEVELS = 16
+# Above this many levels, their mean targets say at once what one-hot columns take long to learn.
+_ONLY_ONE_HOT = 8
+# In a wide column, a level needs this many rows and this share of them for a column of its own.
+_COMMON_ROWS, _COMMON_SHARE = 5, 0.002
+# A column is an identifier if this share of its cells occur nowhere else.
+_IDENTIFIER_SHARE = 0.95
+
+
+class Wide(TypedDict):
+    """The extra outputs of a column with many levels: its frequency, then its target means."""
+
+    first_output: int
+    values: np.ndarray  # (n_levels + 1, n_extras), the finished outputs for each level
+    target_means: TargetMeans | None
+
+
+class Category(Levels):
+    """One categorical input column."""
+
+    first_level: int  # where its n_levels + 1 entries start in `hot_output` and `hot_value`
+    wide: Wide | None
+
+
+@saved_as("encoder.categories")
+@dataclass(eq=False)
+class Categories(Encoder):
+    """Column after column: one-hot outputs, then a `Wide` column's extras.
+
+    For a cell of level r, with g = first_level + r, `hot_value[g]` goes to the output
+    `hot_output[g]`, unless it is 0.
+    """
+
+    categories: list[Category]
+    hot_output: np.ndarray
+    hot_value: np.ndarray
+    clip: float | None
+
+    @classmethod
+    def summarize(
+        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+    ) -> None:
+        add_counts(summary, table, weights, y, options.target_type)
+
+    @classmethod
+    def merge(cls, merged: Summary, shards: Sequence[Summary]) -> None:
+        if any(shard.counts for shard in shards):
+            merge_categories(merged, shards)
+
+    @classmethod
+    def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
+        columns = free[np.isin(free, list(summary.counts))]
+        encoder = cls(columns, free[:0], [], [], free[:0], np.zeros(0), options.clip)
+        for column in columns.tolist():
+            encoder._add_column(summary, column, options.max_categories)
+        return encoder if len(columns) else None
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        rows.levels = levels = self._read(rows.table, rows.span)
+        values = self.hot_value[levels]
+        hot = values.nonzero()
+        out[hot[1], self.hot_output[levels[hot]]] = values[hot]
+        for k, category in enumerate(self.categories):
+            if (wide := category["wide"]) is not None:
+                extras = wide["values"][levels[k] - category["first_level"]]
+                out[:, wide["first_output"] :][:, : extras.shape[1]] = extras
+
+    def transform_training(
+        self, table: Table, out: np.ndarray, y: Any, weights: np.ndarray, seed: Callable[[], int]
+    ) -> None:
+        for category in self.categories:
+            wide = category["wide"]
+            if wide and wide["target_means"]:
+                levels = np.hstack([column_levels(category, table, s) for s in table.chunks(1)])
+                means = cross_fitted_means(wide["target_means"], levels, y, weights, seed())
+                first = wide["first_output"] + 1
+                out[:, first : first + means.shape[1]] = smooth_clip(means, self.clip)
+
+    def _read(self, table: Table, span: slice) -> np.ndarray:
+        categories, few_rows = self.categories, table.few_rows()
+        if few_rows is None:
+            return np.array([c["first_level"] + column_levels(c, table, span) for c in categories])
+        levels = []
+        try:
+            for category in categories:
+                for row in few_rows:
+                    cell = read_cell(row[category["column"]])
+                    levels.append(category["first_level"] + find_level(category, cell))
+        except UnreadableCell as problem:
+            raise table.error(category["column"], problem) from None
+        return np.array(levels).reshape(len(categories), -1)
+
+    def _add_outputs(self, column: int, suffixes: list[str]) -> int:
+        """Append outputs that come from one column, and return the index of the first."""
+        first = len(self.sources)
+        self.sources = np.append(self.sources, np.full(len(suffixes), column))
+        self.suffixes += suffixes
+        return first
+
+    def _add_column(self, summary: Summary, column: int, max_categories: int) -> None:
+        counts = summary.counts[column]
+        if counts.kinds & TEXT and not summary.declared[column] and counts.levels:
+            problem = describe_misread_text(counts)
+            if problem is not None:
+                warnings.warn(f"{column_label(summary.names, column)} {problem}", stacklevel=2)
+        is_wide = len(counts.levels) > max_categories
+        has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
+        kept = _kept_levels(counts)
+        names = [counts.levels[i] for i in kept.tolist()]
+        hot = _hot_levels(counts, kept, max_categories)
+
+        hot_output, hot_value = np.zeros(len(kept) + 1, np.intp), np.zeros(len(kept) + 1)
+        suffixes = [f"_{names[i] or 'missing'}" for i in hot]
+        if len(counts.levels) == len(hot) == 2:
+            hot_output[1:], hot_value[1:] = self._add_outputs(column, suffixes[1:]), [-1, 1]
+        else:
+            hot_output[hot + 1] = self._add_outputs(column, suffixes) + np.arange(len(hot))
+            hot_value[hot + 1] = 1
+        category: Category = {
+            "column": column,
+            "kinds": counts.kinds,
+            "levels": {name: i for i, name in enumerate(names, 1)},
+            "aliases": {},
+            "first_level": len(self.hot_value),
+            "wide": self._wide(summary, column, kept) if has_extras and any(names) else None,
+        }
+        admit_numbers(category, is_wide)
+        self.categories.append(category)
+        self.hot_output = np.append(self.hot_output, hot_output)
+        self.hot_value = np.append(self.hot_value, hot_value)
+
+    def _wide(self, summary: Summary, column: int, kept: np.ndarray) -> Wide:
+        counts = summary.counts[column]
+        # An unknown level counts as one row, which is the least that a training row ever sees.
+        sizes = np.log(np.maximum(counts.weight / (summary.weight / summary.n_rows), 1))
+        mean = np.average(sizes, weights=counts.weight)
+        std = np.sqrt(np.average((sizes - mean) ** 2, weights=counts.weight))
+        # Counts that hardly differ are noise, and should stay small.
+        values = (np.append(0.0, sizes[kept])[:, np.newaxis] - mean) / max(std, 1)
+        means = fit_target_means(counts, kept, summary)
+        if means is not None:
+            values = np.hstack(
+                [values, means["sums"] / (means["weight"] + means["smoothing"])[:, None]]
+            )
+        suffixes = ["_frequency", *(f"_target{k}" for k in range(values.shape[1] - 1))]
+        return {
+            "first_output": self._add_outputs(column, suffixes),
+            "values": smooth_clip(values, self.clip),
+            "target_means": means,
+        }
+
+
+def _kept_levels(counts: Counts) -> np.ndarray:
+    """Choose the levels to remember: all, except an identifier's unique values."""
+    known = counts.rows[np.array([level != "" for level in counts.levels], bool)]
+    if len(known) > _FEW_LEVELS and (known == 1).sum() >= _IDENTIFIER_SHARE * known.sum():
+        return np.flatnonzero(counts.rows > 1)
+    return np.arange(len(counts.levels))
+
+
+def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int) -> np.ndarray:
+    """Choose, among the kept levels, those that get a one-hot column."""
+    n_levels, rows, weight = len(counts.levels), counts.rows[kept], counts.weight[kept]
+    if n_levels <= max_categories:
+        fewest_rows = 1 if n_levels <= _FEW_LEVELS else 2
+        return np.flatnonzero((rows >= fewest_rows) & (n_levels > 1))
+    common = np.flatnonzero((rows >= _COMMON_ROWS) & (rows >= _COMMON_SHARE * counts.rows.sum()))
+    # Rounding lets ties fall the same way in any unit of weight.
+    shares = np.round(weight[common] / weight.sum(), 12)
+    return np.sort(common[np.argsort(-shares, kind="stable")[:max_categories]])

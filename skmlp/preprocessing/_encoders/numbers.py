@@ -1,0 +1,94 @@
+"""Numbers, booleans and durations, and dates as linear time."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skmlp._base.plain import saved_as
+from skmlp.preprocessing import _cells
+from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._formulas import representable, smooth_clip, smooth_clip_slope, standardize
+from skmlp.preprocessing._levels import changed_kind
+from skmlp.preprocessing._moments import median_and_spread
+from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._tables import column_label
+
+_PURE_KINDS = _cells.MISSING, _cells.NUMBER, _cells.DATE, _cells.ZONED_DATE, _cells.DURATION
+
+
+@saved_as("encoder.numbers")
+@dataclass(eq=False)
+class Numbers(Encoder):
+    """Scaled values, then indicators of missing ones. It takes all columns that are left.
+
+    With x the column `columns[scaled[k]]` (a date is its UTC seconds since 1970), z is
+    (x − offset[k]) / scale[k], or `fill[k]` where x is missing. The output is z, clipped smoothly.
+    """
+
+    kinds: np.ndarray  # see _cells.py; 0 for an empty column, which accepts anything
+    scaled: np.ndarray  # positions in `columns`, as are `flagged`
+    offset: np.ndarray
+    scale: np.ndarray
+    fill: np.ndarray  # the median, already scaled
+    flagged: np.ndarray
+    clip: float | None
+    dtype: str
+
+    @classmethod
+    def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
+        if len(free) == 0:
+            return None
+        kinds, moments = summary.kinds, summary.moments
+        for column in free[~np.isin(kinds[free], _PURE_KINDS)]:
+            raise ValueError(
+                f"{column_label(summary.names, column)} mixes "
+                f"{_cells.describe_kinds(kinds[column])}. "
+                "Convert it to one dtype, or name it in categorical_features."
+            )
+        scaled = np.flatnonzero(moments.varies[free])
+        flagged = np.flatnonzero((summary.has_missing & (moments.weight > 0))[free])
+        median, spread = np.empty((2, len(scaled)))
+        for k, column in enumerate(free[scaled]):
+            low, high = float(moments.low[column]), float(moments.high[column])
+            values = summary.sample[:, column]
+            median[k], spread[k] = median_and_spread(values, summary.sample_weights, low, high)
+        offset, scale = median, spread
+        if options.scaling == "standard":
+            offset, scale = moments.mean[free[scaled]], moments.std[free[scaled]]
+        outputs = free, free[np.append(scaled, flagged)], ["_missing"] * len(flagged)
+        scaling = scaled, offset, scale, (median - offset) / scale
+        return cls(*outputs, kinds[free], *scaling, flagged, options.clip, options.dtype)
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        rows.numbers = read_numbers(rows, self.columns, self.kinds)
+        if len(self.flagged):
+            out[:, len(self.scaled) :] = np.isnan(rows.numbers[:, self.flagged])
+        z = self._standardized(rows.numbers)
+        np.copyto(z, self.fill, where=np.isnan(z))
+        if self.clip is None:
+            representable(z, self.dtype)
+        out[:, : len(self.scaled)] = smooth_clip(z, self.clip)
+
+    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+        z = self._standardized(rows.numbers)
+        out[:, : len(self.scaled)] = smooth_clip_slope(z, self.clip) / self.scale
+
+    def _standardized(self, values: np.ndarray) -> np.ndarray:
+        x = values if len(self.scaled) == len(self.columns) else values[:, self.scaled]
+        return standardize(x, self.offset, self.scale)
+
+
+def read_numbers(rows: Rows, columns: np.ndarray, fitted_kinds: np.ndarray) -> np.ndarray:
+    """Read columns as float64, and refuse one that holds another kind of cell than it did."""
+    values, kinds = rows.table.numbers(rows.span, columns)
+    for position in (kinds & ~fitted_kinds).nonzero()[0]:
+        column, fitted, given = (int(a[position]) for a in (columns, fitted_kinds, kinds))
+        if fitted == _cells.MISSING:
+            continue
+        error = rows.table.error(column, changed_kind(fitted, given & ~fitted))
+        if (fitted | given) != _cells.ANY_DATE:
+            raise error
+        warnings.warn(f"{error} Dates without a time zone are taken as UTC.", stacklevel=2)
+    return values
