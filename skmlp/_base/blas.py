@@ -3,11 +3,12 @@
 import os
 import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
+
+from skmlp._base.pool import ThreadPool
 
 
 @cache
@@ -30,7 +31,7 @@ class _Keeper:
     def __enter__(self) -> None:
         with self.lock:
             if not self.n_holders:
-                self.thread, self.limit = ThreadPoolExecutor(1, "skmlp-blas"), ExitStack()
+                self.thread, self.limit = ThreadPool(1, "skmlp-blas", daemon=True), ExitStack()
                 self.thread.submit(lambda: self.limit.enter_context(_limit())).result()
             self.n_holders += 1
 
@@ -39,7 +40,7 @@ class _Keeper:
             self.n_holders -= 1
             if not self.n_holders:
                 self.thread.submit(self.limit.close)
-                self.thread.shutdown()
+                self.thread.close()
 
 
 def _limit() -> AbstractContextManager[object]:
