@@ -13,7 +13,6 @@ from skmlp._estimators import inputs
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._network.base import Network
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._tables import check_columns, table_shape
 
@@ -58,7 +57,7 @@ class InputJacobianMixin(NetworkEstimator):
             "Pass fewer rows at a time.",
         )
         jacobian = np.zeros((n_rows, n_answers, n_features))
-        width = n_features + max(_values_per_row(member.network) for member in members)
+        width = n_features + max(member.network.values_per_row for member in members)
         for rows, part in inputs.chunks(X, n_rows, max(1, _CHUNK_VALUES // width)):
             self._add_jacobian(part, jacobian[rows])
         if isinstance(self.preprocessor_, TabularPreprocessor):
@@ -91,12 +90,6 @@ class InputJacobianMixin(NetworkEstimator):
             return _probability_slopes(self, raw)
         assert isinstance(self, NetworkRegressor)
         return _prediction_slopes(self, raw)
-
-
-def _values_per_row(network: Network) -> int:
-    """Its inputs, its units and the bases of its embedding, near enough."""
-    counted = (b.stop - b.start for b in network.blocks if b.kind in ("intercept", "embedding"))
-    return network.n_inputs + sum(counted)
 
 
 def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:

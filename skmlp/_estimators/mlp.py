@@ -47,7 +47,7 @@ class BaseMLP(MLPParameters, InputJacobianMixin):
     def _fitting_format(self, matrix: Matrix) -> Matrix:
         if self.__sklearn_is_fitted__() and scipy.sparse.issparse(matrix):
             networks: list[Any] = [member.network for member in self._members]
-            if any(network.embedder or network.input_scales for network in networks):
+            if not all(network.takes_sparse for network in networks):
                 return matrix.toarray()  # Such networks were trained on dense rows.
         return matrix
 
@@ -103,8 +103,7 @@ class BaseMLP(MLPParameters, InputJacobianMixin):
             hidden = network.forward(np, arrays, matrix.astype(np.float64)).hidden[layer]
             return hidden.astype(self._result_dtype(X), copy=False)
 
-        embedded = network.embedder.width * 8 if network.embedder else 0
-        return self._by_chunks(X, compute, sum(network.widths) + embedded)
+        return self._by_chunks(X, compute, network.values_per_row - network.n_inputs)
 
 
 @public("skmlp")

@@ -15,7 +15,7 @@ from skmlp._engine.settings import DropoutSettings, LossSettings, Method, NormSe
 from skmlp._engine.threads import thread_limit
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.options import per_layer
-from skmlp._network.dense import DenseNetwork
+from skmlp._network.dense import layered
 from skmlp._network.initializers import Design
 from skmlp._training.batches import BatchRun
 from skmlp._training.gauss_newton import require_matrix_memory
@@ -42,7 +42,7 @@ def threads_allowed(n_threads: int | None) -> int:
 def dense_design(params: Params, facts: Facts, numeric: NDArray, baseline: NDArray) -> Design:
     """The layered networks that the parameters describe, if they fit in memory."""
     sizes, embedding = params["hidden_layer_sizes"], params["embedding"]
-    network = DenseNetwork(
+    network = layered(
         facts.n_inputs,
         (*sizes, facts.n_outputs),
         tuple(per_layer("activation", params["activation"], len(sizes), "hidden layers")),

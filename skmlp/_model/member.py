@@ -81,8 +81,8 @@ class Member:
     def unpack(network: Network, weights: NDArray) -> dict[str, Any]:
         """The fields that hold a flat vector's values."""
         arrays = network.split(weights)
-        coefs = [arrays.pop(b.name) for b in network.blocks if b.kind == "coef"]
-        intercepts = [arrays.pop(b.name) for b in network.blocks if b.kind == "intercept"]
+        coefs = [arrays.pop(b.name) for b in network.blocks if b.role == "coef"]
+        intercepts = [arrays.pop(b.name) for b in network.blocks if b.role == "intercept"]
         return {"network": network, "coefs": coefs, "intercepts": intercepts, "extras": arrays}
 
     def arrays(self, dtype: np.dtype) -> dict[str, NDArray]:
@@ -94,8 +94,8 @@ class Member:
                 raise ValueError(f"{kind}s_ must hold {n_layers} arrays, not {len(given)}.")
         return {
             block.name: _checked(
-                layered[block.kind][block.layer]
-                if block.kind in layered
+                layered[block.role][block.layer]
+                if block.role in layered
                 else self.extras.get(block.name),
                 block,
                 dtype,
@@ -137,7 +137,7 @@ class Member:
 def _checked(values: Any, block: Block, dtype: np.dtype) -> NDArray:
     array = np.asarray(values, dtype=dtype, order="C")
     if array.shape != block.shape:
-        layered = block.kind in ("coef", "intercept")
-        name = f"{block.kind}s_[{block.layer}]" if layered else f"The array {block.name!r}"
+        layered = block.role in ("coef", "intercept")
+        name = f"{block.role}s_[{block.layer}]" if layered else f"The array {block.name!r}"
         raise ValueError(f"{name} must have shape {block.shape}, not {array.shape}.")
     return array if array.flags.aligned else array.copy()

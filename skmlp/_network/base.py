@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,26 +17,35 @@ Arrays: TypeAlias = Mapping[str, Tensor]
 Drop: TypeAlias = Callable[[int, Tensor], tuple[Tensor, Tensor | None]]
 
 
+#: What a block is for, which decides its rate and its penalties. A layer has one "coef" and one
+#: "intercept"; "mixing" is a linear map before the first layer, and "wave" goes inside a cosine.
+Role: TypeAlias = Literal["coef", "intercept", "slope", "input_scale", "mixing", "wave"]
+
+
 class Block(NamedTuple):
-    """One parameter array, and its place in the flat vector."""
+    """One parameter array and, once it is part of a network, its place in the flat vector."""
 
     name: str
-    kind: str
+    role: Role
     layer: int
     shape: tuple[int, ...]
-    start: int
-    stop: int
+    start: int = 0
+    stop: int = 0
 
 
 @dataclass
 class Tape:
-    """What a forward pass leaves for the backward pass."""
+    """What a forward pass reads, and what it leaves for the backward pass."""
 
+    xp: Namespace
+    arrays: Arrays
+    drop: Drop = lambda layer, values: (values, None)
+    flat_spot: float = 0.0  # added to the derivative of logistic units
     outputs: Tensor = None
     #: Per layer, the values before the activation, and after it and its learned slope.
     sums: list[Tensor] = field(default_factory=list)
     hidden: list[Tensor] = field(default_factory=list)
-    saved: dict[str, Tensor] = field(default_factory=dict)
+    saved: dict[object, Any] = field(default_factory=dict)
 
 
 class Network(ABC):
@@ -50,8 +59,8 @@ class Network(ABC):
         """Width of the raw output."""
 
     @abstractmethod
-    def block_shapes(self) -> list[tuple[str, str, int, tuple[int, ...]]]:
-        """Name, kind, layer and shape of every parameter array, in the flat vector's order."""
+    def block_shapes(self) -> list[Block]:
+        """Every parameter array, in the flat vector's order."""
 
     @abstractmethod
     def forward(self, xp: Namespace, arrays: Arrays, X: Matrix, drop: Drop | None = None) -> Tape:
@@ -82,8 +91,8 @@ class Network(ABC):
     def blocks(self) -> tuple[Block, ...]:
         """The parameter arrays. They lie end to end in the flat vector, each in C order."""
         blocks, start = [], 0
-        for name, kind, layer, shape in self.block_shapes():
-            blocks.append(Block(name, kind, layer, shape, start, start + math.prod(shape)))
+        for block in self.block_shapes():
+            blocks.append(block._replace(start=start, stop=start + math.prod(block.shape)))
             start = blocks[-1].stop
         return tuple(blocks)
 
@@ -92,9 +101,15 @@ class Network(ABC):
         """Length of the flat vector."""
         return self.blocks[-1].stop
 
+    @property
+    def values_per_row(self) -> int:
+        """What a pass keeps for a row, near enough: inputs, units and the embedding's bases."""
+        counted = ("intercept", "mixing", "wave")
+        return self.n_inputs + sum(b.stop - b.start for b in self.blocks if b.role in counted)
+
     def multiply_adds(self, X: Matrix) -> float:
         """The work of a forward pass, for a typical row of X."""
-        sizes = [b.stop - b.start for b in self.blocks if b.kind == "coef" or b.name == "mixing"]
+        sizes = [b.stop - b.start for b in self.blocks if b.role in ("coef", "mixing")]
         if hasattr(X, "nnz"):
             return sum(sizes[1:]) + sizes[0] * X.nnz / max(1, X.shape[0] * X.shape[1])
         return sum(sizes)

@@ -1,85 +1,66 @@
-"""The layered network, and the readable definition of its forward and backward passes."""
+"""The layered network: a sequence of stages."""
 
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, groupby
+
+import numpy as np
 
 from skmlp._base.plain import saved_as
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
-from skmlp._network.activations import ACTIVATIONS
-from skmlp._network.base import Arrays, Drop, Network, Tape
-from skmlp._network.embedding import Embedder
+from skmlp._network.base import Arrays, Block, Drop, Network, Tape
+from skmlp._network.stages import Embedder, Linear, Nonlinearity, Scales, Stage
 
 
-@saved_as("dense_network")
+@saved_as("layered_network")
 @dataclass(frozen=True, eq=False)
 class DenseNetwork(Network):
-    """Columns and their embedding, a scale for each, hidden layers, and a linear output layer.
-
-    With ``slopes`` a hidden unit gives z + slope·(f(z) − z) in place of f(z). Sparse rows are
-    taken only by a network that has neither an embedding nor input scales.
-    """
+    """Each stage is given the values of the one before. Their blocks lie in the same order."""
 
     n_inputs: int
-    widths: tuple[int, ...]  # of the hidden layers, then of the output
-    activations: tuple[str, ...]  # one per hidden layer
-    embedder: Embedder | None = None
-    input_scales: bool = False
-    slopes: bool = False
+    stages: tuple[Stage, ...]
+
+    @cached_property
+    def given_widths(self) -> dict[Stage, int]:
+        """Each stage, with the number of values that it is given for a row."""
+        widths = accumulate(self.stages, lambda n, s: s.width_after(n), initial=self.n_inputs)
+        return dict(zip(self.stages, widths, strict=False))
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        """Of the hidden layers, then of the output."""
+        return tuple(stage.n_units for stage in self.stages if isinstance(stage, Linear))
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """One for each hidden layer."""
+        return tuple(stage.activation for stage in self.stages if isinstance(stage, Nonlinearity))
 
     @property
     def n_outputs(self) -> int:
         return self.widths[-1]
 
     @property
-    def first_width(self) -> int:
-        """Inputs of the first layer: the columns, then their embedding."""
-        return self.n_inputs + (self.embedder.width if self.embedder else 0)
+    def takes_sparse(self) -> bool:
+        """Only a layer can read sparse rows."""
+        return isinstance(self.stages[0], Linear)
 
     @property
     def constants(self) -> dict[str, NDArray]:
-        if self.embedder is None:
-            return {}
-        return {
-            "embedded_columns": self.embedder.columns,
-            "ramp_start": self.embedder.ramp_starts,
-            "ramp_slope": self.embedder.ramp_slopes,
-        }
+        return {name: array for stage in self.stages for name, array in stage.constants.items()}
 
-    def block_shapes(self) -> list[tuple[str, str, int, tuple[int, ...]]]:
-        shapes = self.embedder.block_shapes() if self.embedder else []
-        if self.input_scales:
-            shapes.append(("input_scale", "input_scale", 0, (self.first_width,)))
-        for layer, (fan_in, fan_out) in enumerate(pairwise((self.first_width, *self.widths))):
-            shapes.append((f"coef_{layer}", "coef", layer, (fan_in, fan_out)))
-            shapes.append((f"intercept_{layer}", "intercept", layer, (fan_out,)))
-            if self.slopes and layer < len(self.activations):
-                shapes.append((f"slope_{layer}", "slope", layer, (fan_out,)))
-        return shapes
+    def block_shapes(self) -> list[Block]:
+        return [block for stage, n in self.given_widths.items() for block in stage.blocks(n)]
 
-    def first_inputs(
-        self, xp: Namespace, arrays: Arrays, X: Matrix, saved: dict[str, Tensor]
-    ) -> Tensor:
+    def first_inputs(self, arrays: Arrays, X: Matrix) -> Matrix:
         """What the first layer is given, before dropout."""
-        if self.embedder:
-            X = xp.concatenate([X, self.embedder.forward(xp, arrays, X, saved)], axis=1)
-        saved["unscaled"] = X
-        return X * arrays["input_scale"] if self.input_scales else X
+        n_before = [isinstance(stage, Linear) for stage in self.stages].index(True)
+        return replace(self, stages=self.stages[:n_before]).forward(np, arrays, X).outputs
 
     def forward(self, xp: Namespace, arrays: Arrays, X: Matrix, drop: Drop | None = None) -> Tape:
-        tape = Tape()
-        values = self.first_inputs(xp, arrays, X, tape.saved)
-        for layer in range(len(self.widths)):
-            values, mask = drop(layer, values) if drop else (values, None)
-            tape.saved[f"inputs_{layer}"], tape.saved[f"mask_{layer}"] = values, mask
-            z = values @ arrays[f"coef_{layer}"] + arrays[f"intercept_{layer}"]
-            tape.sums.append(z)
-            if layer < len(self.activations):
-                values = ACTIVATIONS[self.activations[layer]].value(xp, z)
-                tape.saved[f"activated_{layer}"] = values
-                if self.slopes:
-                    values = z + arrays[f"slope_{layer}"] * (values - z)
-                tape.hidden.append(values)
-        tape.outputs = z
+        tape = Tape(xp, arrays, drop or Tape.drop, outputs=X)
+        for stage in self.stages:
+            tape.outputs = stage.forward(tape.outputs, tape)
         return tape
 
     def backward(
@@ -91,49 +72,46 @@ class DenseNetwork(Network):
         gradients: Arrays | None,
         flat_spot: float = 0.0,
     ) -> Tensor | None:
-        for layer in reversed(range(len(self.widths))):
-            if layer < len(self.activations):
-                delta = self._through_units(xp, arrays, tape, layer, delta, gradients, flat_spot)
+        tape.flat_spot = flat_spot
+        for stage in reversed(self.stages):
             if gradients is not None:
-                gradients[f"coef_{layer}"][...] += tape.saved[f"inputs_{layer}"].T @ delta
-                gradients[f"intercept_{layer}"][...] += delta.sum(0)
-                if layer == 0 and not (self.embedder or self.input_scales):
+                stage.add_gradients(delta, tape, gradients)
+                if stage is self.stages[0]:
                     return None
-            delta = delta @ arrays[f"coef_{layer}"].T
-            if (mask := tape.saved[f"mask_{layer}"]) is not None:
-                delta = delta * mask
-        return self._through_inputs(xp, arrays, tape, delta, gradients)
+            delta = stage.backward(delta, tape)
+        return delta
 
-    def _through_units(
-        self,
-        xp: Namespace,
-        arrays: Arrays,
-        tape: Tape,
-        layer: int,
-        delta: Tensor,
-        gradients: Arrays | None,
-        flat_spot: float,
-    ) -> Tensor:
-        z, activated = tape.sums[layer], tape.saved[f"activated_{layer}"]
-        derivative = ACTIVATIONS[self.activations[layer]].derivative(xp, z, activated)
-        if flat_spot and self.activations[layer] == "logistic":
-            derivative = derivative + flat_spot
-        if self.slopes:
-            derivative = 1 + arrays[f"slope_{layer}"] * (derivative - 1)
-            if gradients is not None:
-                gradients[f"slope_{layer}"][...] += (delta * (activated - z)).sum(0)
-        return delta * derivative
+    def row_gradients(self, tape: Tape, delta: NDArray) -> list[tuple[NDArray, NDArray]]:
+        """What each dense row adds to the gradient in `backward`, in factors.
 
-    def _through_inputs(
-        self, xp: Namespace, arrays: Arrays, tape: Tape, delta: Tensor, gradients: Arrays | None
-    ) -> Tensor | None:
-        if self.input_scales:
-            if gradients is not None:
-                gradients["input_scale"][...] += (delta * tape.saved["unscaled"]).sum(0)
-            delta = delta * arrays["input_scale"]
-        delta, appended = delta[:, : self.n_inputs], delta[:, self.n_inputs :]
-        if self.embedder:
-            embedded = self.embedder.backward(xp, arrays, tape.saved, appended, gradients)
-            if embedded is not None:
-                delta[:, arrays["embedded_columns"]] += embedded
-        return delta if gradients is None else None
+        A pair of ``inputs`` (m, rows) and ``deltas`` (n, rows) stands for the next m·n entries of
+        the flat vector: each row's outer product of the two. Only the deltas depend on ``delta``.
+        Rows come last so that products run along them, however narrow the layers are.
+        """
+        factors: list[tuple[NDArray | None, NDArray]] = []
+        for stage in reversed(self.stages):
+            factors += reversed(stage.factors(delta, tape).values())
+            if stage is not self.stages[0]:
+                delta = stage.backward(delta, tape)
+        ones, pairs = np.ones((1, len(delta))), []
+        # Blocks with the same deltas are one matrix: intercepts are its row for an input of 1.
+        for _, group in groupby(reversed(factors), key=lambda pair: id(pair[1])):
+            inputs, deltas = zip(*group, strict=True)
+            pairs.append((np.vstack([ones if a is None else a.T for a in inputs]), deltas[0].T))
+        return [(np.ascontiguousarray(a), np.ascontiguousarray(b)) for a, b in pairs]
+
+
+@saved_as("dense_network")  # type: ignore[type-var]
+def layered(
+    n_inputs: int,
+    widths: tuple[int, ...],
+    activations: tuple[str, ...],
+    embedder: Embedder | None = None,
+    input_scales: bool = False,
+    slopes: bool = False,
+) -> DenseNetwork:
+    """The usual sequence. The arguments are the fields of a network in format 1."""
+    stages: list[Stage] = [stage for stage in (embedder, input_scales and Scales()) if stage]
+    for layer, (width, activation) in enumerate(zip(widths[:-1], activations, strict=True)):
+        stages += [Linear(layer, width), Nonlinearity(layer, activation, bool(slopes))]
+    return DenseNetwork(n_inputs, (*stages, Linear(len(activations), widths[-1])))

@@ -9,7 +9,7 @@ import scipy.sparse
 from skmlp._base.plain import saved_as
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
-from skmlp._network.base import Arrays, Drop, Network, Tape
+from skmlp._network.base import Arrays, Block, Drop, Network, Tape
 
 
 @saved_as("graph_network")
@@ -52,10 +52,10 @@ class GraphNetwork(Network):
         starts = np.searchsorted(self.targets, first + np.arange(self.n_units + 1)).tolist()
         return [(edges, places[edges]) for edges in map(slice, starts, starts[1:])]
 
-    def block_shapes(self) -> list[tuple[str, str, int, tuple[int, ...]]]:
+    def block_shapes(self) -> list[Block]:
         return [
-            ("coef_0", "coef", 0, (self.n_edges,)),
-            ("intercept_0", "intercept", 0, (self.n_units,)),
+            Block("coef_0", "coef", 0, (self.n_edges,)),
+            Block("intercept_0", "intercept", 0, (self.n_units,)),
         ]
 
     def multiply_adds(self, X: Matrix) -> float:
@@ -72,7 +72,9 @@ class GraphNetwork(Network):
             sums[unit] = coef[edges] @ values[places] + intercept[unit]
             if unit < self.n_hidden:
                 values[first + unit] = ACTIVATIONS[self.activation].value(xp, sums[unit])
-        return Tape(sums[self.n_hidden :].T, [sums.T], [values[first:].T], {"values": values})
+        tape = Tape(xp, arrays, sums=[sums.T], hidden=[values[first:].T], saved={"values": values})
+        tape.outputs = sums[self.n_hidden :].T
+        return tape
 
     def backward(
         self,

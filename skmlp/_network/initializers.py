@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
-from skmlp._network.embedding import Embedder
-from skmlp.preprocessing._embedding import Embedding
+from skmlp._network.stages.embedding import Embedder
 
 #: The variance of the weights under each rule, from a layer's inputs and outputs.
 _VARIANCES: dict[str, Callable[[int, int], float]] = {
@@ -24,6 +24,15 @@ _SAMPLE_ROWS = 1024
 
 #: ``sample(n)`` gives X, y and the weights (or None) of at most n random training rows.
 Sample = Callable[[int], tuple[Matrix, NDArray, NDArray | None]]
+
+
+class Embedding(Protocol):
+    """What is read of `skmlp.preprocessing.Embedding`."""
+
+    n_frequencies: int
+    frequency_scale: float
+    n_bins: int
+    n_outputs: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +58,10 @@ class Design:
         arrays: dict[str, NDArray] = {}
         embedding = self.embeddings[member % len(self.embeddings)]
         if embedding is not None and len(self.numeric_columns):
-            embedder, arrays = _draw_embedding(embedding, self.numeric_columns, rng, sample)
-            network = replace(network, embedder=embedder)
-        for block in network.blocks:
-            if block.kind in ("input_scale", "slope"):
-                arrays[block.name] = np.ones(block.shape)
+            embedder = _embedder(embedding, self.numeric_columns, sample)
+            network = replace(network, stages=(embedder, *network.stages))
+        for stage, width in network.given_widths.items():
+            arrays |= stage.initialize(width, rng)
         if self.weight_init == "data":
             _fit_layers_to_data(network, arrays, self.baseline, rng, *sample(_SAMPLE_ROWS)[:2])
         else:
@@ -61,26 +69,16 @@ class Design:
         return network, network.join(arrays, dtype)
 
 
-def _draw_embedding(
-    embedding: Embedding, columns: NDArray, rng: np.random.Generator, sample: Sample
-) -> tuple[Embedder, dict[str, NDArray]]:
-    n_waves, n_ramps, n_outputs = embedding.n_frequencies, embedding.n_bins, embedding.n_outputs
-    starts, slopes = np.zeros((2, len(columns), n_ramps))
-    if n_ramps:
+def _embedder(embedding: Embedding, columns: NDArray, sample: Sample) -> Embedder:
+    starts, slopes = np.zeros((2, len(columns), embedding.n_bins))
+    if embedding.n_bins:
         values = sample(8 * _SAMPLE_ROWS)[0][:, columns].astype(np.float64)
         for i, column in enumerate(values.T):
-            knots = _knots(column, n_ramps)
+            knots = _knots(column, embedding.n_bins)
             starts[i, : len(knots) - 1] = knots[:-1]
             slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
-    # Ramps start nearly flat: random steps in a column's function are noise to be unlearned.
-    bound = np.repeat(
-        [0.5 / math.sqrt(n_waves or 1), 0.1 / math.sqrt(n_ramps or 1)], [n_waves, n_ramps]
-    )[:, None]
-    return Embedder(columns, int(n_waves), starts, slopes, int(n_outputs)), {
-        "frequency": rng.normal(0, embedding.frequency_scale, (len(columns), n_waves)),
-        "phase": rng.uniform(-0.5, 0.5, (len(columns), n_waves)),
-        "mixing": rng.uniform(-bound, bound, (len(columns), n_waves + n_ramps, n_outputs)),
-    }
+    n_waves, n_outputs = int(embedding.n_frequencies), int(embedding.n_outputs)
+    return Embedder(columns, n_waves, starts, slopes, n_outputs, float(embedding.frequency_scale))
 
 
 def _knots(values: NDArray, n_ramps: int) -> NDArray:
@@ -100,8 +98,9 @@ def _knots(values: NDArray, n_ramps: int) -> NDArray:
 def _draw_layers(
     network: DenseNetwork, arrays: dict[str, NDArray], rule: str, rng: np.random.Generator
 ) -> None:
-    fan_in, activations = network.first_width, (*network.activations, "identity")
-    for layer, fan_out in enumerate(network.widths):
+    activations = (*network.activations, "identity")
+    for layer in range(len(network.widths)):
+        fan_in, fan_out = map(int, arrays[f"coef_{layer}"].shape)
         if rule == "glorot_uniform":
             # scikit-learn narrows the range under the logistic function, in the last layer too.
             logistic = activations[min(layer, max(len(activations) - 2, 0))] == "logistic"
@@ -115,7 +114,6 @@ def _draw_layers(
                 coef = (coef - coef.mean()) / coef.std()
             coef *= math.sqrt(_VARIANCES[name](fan_in, fan_out))
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept
-        fan_in = fan_out
 
 
 def _fit_layers_to_data(
@@ -127,7 +125,7 @@ def _fit_layers_to_data(
     y: NDArray,
 ) -> None:
     """Give each unit variance 1 on the rows, and put its bend among them."""
-    values = network.first_inputs(np, arrays | network.constants, X.astype(np.float64), {})
+    values = network.first_inputs(arrays | network.constants, X.astype(np.float64))
     for layer, width in enumerate(network.widths):
         coef = rng.standard_normal((values.shape[1], width))
         z = values @ coef

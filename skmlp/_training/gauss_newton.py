@@ -15,8 +15,9 @@ from skmlp._base.typing import NDArray
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
 from skmlp._network.dense import DenseNetwork
-from skmlp._network.row_gradients import Factors, row_gradients
 from skmlp._training.run import Run
+
+Factors = list[tuple[NDArray, NDArray]]  # as `DenseNetwork.row_gradients` gives them
 
 #: The rows whose Jacobian one thread holds. It is fixed, and so is the order of every sum.
 _BLOCK_ROWS = 512
@@ -78,7 +79,7 @@ def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) ->
             tape = network.forward(np, arrays, X.astype(np.float64, copy=False))
             return _sum_of_squares(
                 (
-                    row_gradients(network, arrays, tape, np.sqrt(shares) * root)
+                    network.row_gradients(tape, np.sqrt(shares) * root)
                     for root in curvature_roots(loss, tape.outputs, y)
                 ),
                 network,

@@ -43,19 +43,19 @@ class Regimen:
     def of(self, block: Block) -> BlockSettings:
         """The settings of one block."""
         rates = self.rates or _EQUAL_RATES
-        if block.name == "mixing":
+        if block.role == "mixing":
             # Mixing is linear, so it is one factor of the first layer, and regularised with it.
             first = self.penalties[0]
             return BlockSettings(rates.embedding, self.decays[0], l1=first.l1, l2=first.l2)
-        if block.kind == "embedding":
+        if block.role == "wave":
             return BlockSettings(rates.frequencies)
-        if block.kind == "slope":
+        if block.role == "slope":
             return BlockSettings(rates.slopes)
-        if block.kind == "input_scale":
+        if block.role == "input_scale":
             scales = self.input_scales or InputScales()
             return BlockSettings(rates.input_scales, decay=scales.decay, l1=scales.l1)
         penalty = self.penalties[block.layer]
-        if block.kind == "intercept":
+        if block.role == "intercept":
             l1, l2 = penalty.l1 * penalty.l1_bias, penalty.l2 * penalty.l2_bias
             return BlockSettings(rates.intercepts, l1=l1, l2=l2)
         rate = block.shape[0] ** -0.5 if rates.fan_in else 1.0

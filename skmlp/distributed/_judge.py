@@ -10,7 +10,7 @@ from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
 from skmlp._estimators.judge import Judge
 from skmlp._model.member import Member
-from skmlp._network.dense import DenseNetwork
+from skmlp._network.dense import layered
 
 
 class SharedJudge(Judge):
@@ -37,7 +37,7 @@ class SharedJudge(Judge):
 def _passing_through(member: Member) -> Member:
     """A member whose outputs are its inputs: a scorer wants a model, and these are its outputs."""
     width = member.network.n_outputs
-    network = DenseNetwork(width, (width,), ())
+    network = layered(width, (width,), ())
     return replace(
         member, network=network, coefs=[np.eye(width)], intercepts=[np.zeros(width)], extras={}
     )

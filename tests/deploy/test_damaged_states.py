@@ -108,7 +108,7 @@ def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
         (("attributes", "_members", 0), "a key less", "damaged"),
         (("attributes", "_members", 0, "coefs", 1), "transposed", r"coefs_\[1\] must have shape"),
         (("attributes", "_members", 1, "intercepts"), "shorter", "intercepts_ must hold 3"),
-        (("attributes", "_members", 0, "network", "embedder", "columns"), "huge", "column"),
+        (("attributes", "_members", 0, "network", "stages", 0, "columns"), "huge", "column"),
     ],
 )
 def test_errors_name_the_damage(path, damage, message):

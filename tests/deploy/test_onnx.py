@@ -29,8 +29,10 @@ from deploy.runtime import assert_same_answers, onnx, open_session, run, to_onnx
 from deploy.tables import QUICK, QUICK_SEARCH, classes_of, mixed_table, numeric_table
 from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp._network.activations import ACTIVATIONS
-from skmlp._network.dense import DenseNetwork
+from skmlp._network.base import Block
+from skmlp._network.dense import layered
 from skmlp._network.graph import GraphNetwork
+from skmlp._network.stages import Nonlinearity
 from skmlp.losses import Quantile
 from skmlp.preprocessing import AffineScaler, Embedding
 
@@ -273,15 +275,17 @@ def test_refusals_name_their_cause():
 
 def test_unknown_parts_of_a_network_are_refused(monkeypatch):
     model = classic.MLPRegressor(**QUICK).fit(X, y)
-    member, shapes = model._members[0], DenseNetwork.block_shapes
-    monkeypatch.setattr(
-        DenseNetwork, "block_shapes", lambda self: [("gate", "gate", 0, (1,)), *shapes(self)]
-    )
-    member.network, member.extras = dataclasses.replace(member.network), {"gate": np.ones(1)}
+    member = model._members[0]
+    network = member.network
+    member.network = layered(network.n_inputs, network.widths, ("relu", "new"))
+    with pytest.raises(ValueError, match="activation 'new'"):
+        to_onnx(model)
+    monkeypatch.setattr(Nonlinearity, "blocks", lambda *_: [Block("gate", "slope", 0, (1,))])
+    member.network, member.extras = dataclasses.replace(network), {"gate": np.ones(1)}
     with pytest.raises(ValueError, match=r"does not know, \['gate'\]"):
         to_onnx(model)
-    member.network = dataclasses.replace(member.network, activations=("relu", "new"))
-    with pytest.raises(ValueError, match="activation 'new'"):
+    monkeypatch.setattr(Nonlinearity, "tag", "gated")
+    with pytest.raises(ValueError, match=r"does not know, \['gated'\]"):
         to_onnx(model)
 
 

@@ -19,8 +19,8 @@ from skmlp._engine.settings import (
     RuleSettings,
 )
 from skmlp._network.activations import ACTIVATIONS
-from skmlp._network.dense import DenseNetwork
-from skmlp._network.embedding import Embedder
+from skmlp._network.dense import layered
+from skmlp._network.stages import Embedder
 
 DROPOUT_KINDS = ("bernoulli", "gaussian", "alpha")
 # A large epsilon keeps a step a smooth function of the gradient, so rounding is not amplified.
@@ -75,7 +75,7 @@ class Problem:
         self.rng = rng = np.random.default_rng(case.seed)
         loss, y, n_outputs = self._targets()
         activations = (case.activations * len(case.hidden))[: len(case.hidden)]
-        self.network = DenseNetwork(
+        self.network = layered(
             case.n_inputs,
             (*case.hidden, n_outputs),
             activations,
@@ -147,9 +147,9 @@ class Problem:
         return BlockSettings(self.rng.uniform(0.5, 2), *strengths.tolist(), frozen)
 
     def _initial(self, block):
-        if block.kind in ("input_scale", "slope"):
+        if block.role in ("input_scale", "slope"):
             return self.rng.uniform(0.5, 1.2, block.shape)
-        scale = 0.8 / max(block.shape[0], 1) ** 0.5 if block.kind == "coef" else 0.3
+        scale = 0.8 / max(block.shape[0], 1) ** 0.5 if block.role == "coef" else 0.3
         return self.rng.normal(0, scale, block.shape)
 
     def _inputs(self):

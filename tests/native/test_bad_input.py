@@ -145,22 +145,25 @@ def test_a_method_that_does_not_fit(changes, message):
 
 @seeded
 @given(
-    st.sampled_from(["n_inputs", "widths", "n_waves", "n_outputs", "columns", "ramp_slopes"]),
+    st.sampled_from(
+        ["n_inputs", "n_units", "layer", "n_waves", "n_outputs", "columns", "ramp_slopes"]
+    ),
     st.sampled_from([-(2**40), -1, 11, 2**31 - 1, 2**62]),
 )
 def test_a_damaged_network(name, size):
     problem = Problem(embedding=(2, 2, 3))
-    network, embedder = problem.network, problem.network.embedder
+    network, stages = problem.network, list(problem.network.stages)
     arrays, slots = network.split(problem.weights), np.zeros((2, len(problem.weights)))
     value = {
-        "widths": (size, 3),
-        "columns": np.r_[embedder.columns[:-1], size],
-        "ramp_slopes": embedder.ramp_slopes[:, :1],
+        "columns": np.r_[stages[0].columns[:-1], size],
+        "ramp_slopes": stages[0].ramp_slopes[:, :1],
     }.get(name, size)
-    if name in ("n_inputs", "widths"):
-        network = replace(network, **{name: value})
+    if name == "n_inputs":
+        network = replace(network, n_inputs=value)
     else:
-        network = replace(network, embedder=replace(embedder, **{name: value}))
+        place = name in ("n_units", "layer")
+        stages[place] = replace(stages[place], **{name: value})
+        network = replace(network, stages=tuple(stages))
     with pytest.raises((ValueError, MemoryError)):
         native.predict(network, arrays, problem.data.X, 1)
     with pytest.raises((ValueError, MemoryError)):

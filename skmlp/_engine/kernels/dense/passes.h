@@ -1,4 +1,4 @@
-// The forward and backward passes of _network/dense.py, over any panels and units of a tape.
+// The forward and backward passes of _network/stages, over any panels and units of a tape.
 #pragma once
 
 #include "../data.h"

@@ -31,23 +31,38 @@ struct Layer {
 
 class Shape {
   public:
-    Shape(Index inputs, const std::vector<Index>& widths, const std::vector<Index>& activations,
-          std::optional<Embedder> embedding, bool input_scales, bool slopes)
-        : n_inputs(checked(inputs, 0)), embedder(std::move(embedding)) {
-        require(widths.size() == activations.size() + 1, "Each hidden layer needs one activation.");
-        Index fan_in = n_inputs + (embedder ? add_embedding() : 0);
-        if (input_scales) input_scale = add_block("input_scale", {fan_in});
-        for (std::size_t i = 0; i < widths.size(); ++i) {
-            const bool hidden = i < activations.size();
-            const std::string suffix = std::to_string(i);
-            Layer layer = {fan_in, checked(widths[i], 1), hidden ? activations[i] : NONE, 0, 0,
-                           NONE};
-            layer.coef = add_block("coef_" + suffix, {fan_in, layer.fan_out});
-            layer.intercept = add_block("intercept_" + suffix, {layer.fan_out});
-            if (slopes && hidden) layer.slope = add_block("slope_" + suffix, {layer.fan_out});
-            layers.push_back(layer);
-            fan_in = layer.fan_out;
-        }
+    explicit Shape(Index inputs) : n_inputs(checked(inputs, 0)), width_(n_inputs) {}
+
+    // The passes fuse neighbouring stages, so these must be added in the order of `layered`.
+    void expect(bool in_order) const {
+        require(in_order, "The kernels cannot run the network's stages in this order.");
+    }
+    bool ends_in_sums() const { return !layers.empty() && layers.back().activation == NONE; }
+
+    void add_embedder(Embedder given) {
+        expect(blocks.empty());
+        embedder = std::move(given);
+        width_ += add_embedding();
+    }
+
+    void add_scales() {
+        expect(layers.empty() && input_scale == NONE);
+        input_scale = add_block("input_scale", {width_});
+    }
+
+    void add_linear(Index number, Index n_units) {
+        expect(number == n_layers() && !ends_in_sums());
+        const std::string suffix = std::to_string(number);
+        const Index coef = add_block("coef_" + suffix, {width_, checked(n_units, 1)});
+        const Index intercept = add_block("intercept_" + suffix, {n_units});
+        layers.push_back({width_, n_units, NONE, coef, intercept, NONE});
+        width_ = n_units;
+    }
+
+    void add_nonlinearity(Index number, Index activation, bool slopes) {
+        expect(ends_in_sums() && number + 1 == n_layers());
+        layers.back().activation = activation;
+        if (slopes) layers.back().slope = add_block("slope_" + std::to_string(number), {width_});
     }
 
     Index n_layers() const { return layers.size(); }
@@ -86,7 +101,7 @@ class Shape {
     static constexpr Index FREQUENCY = 0, PHASE = 1, MIXING = 2;
 
     const Index n_inputs;
-    const std::optional<Embedder> embedder;
+    std::optional<Embedder> embedder;
     Index input_scale = NONE;
     std::vector<Layer> layers;
     std::vector<Block> blocks;
@@ -138,6 +153,7 @@ class Shape {
         return ordered ? count : 0;
     }
 
+    Index width_;  // of the stages so far
     std::vector<Index> n_ordered_;
     std::vector<float> single_starts_, single_slopes_;
 };

@@ -1,4 +1,6 @@
 // The layered network's engine and predictions, as Python sees them.
+#include <map>
+
 #include "../dense/engine.h"
 #include "engine.h"
 
@@ -21,15 +23,32 @@ dense::Embedder read_embedder(nb::handle source) {
             integer(source, "n_outputs"),       {start, start + size},      {slope, slope + size}};
 }
 
-void read_shape(Shape* shape, nb::handle network) {
-    std::vector<Index> widths, activations;
-    for (nb::handle width : network.attr("widths")) widths.push_back(nb::cast<Index>(width));
-    for (nb::handle name : network.attr("activations"))
-        activations.push_back(find(kernels<float>().activations, text(name), "activation"));
-    std::optional<dense::Embedder> embedder;
-    if (!network.attr("embedder").is_none()) embedder = read_embedder(network.attr("embedder"));
-    new (shape) Shape(integer(network, "n_inputs"), widths, activations, std::move(embedder),
-                      flag(network, "input_scales"), flag(network, "slopes"));
+// How each kind of stage, by its tag, joins a shape.
+const std::map<std::string, void (*)(Shape&, nb::handle)> STAGES = {
+    {"embedder", [](Shape& shape, nb::handle stage) { shape.add_embedder(read_embedder(stage)); }},
+    {"scales", [](Shape& shape, nb::handle) { shape.add_scales(); }},
+    {"linear",
+     [](Shape& shape, nb::handle stage) {
+         shape.add_linear(integer(stage, "layer"), integer(stage, "n_units"));
+     }},
+    {"nonlinearity",
+     [](Shape& shape, nb::handle stage) {
+         const std::string name = text(stage.attr("activation"));
+         shape.add_nonlinearity(integer(stage, "layer"),
+                                find(kernels<float>().activations, name, "activation"),
+                                flag(stage, "slopes"));
+     }},
+};
+
+void read_shape(Shape* result, nb::handle network) {
+    Shape shape(integer(network, "n_inputs"));
+    for (nb::handle stage : network.attr("stages")) {
+        const auto kind = STAGES.find(text(stage.attr("tag")));
+        require(kind != STAGES.end(), "The kernels do not know one of the network's stages.");
+        kind->second(shape, stage);
+    }
+    shape.expect(shape.ends_in_sums());
+    new (result) Shape(std::move(shape));
 }
 
 template <class T>
