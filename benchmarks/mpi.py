@@ -55,7 +55,7 @@ def communicate(group: Group, n_weights: int, n_updates: int) -> None:
     """The messages of some updates, without their arithmetic."""
     gradient = np.zeros(n_weights, np.float32)
     for _ in range(n_updates):
-        group.total("a loss", 1.0)
+        group.sum("a loss", 1.0)
         group.add("a gradient", gradient)
 
 

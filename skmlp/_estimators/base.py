@@ -20,11 +20,11 @@ from skmlp._estimators import inputs, options, saved_state
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.planning import threads_allowed
 from skmlp._estimators.session import Session
-from skmlp._estimators.sklearn_callbacks import CallbackSupport
 from skmlp._model import history
 from skmlp._model.member import Member
-from skmlp._training.course import INTERRUPTIONS
 from skmlp._training.plan import Plan
+from skmlp._training.scheduler import INTERRUPTIONS
+from skmlp.callbacks._sklearn import CallbackSupport
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21

@@ -18,7 +18,7 @@ from skmlp._estimators.jacobian import InputJacobianMixin
 from skmlp._estimators.parameters import Auto, MLPParameters
 from skmlp._estimators.regression import NetworkRegressor
 from skmlp._network.graph import GraphNetwork
-from skmlp._training.events import Callback
+from skmlp._training.callback import Callback
 from skmlp._training.plan import Plan
 from skmlp.losses import Loss
 from skmlp.optimizers import Optimizer

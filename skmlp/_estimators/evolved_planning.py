@@ -22,7 +22,7 @@ from skmlp._estimators import auto, options
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.planning import make_plan
 from skmlp._evolution.individual import Mutations
-from skmlp._evolution.search import Search, SearchRun
+from skmlp._evolution.search import Search, SearchSolver
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._training.plan import Plan
 from skmlp.regularizers import Penalty
@@ -130,7 +130,7 @@ def search_plan(
     plain = auto.after_data({**params, "preset": "classic"}, facts) | {"hidden_layer_sizes": ()}
     plain |= {"calibration": params["calibration"], "tol": 1e-12}
     params = {**params, **{name: options.read(name, value) for name, value in plain.items()}, **own}
-    return replace(make_plan(params, facts, search, loss, scale), run=SearchRun, refit=False)
+    return replace(make_plan(params, facts, search, loss, scale), solver=SearchSolver, refit=False)
 
 
 def _check_sizes(search: Search) -> None:

@@ -16,7 +16,7 @@ import scipy.sparse
 from sklearn.utils import _safe_indexing
 
 from skmlp._model.member import Member
-from skmlp._training.job import Job
+from skmlp._training.plan import Job
 from skmlp.preprocessing._tables import is_instance
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
@@ -61,12 +61,14 @@ def of_job(job: Job) -> dict[str, str]:
     It differs for one and the same call if a transformer or a splitter has randomness of its own,
     or if a new release has another recipe.
     """
-    step = 1 + len(job.rows) * job.data.X.shape[1] // _SAMPLE_CELLS
-    sample = job.data.take(job.rows[:: min(step, 1 + len(job.rows) // 16)])
+    loaded = [task.load() for task in job.tasks]
+    data, rows = loaded[0].data, loaded[0].rows
+    step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
+    sample = data.take(rows[:: min(step, 1 + len(rows) // 16)])
     return {
         **_of_settings({**job.fit.params, "engine": None}),
         "the preprocessed rows": digest(tuple(sample)),
-        "the splits": digest([tuple(fold) for fold in job.folds]),
+        "the splits": digest([(each.training_rows, each.validation_rows) for each in loaded]),
     }
 
 

@@ -23,7 +23,7 @@ _NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
 
 @dataclass(eq=False)
 class Judge:
-    """The `Host` of a job. ``X`` and ``y`` are the user's, row for row with the validation data."""
+    """A task's `Scorer`. ``X`` and ``y`` are the user's, row for row with the validation data."""
 
     model: "NetworkEstimator"  # fitted in all but its members
     scoring: Any
@@ -33,11 +33,11 @@ class Judge:
 
     @property
     def scores_by_loss(self) -> bool:
-        """As `Host.scores_by_loss`."""
+        """As `Scorer.scores_by_loss`."""
         return is_word(self.scoring, "loss")
 
     def export(self, members: list[Member]) -> Any:
-        """As `Host.export`."""
+        """As `Scorer.export`."""
         return self.model._with_members(members)
 
     def score(
@@ -47,7 +47,7 @@ class Judge:
         data: Data,
         rows: NDArray,
     ) -> float:
-        """As `Host.score`."""
+        """As `Scorer.score`."""
         assert self.y is not None
         y, weights = self.y[rows], None if data.weights is None else data.weights[rows]
         if self.scoring is None or is_word(self.scoring, self.model._own_scoring):

@@ -23,7 +23,7 @@ from skmlp._base.checks import (
 from skmlp._base.option import Option
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.initializers import INITIALIZERS
-from skmlp._training.events import Callback
+from skmlp._training.callback import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._base import check_dtype
 from skmlp.preprocessing._embedding import EMBEDDINGS, Embedding

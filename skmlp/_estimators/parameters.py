@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from skmlp._training.events import Callback
+from skmlp._training.callback import Callback
 from skmlp.optimizers import GroupRates, Optimizer
 from skmlp.preprocessing._embedding import Embedding
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty

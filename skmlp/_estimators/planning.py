@@ -17,19 +17,14 @@ from skmlp._estimators.auto import Facts
 from skmlp._estimators.options import per_layer
 from skmlp._network.dense import layered
 from skmlp._network.initializers import Design
-from skmlp._training.batches import BatchRun
-from skmlp._training.gauss_newton import require_matrix_memory
-from skmlp._training.lbfgs import LbfgsRun
-from skmlp._training.levenberg_marquardt import LevenbergMarquardtRun
-from skmlp._training.plan import Designer, Plan, Regimen
-from skmlp._training.run import Run
+from skmlp._training.plan import Initializer, LayerSettings, Plan
+from skmlp._training.solvers.gauss_newton import require_matrix_memory
 from skmlp.optimizers import LBFGS, LevenbergMarquardt
 from skmlp.regularizers import Penalty
 from skmlp.schedules import Schedule, _InverseScaling
 
 Params = Mapping[str, Any]
 
-_RUNS: dict[str, type[Run]] = {"lbfgs": LbfgsRun, "lm": LevenbergMarquardtRun}
 _ALL_LAYERS = "layers of weights (the hidden layers and the output layer)"
 _ALL_ROWS = 2**62
 
@@ -84,7 +79,7 @@ def _runs_at_once(params: Params, n_threads: int) -> int:
 
 
 def make_plan(
-    params: Params, facts: Facts, design: Designer, loss: LossSettings, weight_scale: float
+    params: Params, facts: Facts, initializer: Initializer, loss: LossSettings, weight_scale: float
 ) -> Plan:
     """The plan. The engine sees sample weights divided by ``weight_scale``."""
     solver, schedule = params["solver"], params["learning_rate"]
@@ -93,7 +88,7 @@ def make_plan(
     n_layers = len(params["hidden_layer_sizes"]) + 1
     penalties = per_layer("penalty", params["penalty"], n_layers, _ALL_LAYERS)
     return Plan(
-        design=design,
+        initializer=initializer,
         method=Method(
             loss,
             solver._rule(params),
@@ -104,15 +99,14 @@ def make_plan(
             clip_norm=params["clip_norm"] or 0.0,
             flat_spot=params["flat_spot"],
         ),
-        regimen=Regimen(
+        layers=LayerSettings(
             params["alpha"] / weight_scale,
             tuple(penalty or Penalty() for penalty in penalties),
             tuple(per_layer("weight_decay", params["weight_decay"], n_layers, _ALL_LAYERS)),
             params["group_rates"],
             params["input_scales"],
         ),
-        solver=solver,
-        run=_RUNS.get(solver._name, BatchRun),
+        optimizer=solver,
         engine=resolve_engine(params["engine"]),
         dtype=params["dtype"],
         # An engine sums a batch in blocks of rows, so k batches are just one longer batch.
@@ -133,8 +127,6 @@ def make_plan(
         refit=params["refit"],
         calibration=facts.out_activation if params["calibration"] else None,
         incremental=facts.incremental,
-        n_threads=threads_allowed(params["n_threads"]),
-        n_jobs=params["n_jobs"],
     )
 
 

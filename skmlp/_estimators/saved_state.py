@@ -6,8 +6,8 @@ from typing import Any
 import sklearn
 
 from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
-from skmlp._estimators.sklearn_callbacks import DURING_FIT
-from skmlp._training.events import Callback
+from skmlp._training.callback import Callback
+from skmlp.callbacks._sklearn import DURING_FIT
 
 #: Where scikit-learn keeps the requests, in an object of a private class.
 _REQUESTS = "_metadata_request"

@@ -7,8 +7,8 @@ A call that fails therefore leaves the estimator as it was.
 import time
 import warnings
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ import scipy.sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from skmlp._base.blas import one_blas_thread
 from skmlp._base.checks import is_word
+from skmlp._base.collective import Collective
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._base.weights import read_weights
 from skmlp._engine.select import resolve_engine
@@ -25,13 +25,14 @@ from skmlp._engine.settings import Data
 from skmlp._estimators import inputs, outcomes, watchers
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.judge import Judge
+from skmlp._estimators.planning import threads_allowed
 from skmlp._estimators.resolution import Resolution
 from skmlp._estimators.validation_rows import Given, TooFewRowsError, group_codes, make_folds
 from skmlp._model.member import Member
-from skmlp._training.ensemble import train
-from skmlp._training.events import FitState, Store
-from skmlp._training.job import Fold, Job
-from skmlp._training.plan import Plan
+from skmlp._training.executors import train
+from skmlp._training.plan import FitState, Job, Plan, Task, TaskData
+from skmlp._training.splits import Fold
+from skmlp.callbacks._folder import Folder
 from skmlp.preprocessing import TabularPreprocessor
 
 if TYPE_CHECKING:
@@ -60,6 +61,8 @@ class Session:
     rows: NDArray  # those of ``data`` that carry weight
     read_rows: NDArray  # those that did before ``class_weight``
     weight_scale: float
+    store: Folder | None = None
+    collective = Collective()
 
     def __init__(
         self, estimator: "NetworkEstimator", arguments: Mapping[str, Any], *, incremental: bool
@@ -102,20 +105,25 @@ class Session:
         try:
             job = self.prepare()
             job.emit("on_fit_begin")
-            plan = job.plan
-            # Inside a user's threadpool_limits only this thread may change the limit, not members'.
-            uses_blas = plan.design.reads_data or not plan.solver._first_order
-            with one_blas_thread() if uses_blas and plan.engine == "native" else nullcontext():
-                members = train(job)
-            if job.store and not job.control.halt_reason:
-                job.store.finish()
-            self.warn_of_outcome(job.plan, members)
+            self.bind_store(job)
+            members = [*train(job).values()]
+            self.finish_store(job)
+            self.warn_of_outcome(job.tasks[0].plan, members)
             self.commit(members)
             job.fit.estimator = self.estimator
             job.emit("on_fit_end")
         finally:
             for callback in self.callbacks:
                 callback._close()
+
+    def bind_store(self, job: Job) -> None:
+        """Tell the store which job its checkpoints must match."""
+        self.collective.lead(lambda: self.store.bind(job) if self.store else None)
+
+    def finish_store(self, job: Job) -> None:
+        """Tell the store that the fit is complete, unless it was cancelled."""
+        if not job.control.halt_reason:
+            self.collective.lead(lambda: self.store.finish() if self.store else None)
 
     def prepare(self) -> Job:
         """Read the arguments, fit the transformers, and settle every choice."""
@@ -127,10 +135,11 @@ class Session:
             inputs.learn_columns(model, X, self.params.get("preprocessor"))
         table = self._read(X, arguments["y"], arguments.get("sample_weight"), "")
         self.resolution.before_data(inputs.is_float32(X))
-        self.seed, store = self._seed(), None
+        self.seed = self._seed()
         if not self.incremental:
-            store = self._open_store()
-            self.seed = store.seed if store else self.seed
+            self.store = self._open_store()
+            seed = self.store.seed if self.store else self.seed
+            self.seed = self.collective.broadcast("the store's seed", seed)
         self._encode_training(table, X)
         validation = self._read_validation_set()
         folds, facts, numeric = self._settle(table, X, validation)
@@ -140,22 +149,35 @@ class Session:
         if self.incremental and not self.continuing:
             outcomes.warn_of_dropped_columns(model.preprocessor_)
         self._describe(plan)
+        loaded, scorer = self._task_data(plan), self._judge(table, X, validation)
+        tasks = []
+        for slot, start in enumerate(self.starts or [None] * len(folds)):
+            index = start.index if start else slot
+            load = partial(TaskData, *loaded[:2], *folds[index % len(folds)], *loaded[2:])
+            tasks.append(
+                Task(plan=plan, scorer=scorer, load=load, index=index, slot=slot, start=start)
+            )
         max_time = self.params["max_time"]
+        deadline = None if max_time is None else self.started + max_time
         return Job(
-            plan=plan,
-            data=self.data,
-            rows=self.rows,
-            folds=[folds[s.index % len(folds)] for s in self.starts] if self.starts else folds,
-            validation_data=self.validation_data,
-            refit_data=self._with_validation_rows() if plan.refit else None,
+            tasks=tasks,
             seed=self.seed,
-            starts=self.starts,
-            host=self._judge(table, X, validation),
             fit=FitState(model.resolved_params_, len(folds), plan.n_init, self.incremental),
             callbacks=self.callbacks,
-            store=store,
-            deadline=None if max_time is None else self.started + max_time,
+            store=self.store,
+            deadline=self.collective.broadcast("the deadline", deadline),
+            n_threads=self._n_threads(),
+            n_jobs=self.params["n_jobs"],
+            collective=self.collective,
         )
+
+    def _task_data(self, plan: Plan) -> tuple[Data, NDArray, Data | None, Data | None]:
+        """The fields of `TaskData` that all members share."""
+        refit_data = self._with_validation_rows() if plan.refit else None
+        return self.data, self.rows, self.validation_data, refit_data
+
+    def _n_threads(self) -> int:
+        return threads_allowed(self.params["n_threads"])
 
     def _seed(self) -> int:
         state = self.params["random_state"]
@@ -175,7 +197,7 @@ class Session:
         """Fit a transformer on all rows, and transform those held here."""
         return inputs.fit_transform(transformer, X, y, weights)
 
-    def _open_store(self) -> Store | None:
+    def _open_store(self) -> Folder | None:
         return watchers.open_store(
             self.estimator, self.callbacks, self.arguments, self.starts, self.seed
         )

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import replace
@@ -21,13 +21,15 @@ from skmlp._estimators import fingerprint, inputs
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.mlp import BaseMLP
 from skmlp._estimators.session import Session
-from skmlp._estimators.sklearn_callbacks import Adapter
-from skmlp._training.batches import BatchRun
-from skmlp._training.events import TrainingState
-from skmlp._training.gauss_newton import gauss_newton
-from skmlp._training.run import Paused, Run
+from skmlp._training.callback import TrainingState
+from skmlp._training.events import Paused
+from skmlp._training.run import Run
+from skmlp._training.solvers.batches import BatchSolver
+from skmlp._training.solvers.gauss_newton import gauss_newton
 from skmlp._training.stepper import Stepper
+from skmlp._training.workspace import Subset, Workspace
 from skmlp.callbacks._folder import mismatch
+from skmlp.callbacks._sklearn import Adapter
 
 
 @public("skmlp")
@@ -84,6 +86,8 @@ class Trainer:
         if self._session.params["max_time"] is not None:
             message = "max_time has no effect in a Trainer: its caller keeps the time."
             warnings.warn(message, UserWarning, stacklevel=2)
+        self._session.bind_store(self._stepper.job)
+        self._stepper.job.emit("on_fit_begin")
         self._stepper.start()
 
     @classmethod
@@ -120,7 +124,8 @@ class Trainer:
     def _conclude(self) -> None:
         job = self._stepper.job
         try:
-            self._session.warn_of_outcome(job.plan, self._stepper.members())
+            self._session.finish_store(job)
+            self._session.warn_of_outcome(self._space.plan, [*self._stepper.members().values()])
             job.fit.estimator = self.to_estimator()
             job.emit("on_fit_end")
         finally:
@@ -131,12 +136,16 @@ class Trainer:
     def _run(self) -> Run:
         return self._stepper.run
 
+    @property
+    def _space(self) -> Workspace:
+        return self._stepper.run.space
+
     # Where it stands
 
     @property
     def status(self) -> TrainingState:
         """The current run as a callback sees it: member, attempt, epoch, loss, history and more."""
-        return TrainingState(self._run)
+        return TrainingState(self._run.events)
 
     @property
     def attempt_over(self) -> bool:
@@ -168,7 +177,7 @@ class Trainer:
         target = run.progress.update + n_updates
         while not self.attempt_over and run.progress.update < target:
             self._advance(target - run.progress.update)
-        return run.batch_loss
+        return run.state.batch_loss
 
     def run_epoch(self) -> float:
         """Train to the end of the epoch.
@@ -205,7 +214,7 @@ class Trainer:
             self._advance(0)
         if self.done:
             return False
-        self._stepper.open_next()
+        self._stepper.start()
         return True
 
     def finish(self) -> Any:
@@ -228,15 +237,14 @@ class Trainer:
         score : float
             Greater is better.
         """
-        if not self.status.validates:
-            raise ValueError("This run has no validation rows. Set early_stopping or pass X_val.")
+        self._rows("validation")
         if not self.attempt_over:
-            self._run.wants_validation = True
+            self._run.state.wants_validation = True
             self._stepper.step(0)
         return self._run.progress.score
 
     def _run_to_step(self, method: str) -> Run:
-        if not self._run.resumable:
+        if not self._run.solver.resumable:
             raise ValueError(
                 f"{method} is not available with L-BFGS, whose loop is SciPy's. Use run_attempt, "
                 "and a callback to watch its iterations."
@@ -252,11 +260,11 @@ class Trainer:
     @property
     def batch_indices(self) -> NDArray:
         """The positions in X of the next update's rows."""
-        rows, run = self._rows("batch")[1], self._run
+        data, _, rows = self._rows("batch")
         weights = self._arguments["sample_weight"]
-        if run.data is not run.job.data:
+        if data is not self._space.loaded.data:
             raise ValueError("This refit mixes the rows of X and X_val, so they have no positions.")
-        if len(run.data.y) < inputs.n_rows_of(inputs.indexable(self._arguments["X"])):
+        if len(data.y) < inputs.n_rows_of(inputs.indexable(self._arguments["X"])):
             return np.flatnonzero(np.asarray(weights))[rows]  # Rows of weight zero were dropped.
         return rows.copy()
 
@@ -273,8 +281,8 @@ class Trainer:
         outputs : ndarray of shape (n_rows, n_outputs)
             Before the softmax, the link and the inverse of the target transformer.
         """
-        data, chosen = self._rows(rows)
-        return np.concatenate(self._by_pieces(self._run.engine.outputs, data, chosen))
+        subset = self._rows(rows)  # It may begin the next run.
+        return self._space.outputs(subset)
 
     def loss(self, rows: str = "batch") -> float:
         """Compute the mean loss, without dropout or penalty. Nothing changes.
@@ -287,9 +295,8 @@ class Trainer:
         -------
         loss : float
         """
-        data, chosen = self._rows(rows)
-        engine = self._run.engine
-        return sum(self._by_pieces(engine.loss, data, chosen)) / engine.total_weight(data, chosen)
+        subset = self._rows(rows)
+        return self._space.loss(subset)
 
     def gradient(self) -> NDArray:
         """Compute the gradient of the next update. The weights do not change.
@@ -300,12 +307,14 @@ class Trainer:
             Of the batch's mean loss plus the penalty, under that update's dropout masks and before
             clipping. It is 0 for frozen parameters. `split` names its parts.
         """
-        rows, run = self._rows("batch")[1], self._run
+        rows, run = self._rows("batch").rows, self._run
         if self._computed is None:
             with self._interruptible():
-                batched = isinstance(run, BatchRun) and not self.done
-                costs = run.next_gradient() if batched else run.full_gradient(rows)  # type: ignore[attr-defined]
-            self._computed = run.engine.read("gradient").copy(), costs
+                if isinstance(run.solver, BatchSolver) and not self.done:
+                    costs = run.solver.next_gradient()
+                else:  # A run that has ended no longer asks its callbacks whether to go on.
+                    costs = run.space.gradient(rows, None if self.done else run.events.check)
+            self._computed = run.space.engine.read("gradient").copy(), costs
         return self._computed[0].copy()
 
     def apply(self, gradient: Any = None) -> float:
@@ -321,7 +330,7 @@ class Trainer:
         loss : float
             Of the batch before the update, with its penalty.
         """
-        if not isinstance(self._run, BatchRun):
+        if not isinstance(self._run.solver, BatchSolver):
             raise ValueError(
                 "apply needs a solver that follows a learning rate, not L-BFGS or "
                 "Levenberg-Marquardt. To take a step of your own, assign to weights."
@@ -329,14 +338,14 @@ class Trainer:
         self._stepper.require_run()
         own = self.gradient()
         run, chosen = self._run, own if gradient is None else self._flat("gradient", gradient)
-        assert isinstance(run, BatchRun) and self._computed is not None
+        assert isinstance(run.solver, BatchSolver) and self._computed is not None
         for name, part in self.split(chosen).items():
-            if name in run.frozen:
+            if name in run.state.frozen:
                 part[...] = 0
-        run.engine.write("gradient", chosen)
-        run.prepared = self._computed[1]
+        run.space.engine.write("gradient", chosen)
+        run.solver.prepared = self._computed[1]
         self._advance(1)
-        return run.batch_loss
+        return run.state.batch_loss
 
     def gauss_newton(self) -> tuple[NDArray, NDArray]:
         """Compute the Gauss-Newton matrix on all training rows, without dropout. Nothing changes.
@@ -347,29 +356,25 @@ class Trainer:
         gradient : ndarray of shape (n_parameters,)
             Both are of the mean loss plus the penalty, in float64.
         """
-        with self._interruptible():
-            return gauss_newton(self._run)
+        with np.errstate(all="ignore"):
+            return gauss_newton(self._space)
 
-    def _rows(self, which: str) -> tuple[Any, NDArray]:
+    def _rows(self, which: str) -> Subset:
         if check_choice("rows", which, ("batch", "training", "validation")) == "batch":
-            run = self._run if self.done else self._stepper.require_run()
-            return run.staged, run.next_rows(1) if isinstance(run, BatchRun) else run.rows
-        run = self._run
-        if which == "training":
-            return run.staged, run.rows
-        if run.validation_rows is None:
+            solver = (self._run if self.done else self._stepper.require_run()).solver
+            return self._space.training(
+                solver.next_rows(1) if isinstance(solver, BatchSolver) else None
+            )
+        subset = self._space.training() if which == "training" else self._space.validation
+        if subset is None:
             raise ValueError("This run has no validation rows. Set early_stopping or pass X_val.")
-        return run.staged_validation, run.validation_rows
-
-    def _by_pieces(self, compute: Callable[..., Any], data: Any, rows: NDArray) -> list[Any]:
-        size = self._run.piece_rows  # Ctrl-C is seen between them.
-        return [compute(data, rows[start : start + size]) for start in range(0, len(rows), size)]
+        return subset
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
-        """A computation that asks the callbacks whether to go on, unless the run has ended."""
+        """A computation that asks the callbacks whether to go on."""
         try:
-            with np.errstate(all="ignore"), self._stepper.inspecting():
+            with np.errstate(all="ignore"):
                 yield
         except Paused:
             self._advance(0)  # This raises a callback's exception, or ends the run.
@@ -380,21 +385,21 @@ class Trainer:
     @property
     def parameter_names(self) -> list[str]:
         """The names of the network's arrays, in the order in which flat vectors hold them."""
-        return [block.name for block in self._run.network.blocks]
+        return [block.name for block in self._space.engine.network.blocks]
 
     @property
     def weights(self) -> NDArray:
         """A flat copy of the current weights. Assign to it to replace them."""
-        return self._run.engine.read("weights").copy()
+        return self._space.engine.read("weights").copy()
 
     @weights.setter
     def weights(self, values: Any) -> None:
         run = self._run
         if self.attempt_over:
             raise RuntimeError("This run has ended, so new weights would have no effect.")
-        run.engine.write("weights", self._flat("weights", values))
-        run.average = self._computed = None
-        run.scored = False
+        run.space.engine.write("weights", self._flat("weights", values))
+        run.state.average = self._computed = None
+        run.monitor.scored = False
 
     def split(self, flat: NDArray) -> dict[str, NDArray]:
         """Name the parts of a flat vector.
@@ -410,16 +415,16 @@ class Trainer:
             Shaped views: writing into them changes ``flat``.
         """
         self._check_shape("flat", flat)
-        return self._run.network.split(np.asarray(flat))
+        return self._space.engine.network.split(np.asarray(flat))
 
     def _check_shape(self, name: str, values: Any) -> None:
-        if np.shape(values) != (shape := (self._run.network.n_parameters,)):
+        if np.shape(values) != (shape := (self._space.engine.network.n_parameters,)):
             raise ValueError(f"{name} must have shape {shape}, not {np.shape(values)}.")
 
     def _flat(self, name: str, values: Any) -> NDArray:
         self._check_shape(name, values)
         with np.errstate(over="ignore"):
-            flat = np.array(values, dtype=self._run.plan.dtype)
+            flat = np.array(values, dtype=self._space.plan.dtype)
         if not math.isfinite(np.abs(flat).max()):
             part = next(k for k, v in self.split(flat).items() if not np.isfinite(v).all())
             raise ValueError(f"{name} is not finite, first in {part}.")
@@ -471,7 +476,7 @@ class Trainer:
 
     def _set_frozen(self, names: frozenset[str]) -> Self:
         self._stepper.frozen, self._computed = names, None
-        self._run.freeze(names)
+        self._space.freeze(names)
         return self
 
     # Out and in
@@ -486,7 +491,7 @@ class Trainer:
         estimator : estimator
             It shares no weights with the trainer.
         """
-        members = [member.copy() for member in self._stepper.members()]
+        members = [member.copy() for member in self._stepper.members().values()]
         for member, start in zip(members, self._session.starts or (), strict=False):
             member.follow(start.view())
         # Members of a warm start that have not had their turn stay as they were.
@@ -504,7 +509,7 @@ class Trainer:
         state : dict
             Versioned plain state for `set_state`. It can be pickled, and holds no rows.
         """
-        if not (self._run.resumable or self.attempt_over or not self._run.progress.update):
+        if not (self._run.solver.resumable or self.attempt_over or not self._run.progress.update):
             raise ValueError("L-BFGS has no state in the middle of an attempt.")
         return {
             "format_version": FORMAT_VERSION,

@@ -9,8 +9,7 @@ from sklearn.model_selection import check_cv
 
 from skmlp._base.checks import is_word
 from skmlp._base.typing import NDArray, Table
-from skmlp._training.job import Fold
-from skmlp._training.splits import automatic_folds
+from skmlp._training.splits import Fold, automatic_folds
 
 
 class TooFewRowsError(ValueError):

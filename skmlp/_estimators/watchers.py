@@ -5,12 +5,13 @@ from numbers import Integral
 from typing import Any
 
 from skmlp._base.option import Option
-from skmlp._estimators import fingerprint, sklearn_callbacks
+from skmlp._estimators import fingerprint
 from skmlp._model.member import Member
-from skmlp._training.events import Callback, Store
+from skmlp._training.callback import Callback
 from skmlp.callbacks._checkpoint import Checkpoint
 from skmlp.callbacks._folder import Folder
 from skmlp.callbacks._progress import ProgressBar
+from skmlp.callbacks._sklearn import adapters
 
 
 def callbacks_of(
@@ -27,7 +28,7 @@ def callbacks_of(
         )
     if params["verbose"]:
         callbacks.append(ProgressBar(every_epoch=params["verbose"] > 1))
-    return callbacks + sklearn_callbacks.adapters(estimator, arguments or {})
+    return callbacks + adapters(estimator, arguments or {})
 
 
 def open_store(
@@ -36,7 +37,7 @@ def open_store(
     arguments: Mapping[str, Any],
     starts: list[Member] | None,
     seed: int,
-) -> Store | None:
+) -> Folder | None:
     """The checkpoints of this call of ``fit``, with the seed of the fit that they resume."""
     settings = next((c for c in callbacks if isinstance(c, Checkpoint)), None)
     if settings is None:

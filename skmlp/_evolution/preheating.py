@@ -11,7 +11,7 @@ from skmlp._network.initializers import Sample
 
 @dataclass(frozen=True, eq=False)
 class Preheating:
-    """The `Designer` of a search. With no nodes and no edges, a graph starts as its biases."""
+    """The `Initializer` of a search. With no nodes and no edges, a graph starts as its biases."""
 
     n_inputs: int
     baseline: NDArray  # the best constant output

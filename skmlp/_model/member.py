@@ -76,6 +76,9 @@ class Member:
     best_row: int | None  # the row of the history whose weights these are
     loss_curve: list[float]
     validation_scores: list[float] | None
+    #: Its raw outputs on its validation rows, from before any refit, if its task asked for them.
+    held_out: NDArray | None = None
+    seconds: float = 0.0  # that its runs took in the latest call
 
     @staticmethod
     def unpack(network: Network, weights: NDArray) -> dict[str, Any]:

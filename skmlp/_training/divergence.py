@@ -14,9 +14,10 @@ class DivergenceError(ValueError):
     """Training produced a non-finite value or a huge weight."""
 
 
-def diagnose(engine: Engine, data: Data, rows: NDArray, epoch: int) -> str:
+def diagnose(engine: Engine, data: Data, rows: NDArray, epoch: int) -> DivergenceError:
     """Describe the first array that failed, from the weights and the rows that showed it."""
-    return f"Training diverged in epoch {epoch}: {_first_failure(engine, data, rows)}."
+    failure = _first_failure(engine, data, rows)
+    return DivergenceError(f"Training diverged in epoch {epoch}: {failure}.")
 
 
 def advice(description: str) -> str:

@@ -1,315 +1,148 @@
-"""What a callback is, and what it may see and do."""
+"""How a run listens to the outside: callbacks, errors, other ranks, and the clock."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+import time
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
-
-from skmlp._base.checks import check_choice, check_real, invalid
-from skmlp._base.public import public
 from skmlp._base.typing import NDArray
-from skmlp._model import history
-
-if TYPE_CHECKING:
-    from skmlp._training.attempt import Attempt
-    from skmlp._training.board import Figures
-    from skmlp._training.job import Control, Job
+from skmlp._training.divergence import DivergenceError
+from skmlp._training.workspace import Workspace
 
 
-@public("skmlp.callbacks")
-@dataclass(eq=False)
-class FitState:
-    """What a callback is told about a whole call of ``fit`` or ``partial_fit``.
+class Paused(Exception):
+    """Leaves a long computation, having changed nothing, because the run should stop."""
 
-    Attributes
-    ----------
-    params : dict
-        The estimator's resolved parameters.
-    n_members, n_attempts : int
-        How many networks will be trained, and how many times each at most.
-    incremental : bool
-        Whether this is ``partial_fit``.
-    estimator : estimator or None
-        The fitted estimator, in `Callback.on_fit_end`.
+
+class Events:
+    """Tells the callbacks what happens in a run, and finds out when it must stop.
+
+    A decision that follows from the losses is the same on every rank by itself. Those that follow
+    from a clock or a callback are made by rank 0, and passed on. ``view`` makes what callbacks see.
     """
 
-    params: Mapping[str, Any] = field(repr=False)
-    n_members: int
-    n_attempts: int
-    incremental: bool
-    estimator: Any = None
+    #: Why the whole fit was cancelled, and the exception that is waiting to be raised.
+    halted: str | None = None
+    error: BaseException | None = None
+    wants_checkpoint = False
+    gradient: NDArray | None = None  # during ``on_gradient``
+    #: Time spent in callbacks, which the throughput leaves out.
+    callback_seconds = 0.0
+    #: Of the latest updates. It says how many fit between two looks at the clock.
+    seconds_per_row = 0.0
 
+    def __init__(self, space: Workspace, view: Callable[["Events"], Any]) -> None:
+        self.space, self.job, self._view = space, space.job, view
+        self.deadline: float | None = None
+        #: Whether callbacks want to see every update.
+        self.watched = "on_gradient" in self.job.listeners or "on_update" in self.job.listeners
 
-@public("skmlp.callbacks")
-class TrainingState:
-    """A callback's view of one attempt of one member. It is live: read it during the event."""
+    # Callbacks
 
-    def __init__(self, run: "Attempt") -> None:
-        self._run = run
+    def emit(self, event: str) -> None:
+        """Call the callbacks. An exception from one is raised once the state is whole."""
+        if event not in self.job.listeners:
+            return
+        self.report_error()
+        try:
+            values = self.job.collective.lead(lambda: self._call(event))
+        except BaseException as error:
+            self.hold(error)
+            return
+        if self.job.collective.rank:
+            for (owner, name), value in zip(self._steered(), values, strict=True):
+                setattr(owner, name, value)
 
-    @property
-    def fit(self) -> FitState:
-        """The whole fit."""
-        return self._run.job.fit
+    def _call(self, event: str) -> list[Any]:
+        started = time.perf_counter()
+        for callback in self.job.listeners[event]:
+            try:
+                with self.job.control.lock:
+                    getattr(callback, event)(self._view(self))
+            except BaseException as error:
+                self.hold(error)
+        self.callback_seconds += time.perf_counter() - started
+        self.report_error()
+        return [getattr(owner, name) for owner, name in self._steered()]
 
-    @property
-    def member(self) -> int:
-        """The member's number, from 0."""
-        return self._run.index
+    def _steered(self) -> list[tuple[object, str]]:
+        """All that a callback can change in the course of a run."""
+        names = ("stop_reason", "ends_member", "rate_override", "score")
+        return [
+            *((self.space.progress, name) for name in names),
+            (self.space.state, "wants_validation"),
+            (self, "wants_checkpoint"),
+            (self, "gradient"),
+            (self.job.control, "halt_reason"),
+        ]
 
-    @property
-    def attempt(self) -> int:
-        """The attempt's number, from 0."""
-        return self._run.progress.attempt
+    def offer_gradient(self, loss: float, penalty: float) -> None:
+        """Note a batch's loss, and let the callbacks see and change its gradient in the engine."""
+        space = self.space
+        space.state.batch_loss = loss * space.plan.reported_share + penalty
+        if "on_gradient" in self.job.listeners:
+            self.gradient = space.engine.read("gradient").copy()
+            self.emit("on_gradient")
+            gradient, self.gradient = self.gradient, None
+            if self.error:
+                raise Paused
+            space.engine.write("gradient", gradient)
 
-    @property
-    def refit(self) -> bool:
-        """Whether this is the second training, on all rows."""
-        return self._run.is_refit
+    # Errors
 
-    @property
-    def epoch(self) -> int:
-        """Epochs completed; iterations, for L-BFGS and Levenberg-Marquardt."""
-        return self._run.progress.epoch
+    def hold(self, error: BaseException) -> None:
+        """Keep an exception to be raised. The first one counts, but Ctrl-C outranks an error.
 
-    @property
-    def update(self) -> int:
-        """Updates made."""
-        return self._run.progress.update
-
-    @property
-    def progress(self) -> float:
-        """The share of this attempt's planned length that is over."""
-        return self._run.share_done()
-
-    @property
-    def loss(self) -> float:
-        """The last epoch's training loss, with its penalty."""
-        return self._run.progress.loss
-
-    @property
-    def batch_loss(self) -> float:
-        """The loss of the latest batch, with its penalty."""
-        return self._run.batch_loss
-
-    @property
-    def learning_rate(self) -> float:
-        """The rate of the latest update."""
-        return self._run.progress.rate
-
-    @property
-    def validation_score(self) -> float:
-        """The latest validation score, greater being better; NaN before there is one.
-
-        Assign to it in `Callback.on_validation`, and the run is judged by your value.
+        A search would take the error for one failed candidate, and go on.
         """
-        return self._run.progress.score
+        if self.error is None or (
+            isinstance(self.error, Exception) and not isinstance(error, Exception)
+        ):
+            self.error = error
 
-    @validation_score.setter
-    def validation_score(self, score: float) -> None:
-        self._run.progress.score = float(score)
+    def report_error(self) -> None:
+        """Tell the other ranks, which hold the error in turn, so that a whole state is saved."""
+        # Divergence strikes all ranks at once, and another attempt may follow it.
+        if self.error and not isinstance(self.error, DivergenceError):
+            self.job.collective.fail(self.error)
 
-    @property
-    def validates(self) -> bool:
-        """Whether this attempt has validation rows."""
-        return self._run.validation_rows is not None
+    # Stopping
 
-    @property
-    def best_loss(self) -> float:
-        """Without validation rows, the lowest training loss of this attempt; otherwise ∞."""
-        return self._run.progress.best_loss
+    def should_pause(self, *, validating: bool = False) -> bool:
+        """Report progress, and say whether anything calls for a stop, the clock included."""
+        job, control = self.job, self.job.control
+        self.emit("on_progress")
+        self.space.share_threads()
+        if error := control.error or job.collective.interrupt:
+            self.hold(error)
+        self.report_error()
+        try:
+            # The deadline leaves room for one validation, so one that has begun is not thrown away.
+            timed = self.deadline is not None and not validating
+            late = timed and job.now() >= self.training_deadline()
+            stop = job.collective.sum("stopping", bool(self.error or control.halt_reason or late))
+        except BaseException as failure:
+            self.hold(failure)
+            return True
+        if stop:
+            self.halted = control.halt_reason
+        return bool(stop or (self.space.progress.stop_reason and not validating))
 
-    @property
-    def best_validation_score(self) -> float:
-        """The best validation score of this attempt; −∞ before there is one."""
-        return self._run.progress.best_score
-
-    @property
-    def stop_reason(self) -> str | None:
-        """Why the attempt ends, once that is known."""
-        return self._run.progress.stop_reason or self._run.halted
-
-    @property
-    def error(self) -> BaseException | None:
-        """In `Callback.on_abort`, the exception; None if the fit was cancelled."""
-        return self._run.error
-
-    @property
-    def history(self) -> Mapping[str, list[Any]]:
-        """This attempt's rows of ``history_``. Add to them with `log`."""
-        return self._run.history
-
-    @property
-    def memory(self) -> dict[str, Any]:
-        """Room for what callbacks remember during this attempt. Checkpoints keep it."""
-        return self._run.memory
+    def check(self, *, validating: bool = False) -> None:
+        """Give up the computation under way, if the run should stop."""
+        if self.should_pause(validating=validating):
+            raise Paused
 
     @property
-    def weights(self) -> dict[str, NDArray]:
-        """A copy of the parameter arrays, by name: ``"coef_0"``, ``"intercept_0"`` and so on."""
-        return self._run.network.split(self._run.engine.read("weights").copy())
+    def over(self) -> bool:
+        """Whether there is nothing more to do."""
+        return bool(self.space.progress.stop_reason or self.halted)
 
-    @property
-    def gradient(self) -> NDArray:
-        """In `Callback.on_gradient`, the flat gradient before clipping. Edit it or assign to it."""
-        if self._run.gradient is None:
-            raise AttributeError("The gradient exists only during on_gradient.")
-        return self._run.gradient
-
-    @gradient.setter
-    def gradient(self, values: NDArray) -> None:
-        if np.shape(values) != self.gradient.shape:
-            raise ValueError(
-                f"The gradient must have shape {self.gradient.shape}, not {np.shape(values)}."
-            )
-        self.gradient[...] = values
-
-    @property
-    def gradients(self) -> dict[str, NDArray]:
-        """Views of `gradient`, shaped and named as `weights`."""
-        return self._run.network.split(self.gradient)
-
-    def estimator(self) -> Any:
-        """Return a fitted single-member estimator with a copy of the current weights.
-
-        Under ``weight_averaging`` they are the averaged ones, which validation sees too.
-        """
-        return self._run.job.host.export([self._run.snapshot(self._run.average)])
-
-    def log(self, name: str, value: float) -> None:
-        """Put a value in column ``name`` of the latest row of ``history_``."""
-        if name in (*history.COLUMNS, "best"):
-            raise ValueError(f"{name!r} is one of the history's own columns; log under another.")
-        if not history.length(self._run.history):
-            raise ValueError(f"Cannot log {name!r} before the history has a row.")
-        history.set_last(self._run.history, name, value)
-
-    def stop(self, reason: str = "callback", *, scope: str = "member") -> None:
-        """End training at once, keeping the best weights so far.
-
-        Parameters
-        ----------
-        reason : str, default="callback"
-            It becomes ``stop_reason_``.
-        scope : {"attempt", "member", "fit"}, default="member"
-            ``"attempt"`` goes on to the next attempt, and ``"member"`` skips this member's
-            remaining ones. ``"fit"`` cancels every member; a checkpointed fit then counts as
-            unfinished.
-        """
-        run = self._run
-        if not (isinstance(reason, str) and reason):
-            raise invalid("reason", reason, "a string that is not empty")
-        if check_choice("scope", scope, ("attempt", "member", "fit")) == "fit":
-            run.job.control.halt_reason = reason
-        else:
-            run.progress.stop_reason = reason
-            run.progress.ends_member |= scope == "member"
-
-    def override_learning_rate(self, rate: float | None) -> None:
-        """Use this rate from the next update on. None returns to the schedule."""
-        self._run.progress.rate_override = None if rate is None else check_real("rate", rate)
-
-    def request_validation(self) -> None:
-        """Validate before the next update, if there are validation rows."""
-        self._run.wants_validation = True
-
-    def request_checkpoint(self) -> None:
-        """Save a checkpoint before the next update, if there is a `Checkpoint` callback."""
-        self._run.wants_checkpoint = True
-
-
-@public("skmlp.callbacks")
-class Callback:
-    """Base class of the callbacks. Subclass it, and define the events that you need.
-
-    Events come one at a time, but when members are trained together theirs are interleaved and
-    come from worker threads. Under ``n_jobs`` each worker process calls its own copy.
-
-    Only `on_gradient` and `on_update` make training return to Python at every update.
-    """
-
-    #: Whether it is also sent to joblib's workers. If not, `_oversee` tells it what they do.
-    _travels: ClassVar[bool] = True
-
-    def on_fit_begin(self, fit: FitState) -> None:
-        """The data is prepared, and training is about to start."""
-
-    def on_member_begin(self, fit: FitState, member: int) -> None:
-        """A member's first attempt is about to start."""
-
-    def on_attempt_begin(self, state: TrainingState) -> None:
-        """An attempt, or a refit, has its first weights or has been resumed."""
-
-    def on_gradient(self, state: TrainingState) -> None:
-        """The gradient of an update is ready, and may be changed."""
-
-    def on_update(self, state: TrainingState) -> None:
-        """An update was made."""
-
-    def on_progress(self, state: TrainingState) -> None:
-        """Training goes on. This comes at least every 50 ms or so, also inside a long epoch."""
-
-    def on_validation(self, state: TrainingState) -> None:
-        """The validation score was computed, and is about to be compared with the best."""
-
-    def on_new_best(self, state: TrainingState) -> None:
-        """That score is the attempt's best; without validation, the training loss is."""
-
-    def on_epoch_end(self, state: TrainingState) -> None:
-        """An epoch is complete, validated if that was due, and in the history."""
-
-    def on_checkpoint(self, state: TrainingState) -> None:
-        """A checkpoint was written."""
-
-    def on_abort(self, state: TrainingState) -> None:
-        """The attempt was cancelled, or is ended by the exception ``state.error``."""
-
-    def on_attempt_end(self, state: TrainingState) -> None:
-        """An attempt has ended without an exception."""
-
-    def on_member_end(self, fit: FitState, member: int) -> None:
-        """A member is trained."""
-
-    def on_fit_end(self, fit: FitState) -> None:
-        """``fit.estimator`` is fitted."""
-
-    def _wants(self, event: str) -> bool:
-        """Whether to call it for this event."""
-        return getattr(getattr(self, event), "__func__", None) is not vars(Callback)[event]
-
-    def _oversee(self, control: "Control", figures: Sequence["Figures"]) -> None:
-        """Called on the original every 50 ms, while joblib's workers train."""
-
-    def _for_saving(self) -> "Callback":
-        """What a fitted model's saved state holds in place of this callback."""
-        return self
-
-    def _close(self) -> None:
-        """The fit is over, whether it failed or not."""
-
-
-EVENTS = tuple(name for name in vars(Callback) if name.startswith("on_"))
-
-
-class Store(ABC):
-    """Keeps the states of one fit's runs. A ``key`` names a member's attempt or its refit."""
-
-    #: The seed of the fit that is being resumed, or of the new one.
-    seed: int
-
-    def bind(self, job: "Job") -> None:  # noqa: B027
-        """The job is prepared, and its runs are about to be loaded."""
-
-    @abstractmethod
-    def load(self, key: str) -> dict[str, Any] | None:
-        """The latest readable state of a run."""
-
-    @abstractmethod
-    def save(self, key: str, state: dict[str, Any]) -> bool:
-        """Keep a state, and say whether that worked. Its arrays are only borrowed."""
-
-    @abstractmethod
-    def finish(self) -> None:
-        """The fit is complete."""
+    def training_deadline(self) -> float:
+        """When updates must end, to leave time for the last validation and the calibration."""
+        assert self.deadline is not None
+        space = self.space
+        n_rows = len(space.validation.rows) if space.validation else 0
+        n_rows += len(space.loaded.rows) if space.plan.calibration else 0
+        # A forward pass is about a third of the work of training on a row.
+        own = self.deadline - 0.4 * n_rows * self.seconds_per_row
+        return self.job.collective.broadcast("the deadline", own)

@@ -1,23 +1,26 @@
-"""How to train, with every choice made. It holds no data."""
+"""What to train, with every choice made: a `Job` has a `Task` for each member, with its `Plan`."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Protocol
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from skmlp._base.collective import Collective
+from skmlp._base.public import public
 from skmlp._base.typing import NDArray
-from skmlp._engine.settings import BlockSettings, Method
+from skmlp._engine.settings import BlockSettings, Data, Method
+from skmlp._model.member import Member
 from skmlp._network.base import Block, Network
 from skmlp._network.initializers import Sample
 from skmlp.optimizers import GroupRates, Optimizer
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Schedule
 
-if TYPE_CHECKING:
-    from skmlp._training.run import Run
 
-
-class Designer(Protocol):
+class Initializer(Protocol):
     """Draws a member's network and first weights."""
 
     @property
@@ -31,7 +34,7 @@ class Designer(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Regimen:
+class LayerSettings:
     """The rates and penalties of each layer, to be spread over a network's blocks."""
 
     alpha: float
@@ -70,13 +73,14 @@ _EQUAL_RATES = GroupRates(
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
-    """The settings of one fit."""
+    """How to train one member. It holds no data."""
 
-    design: Designer
+    initializer: Initializer
     method: Method  # without its blocks, which depend on each member's network
-    regimen: Regimen
-    solver: Optimizer
-    run: "type[Run]"  # the loop that the solver needs
+    layers: LayerSettings
+    optimizer: Optimizer
+    #: The class of `Solver`; by default the one that the optimizer needs.
+    solver: type | None = None
     engine: str
     dtype: np.dtype
 
@@ -100,13 +104,167 @@ class Plan:
     refit: bool
     calibration: str | None  # the output activation to correct for
     incremental: bool  # one epoch of partial_fit
-    n_threads: int
-    n_jobs: int | None
 
     def method_for(self, network: Network, frozen: frozenset[str] = frozenset()) -> Method:
         """The engine's settings for one network, with some blocks frozen by name."""
         blocks = tuple(
-            self.regimen.of(block)._replace(frozen=block.name in frozen) for block in network.blocks
+            self.layers.of(block)._replace(frozen=block.name in frozen) for block in network.blocks
         )
         norms = tuple(norm for norm in self.method.norms if f"coef_{norm.layer}" not in frozen)
         return replace(self.method, blocks=blocks, norms=norms)
+
+    def fresh_slots(self, network: Network) -> NDArray:
+        """The optimizer's state before the first update."""
+        first = np.array(self.method.rule.slots, dtype=self.dtype)
+        return np.repeat(first[:, None], network.n_parameters, axis=1)
+
+
+class TaskData(NamedTuple):
+    """One member's rows, as indices into the engine's data."""
+
+    data: Data
+    rows: NDArray  # all those of ``data`` that carry weight
+    training_rows: NDArray
+    validation_rows: NDArray | None = None  # of ``validation_data`` if there is any
+    validation_data: Data | None = None
+    refit_data: Data | None = None  # if it is more than ``rows``
+
+
+class Scorer(Protocol):
+    """What only the estimator can do, since it needs labels or raw tables."""
+
+    @property
+    def scores_by_loss(self) -> bool:
+        """Whether the validation score is just minus the loss, and `score` is not needed."""
+
+    def score(self, outputs: Any, snapshot: Any, data: Data, rows: NDArray) -> float:
+        """The validation score. ``outputs()`` gives the raw outputs, ``snapshot()`` a `Member`."""
+
+    def export(self, members: list[Member]) -> Any:
+        """A fitted estimator made of these members."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Task:
+    """One member to train. It pickles, to travel to joblib's workers."""
+
+    plan: Plan
+    scorer: Scorer
+    #: Called on the thread or worker that trains, so it may build a matrix.
+    load: Callable[[], TaskData]
+    index: int  # the member's number, in random keys and in the history
+    slot: int  # its place among all the members of the fit, which names it in the store
+    candidate: int = 0
+    start: Member | None = None  # the member to continue
+    wants_held_out: bool = False  # whether to fill `Member.held_out`
+
+
+class RunSpec(NamedTuple):
+    """Which of a task's runs is meant."""
+
+    task: Task
+    attempt: int = 0
+    #: If given, the run takes all rows for this many epochs, and does not validate.
+    refit_epochs: int | None = None
+
+    @property
+    def is_refit(self) -> bool:
+        """Whether this is the second training of the best attempt."""
+        return self.refit_epochs is not None
+
+    @property
+    def key(self) -> str:
+        """Its name in the store."""
+        return f"m{self.task.slot}-" + ("refit" if self.is_refit else f"a{self.attempt}")
+
+
+@public("skmlp.callbacks")
+@dataclass(eq=False)
+class FitState:
+    """What a callback is told about a whole call of ``fit`` or ``partial_fit``.
+
+    Attributes
+    ----------
+    params : dict
+        The estimator's resolved parameters.
+    n_members, n_attempts : int
+        How many networks will be trained, and how many times each at most.
+    incremental : bool
+        Whether this is ``partial_fit``.
+    estimator : estimator or None
+        The fitted estimator, in `Callback.on_fit_end`.
+    """
+
+    params: Mapping[str, Any] = field(repr=False)
+    n_members: int
+    n_attempts: int
+    incremental: bool
+    estimator: Any = None
+
+
+class Store(Protocol):
+    """Keeps the states of one fit's runs. A ``key`` names a member's attempt or its refit."""
+
+    def load(self, key: str) -> dict[str, Any] | None:
+        """The latest readable state of a run."""
+
+    def save(self, key: str, state: dict[str, Any]) -> bool:
+        """Keep a state, and say whether that worked. Its arrays are only borrowed."""
+
+
+class Control:
+    """What the threads of a fit share. A worker process gets a fresh one."""
+
+    def __init__(self) -> None:
+        #: Callbacks are called one at a time, so that they need not be thread-safe.
+        self.lock = threading.RLock()
+        #: Why every run should stop now, if it should.
+        self.halt_reason: str | None = None
+        #: The error that is ending the fit.
+        self.error: BaseException | None = None
+        #: How many members are being trained, and so share the threads.
+        self.n_active = 1
+        #: One for each run that joblib has begun in this process, set when it has ended.
+        self.joblib_runs: list[threading.Event] = []
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return type(self), ()
+
+
+@dataclass(eq=False, kw_only=True)
+class Job:
+    """Members to train together. A fit may have several, which share all but their tasks.
+
+    Only rank 0 has callbacks and a store. All ranks must make the job at the same moment.
+    """
+
+    tasks: Sequence[Task]
+    seed: int
+    fit: FitState
+    callbacks: Sequence[Any] = ()  # each a `Callback`
+    store: Store | None = None
+    deadline: float | None = None  # by `now`
+    n_threads: int = 1
+    n_jobs: int | None = None
+    collective: Collective = field(default_factory=Collective)
+    control: Control = field(default_factory=Control)
+
+    def __post_init__(self) -> None:
+        #: By event, the callbacks that want it. Every rank has the keys that rank 0 has.
+        self.listeners: dict[str, list[Any]] = {}
+        for callback in self.callbacks:
+            for event in callback._events():
+                self.listeners.setdefault(event, []).append(callback)
+        own = [*self.listeners], self.store is not None
+        events, self.has_store = self.collective.broadcast("who listens", own)
+        self.listeners = {event: self.listeners.get(event, []) for event in events}
+
+    def emit(self, event: str, *arguments: Any) -> None:
+        """Tell the callbacks of an event of the whole fit or of a member."""
+        for callback in self.listeners.get(event, ()):
+            with self.control.lock:
+                getattr(callback, event)(self.fit, *arguments)
+
+    def now(self) -> float:
+        """Seconds, on a clock that workers and ranks share."""
+        return self.collective.broadcast("the time", time.time())

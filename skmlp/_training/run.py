@@ -1,143 +1,186 @@
-"""The loop of one attempt of one member, whatever the solver.
+"""The loop of one attempt of one member, or of its refit, whatever the solver."""
 
-A `Run` is built in layers: its state (attempt.py), its ears (steering.py), and its judgement of
-epochs (epochs.py). A solver adds `Run.advance`.
-"""
-
+import time
 import warnings
-from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from skmlp._base.typing import NDArray
+from skmlp._model import history
 from skmlp._model.member import Member
+from skmlp._training.calibration import calibrate
+from skmlp._training.callback import TrainingState
 from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError
-from skmlp._training.epochs import ScoredAttempt
+from skmlp._training.events import Events, Paused
 from skmlp._training.interrupts import deferred_interrupt
-from skmlp._training.steering import Paused
+from skmlp._training.monitor import Monitor
+from skmlp._training.plan import Job, RunSpec, Store, TaskData
+from skmlp._training.solvers.base import Solver
+from skmlp._training.solvers.batches import BatchSolver
+from skmlp._training.solvers.lbfgs import LbfgsSolver
+from skmlp._training.solvers.levenberg_marquardt import LevenbergMarquardtSolver
+from skmlp._training.workspace import Workspace
 
-__all__ = ["Paused", "Run"]
+#: A run's result, or the account of its divergence. That is forgiven if another attempt held.
+Outcome: TypeAlias = Member | str
+
+_SOLVERS = {"lbfgs": LbfgsSolver, "lm": LevenbergMarquardtSolver}
 
 
-class Run(ScoredAttempt, ABC):
-    """Trains one network from its first weights until a rule or a callback stops it."""
+class Run:
+    """Trains one network until a rule or a callback stops it.
+
+    It resumes from ``saved``, or else from what the job's store has of it.
+    """
 
     #: False in the middle of a step, when the state must not be saved.
     settled = True
+    #: None until it has ended.
+    outcome: Outcome | None = None
 
-    @abstractmethod
-    def advance(self, max_updates: int | None) -> None:
-        """Train for a moment, calling `end_epoch` whenever one is complete."""
+    def __init__(
+        self, job: Job, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None = None
+    ) -> None:
+        self.job, self._began, plan = job, time.perf_counter(), spec.task.plan
+        stored = self._with_store(lambda store: store.load(spec.key))
+        #: Whether the store already has this run as it ended.
+        self._stored = bool(stored and not saved and stored["member"].progress.stop_reason)
+        saved = saved or stored
+        self.space = Workspace(job, spec, loaded, saved)
+        self.state, self.progress = self.space.state, self.space.progress
+        self.events = Events(self.space, TrainingState)
+        self.monitor = Monitor(self.events)
+        solver = plan.solver or _SOLVERS.get(plan.optimizer._name, BatchSolver)
+        self.solver: Solver = solver(self.monitor, saved)
 
-    def finish(self) -> Member:
+    def finish(self) -> Outcome:
         """Train to the end."""
-        with self.holding_interrupts() if self.job.store else nullcontext():
+        with self.stepping(defer_interrupt=self.job.has_store):
             self.begin()
-            while not self.over:
+            while self.outcome is None:
                 self.step()
-            self.end()
-        if self.error:
-            raise self.error
-        return self.result()
+        assert self.outcome is not None
+        return self.outcome
 
-    def holding_interrupts(self) -> AbstractContextManager[None]:
-        """A block in which Ctrl-C waits for the end of the step."""
-        return deferred_interrupt(self.hold)
+    @contextmanager
+    def stepping(self, *, defer_interrupt: bool) -> Iterator[None]:
+        """A block of steps. Divergence becomes the outcome; what was held is raised at the end."""
+        events = self.events
+        try:
+            with deferred_interrupt(events.hold) if defer_interrupt else nullcontext():
+                yield
+        except DivergenceError as error:
+            self.outcome, events.error = str(error), None
+        finally:
+            held, events.error = events.error, None
+        if held:
+            raise held
 
     def begin(self) -> None:
         """Announce the run."""
-        if self.progress.n_iter >= self.max_iter:
+        if self.progress.n_iter >= self.space.max_iter:
             self.progress.stop_reason = self.progress.stop_reason or "max_iter"
-        self.emit("on_attempt_begin")
+        self.events.emit("on_attempt_begin")
         self.step(0)
 
     def step(self, max_updates: int | None = None) -> None:
         """Go from one moment at which the state is whole to the next."""
+        events = self.events
         try:
             with np.errstate(all="ignore"):  # Overflow is reported as divergence.
                 self._step(max_updates)
         except BaseException as error:
-            self.hold(error)
-        if self.error:
+            events.hold(error)
+        if events.error:
             self._abort()
-            raise self.error
+            raise events.error
+        if events.over:
+            self._end()
 
     def _step(self, max_updates: int | None) -> None:
-        self.settled = False
+        events, self.settled = self.events, False
         try:
             if max_updates != 0:
-                self.advance(max_updates)
-            self.serve_requests()
+                self.solver.advance(max_updates)
+            self.monitor.validate_if_asked()
+            if events.wants_checkpoint and self.solver.resumable:
+                if not self.progress.stop_reason:  # `_end` saves a run that is over.
+                    self._checkpoint()
+                events.wants_checkpoint = False
         except Paused:
             pass
         except DivergenceError as error:
-            self._recover(str(error))
-        if self.should_pause() and not (self.error or self.over):
+            self.monitor.recover(error)
+        if events.should_pause() and not (events.error or events.over):
             self._out_of_time()
         self.settled = True
 
     def _out_of_time(self) -> None:
-        self.deadline, progress = None, self.progress
+        self.events.deadline, progress = None, self.progress
         progress.stop_reason = "max_time"
         try:
             if progress.offset:
-                self.end_epoch(progress.summed_loss / progress.offset, progress.offset)
+                self.monitor.end_epoch(progress.summed_loss / progress.offset, progress.offset)
             elif progress.n_iter:
-                self._validate_on_request()
+                self.monitor.validate()
         except Paused:  # Cancelled as well, and so not finished.
             progress.stop_reason = None
         except DivergenceError as error:
-            self._recover(str(error))
+            self.monitor.recover(error)
 
-    def end(self) -> None:
-        """Save the final state, and announce the end."""
-        if self.progress.offset and not self.engine.largest_weight() < WEIGHT_LIMIT:
-            self._recover(str(self.divergence(self.rows)))
+    def _end(self) -> None:
+        space = self.space
+        if self.progress.offset and not space.engine.largest_weight() < WEIGHT_LIMIT:
+            self.monitor.recover(self.monitor.divergence(space.rows))
         if self.progress.stop_reason:
-            self._save()
+            self._checkpoint()
         else:
             self._abort()
-        self.emit("on_attempt_end")
+        self.events.emit("on_attempt_end")
+        member = self.result()
+        calibrate(space, member)
+        if space.spec.task.wants_held_out and space.validation:
+            with space.using(space.weights_of(member)), np.errstate(all="ignore"):
+                member.held_out = space.outputs(space.validation)
+        member.seconds, self.outcome = time.perf_counter() - self._began, member
 
     def _abort(self) -> None:
-        if self.settled and self.resumable:
+        self.events.report_error()
+        if self.settled and self.solver.resumable:
             try:
-                self._save()
+                self._checkpoint()
             except OSError as error:  # It must not take the place of the reason to stop.
                 warnings.warn(str(error), UserWarning, stacklevel=2)
-        self.emit("on_abort")
+        self.events.emit("on_abort")
 
-    def serve_requests(self) -> None:
-        """Validate and save, if a callback has asked for it."""
-        if self.wants_validation:
-            self._validate_on_request()
-            self.wants_validation = False
-        if self.wants_checkpoint and self.resumable:
-            if not self.progress.stop_reason:  # `end` saves a run that is over.
-                self._save()
-            self.wants_checkpoint = False
+    def _checkpoint(self) -> None:
+        job, space = self.job, self.space
+        # Weights that have diverged must not push a good checkpoint out.
+        if job.has_store and not self._stored and space.engine.largest_weight() < WEIGHT_LIMIT:
+            self.events.report_error()
+            if self._with_store(lambda store: store.save(space.spec.key, self.save())):
+                self.events.emit("on_checkpoint")
 
-    # Gradients
+    def _with_store(self, work: Callable[[Store], Any]) -> Any:
+        """Only rank 0 sees the files; all get its answer. None if there is no store."""
+        if not self.job.has_store:
+            return None
+        store = self.job.store
+        return self.job.collective.lead(lambda: None if store is None else work(store))
 
-    def full_gradient(self, rows: NDArray, strength: float = 1.0) -> tuple[float, float]:
-        """Leave the finished gradient of a batch in the engine; return its loss and penalty."""
-        engine, update, summed = self.engine, self.progress.update, 0.0
-        for piece in self.pieces(rows):
-            part = rows[piece]
-            positions = np.arange(piece.start, piece.start + len(part))
-            summed += engine.add_gradient(
-                self.staged, part, positions, update, strength, fresh=piece.start == 0
-            )
-        total = engine.total_weight(self.staged, rows)
-        return summed / total, engine.finish_gradient(total)
+    def save(self) -> dict[str, Any]:
+        """Everything that resuming needs."""
+        return self.state.save(self.space.snapshot()) | self.solver.save()
 
-    def offer_gradient(self) -> None:
-        """Let the callbacks see and change the engine's gradient."""
-        if self.job.listeners["on_gradient"]:
-            self.gradient = gradient = self.engine.read("gradient").copy()
-            self.emit("on_gradient")
-            self.gradient = None
-            if self.error:
-                raise Paused
-            self.engine.write("gradient", gradient)
+    def result(self) -> Member:
+        """The run as a member with its best weights, or with its last where none is kept."""
+        state, halted = self.state, self.events.halted
+        member = self.space.snapshot(state.average if state.best is None else state.best)
+        if halted and not self.progress.stop_reason:
+            member.progress.stop_reason, member.progress.halted = halted, True
+        if state.best is None:
+            member.progress.best_epoch = self.progress.epoch
+            member.best_row = history.length(state.history) - 1 if state.history["epoch"] else None
+        return member

@@ -1,11 +1,18 @@
 """Automatic validation splits: stratified, with groups kept apart."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from skmlp._base.typing import NDArray
-from skmlp._training.job import Fold
+
+
+class Fold(NamedTuple):
+    """A member's rows. Those for validation index the validation data if there is any."""
+
+    training: NDArray
+    validation: NDArray | None
 
 
 def automatic_folds(

@@ -1,16 +1,13 @@
-"""The runs of a job, one after another, advanced by a caller: what lies beneath the Trainer."""
+"""The executor beneath the Trainer: a scheduler's runs in turn, advanced by a caller."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 from skmlp._model.member import Member
-from skmlp._training.batches import BatchRun
-from skmlp._training.course import Course, Outcome, calibrated, ensemble_of
-from skmlp._training.divergence import DivergenceError
-from skmlp._training.job import Control, Job
-from skmlp._training.run import Run
+from skmlp._training.plan import Job, RunSpec, Task
+from skmlp._training.run import Outcome, Run
+from skmlp._training.scheduler import Scheduler
 
 
 class Stepper:
@@ -19,49 +16,45 @@ class Stepper:
     run: Run
 
     def __init__(self, job: Job, on_done: Callable[[], None]) -> None:
-        self.job, self.on_done = job, on_done
-        self.courses: list[Course] = []
+        self.job, self.scheduler, self.on_done = job, Scheduler(job), on_done
         self.frozen: frozenset[str] = frozenset()
         self.ended = True
         #: Why nothing can go on: every attempt diverged, or an exception struck inside a step.
         self.failure: str | None = None
 
+    def _ready(self) -> list[RunSpec]:
+        """The current member's runs to come."""
+        begun = self.scheduler.begun
+        return self.scheduler.ready(next(reversed(begun))) if begun else []
+
     @property
     def done(self) -> bool:
         """Whether no run is under way or to come."""
-        if not self.ended or self.courses[-1].runs_left(self.job):
-            return False
-        return len(self.courses) == len(self.job.folds) or bool(self.job.control.halt_reason)
+        last = len(self.scheduler.begun) == len(self.job.tasks) or self.job.control.halt_reason
+        return bool(self.ended and last and not self._ready())
 
     def start(self) -> None:
-        """Begin the fit and its first run."""
-        if self.job.store:
-            self.job.store.bind(self.job)
-        self.job.emit("on_fit_begin")
-        self.open_next()
-
-    def open_next(self) -> None:
-        """Begin the run that follows one that has ended."""
-        if not (self.courses and self.courses[-1].runs_left(self.job)):
-            self.courses.append(Course(len(self.courses)))
-            self.job.emit("on_member_begin", self.courses[-1].slot)
-        self.run, self.ended = self.courses[-1].next_run(self.job), False
-        if self.frozen != self.run.frozen:
-            self.frozen = self.frozen or self.run.frozen  # A checkpoint has its own.
-            self.run.freeze(self.frozen)
+        """Begin the first run, or the one that follows a run that has ended."""
+        if not self._ready():
+            self.scheduler.begin(self.job.tasks[len(self.scheduler.begun)])
+        spec = self._ready()[0]
+        loaded = self.run.space.loaded if spec.attempt or spec.is_refit else spec.task.load()
+        self.run, self.ended = Run(self.job, spec, loaded), False
+        if self.frozen != self.run.state.frozen:
+            self.frozen = self.frozen or self.run.state.frozen  # A checkpoint has its own.
+            self.run.space.freeze(self.frozen)
         self._carry_out(self.run.begin)
 
     def require_run(self) -> Run:
         """The run that makes the next update."""
-        run = self.run
-        if isinstance(run, BatchRun) and run.progress.offset >= len(run.rows) and not self.ended:
+        if self.run.progress.offset >= len(self.run.space.rows) and not self.ended:
             self.step(1)  # An exception came between the epoch's last update and its validation.
         if self.done:
             raise RuntimeError(
                 f"Training is over ({self.run.progress.stop_reason or 'cancelled'})."
             )
         if self.ended:
-            self.open_next()
+            self.start()
         return self.run
 
     def step(self, max_updates: int | None) -> None:
@@ -72,97 +65,62 @@ class Stepper:
         run = self.run
         if self.failure:
             raise RuntimeError(f"Training cannot go on: {self.failure}")
-        outcome: Outcome | None = None
         try:
-            with run.holding_interrupts():
+            with run.stepping(defer_interrupt=True):
                 action()
-                if run.over:
-                    run.end()
-            if run.over:
-                outcome = self._result()
-        except DivergenceError as error:
-            outcome, run.error = str(error), None
         except BaseException as error:
-            run.error = None
-            if not (run.settled and run.resumable):
+            if run.outcome is None and not (run.settled and run.solver.resumable):
                 self.failure = f"{error!r} struck inside a step. Go back with set_state."
             raise
-        held, run.error = run.error, None
-        if outcome is not None:
-            self._record(outcome)
-        if held:
-            raise held
+        finally:
+            if run.outcome is not None:
+                self._record(run.space.spec, run.outcome)
 
-    def _result(self) -> Member:
-        run = self.run
-        current = run.engine.read("weights").copy()
-        member = calibrated(run, run.result())
-        run.engine.write("weights", current)
-        return member
-
-    def _record(self, outcome: Outcome) -> None:
-        course, job = self.courses[-1], self.job
+    def _record(self, spec: RunSpec, outcome: Outcome) -> None:
         try:
-            course.add(job, outcome)
+            self.scheduler.record(spec, outcome)
         except ValueError as error:
-            course.attempts.pop()
             self.failure = str(error)
             raise
         self.ended = True
-        if not course.runs_left(job):
-            job.emit("on_member_end", course.slot)
+        if not self._ready():
+            self.job.emit("on_member_end", spec.task.slot)
         if self.done:
-            if job.store and not job.control.halt_reason:
-                job.store.finish()
             self.on_done()
 
-    @contextmanager
-    def inspecting(self) -> Iterator[None]:
-        """A block in which a run that has ended computes as if it had not, and unwatched."""
-        run = self.run
-        kept = run.job, run.progress, run.halted
-        if self.ended:
-            run.job = replace(run.job, callbacks=(), control=Control())
-            run.progress, run.halted = replace(run.progress, stop_reason=None), None
-        try:
-            yield
-        finally:
-            if self.ended:
-                run.job, run.progress, run.halted = kept
-
-    def members(self) -> list[Member]:
+    def members(self) -> dict[Task, Member]:
         """The model as it would be if the fit ended now. It shares their weights."""
         if self.failure and not self.run.settled:
             raise RuntimeError(f"There is no model: {self.failure}")
-        courses = list(self.courses)
+        scheduler = Scheduler(self.job)
+        for task, record in self.scheduler.begun.items():
+            scheduler.begun[task] = replace(record, attempts=list(record.attempts))
         if not self.ended:
             outcome = self.run.result()
             outcome.progress.stop_reason, outcome.progress.halted = "unfinished", True
-            courses[-1] = replace(courses[-1], attempts=list(courses[-1].attempts))
-            courses[-1].add(self.job, outcome)
-        members = ensemble_of(self.job, [course.member() for course in courses])
+            scheduler.record(self.run.space.spec, outcome)
+        members = scheduler.members()
         if not self.done:
-            members[0].progress.stop_reason = "unfinished"
+            next(iter(members.values())).progress.stop_reason = "unfinished"
         return members
 
     def state(self) -> dict[str, Any]:
         """Everything that `restore` needs."""
         if self.failure:
             raise RuntimeError(f"There is no state to give: {self.failure}")
-        run = self.run
         return {
-            "courses": self.courses,
+            "courses": [*self.scheduler.begun.values()],
             "ended": self.ended,
-            "refit_epochs": run.max_iter if run.is_refit else None,
-            "run": run.state(),
+            "refit_epochs": self.run.space.spec.refit_epochs,
+            "run": self.run.save(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go to a `state`, which it takes over. Callbacks hear nothing of it."""
-        job, saved = self.job, state["run"]
-        self.courses, self.ended, self.failure = state["courses"], state["ended"], None
-        job.control.halt_reason = None
-        attempt, slot = saved["member"].progress.attempt, self.courses[-1].slot
-        self.run = job.plan.run(job, slot, attempt, refit_epochs=state["refit_epochs"])
-        self.run.restore(saved)
-        self.run.stored, self.frozen = False, self.run.frozen
+        job, records, saved = self.job, state["courses"], state["run"]
+        self.scheduler.begun = dict(zip(job.tasks, records, strict=False))
+        self.ended, self.failure, job.control.halt_reason = state["ended"], None, None
+        task = job.tasks[len(records) - 1]
+        spec = RunSpec(task, saved["member"].progress.attempt, state["refit_epochs"])
+        self.run = Run(job, spec, task.load(), saved)
+        self.frozen = self.run.state.frozen

@@ -8,9 +8,8 @@ from weakref import WeakValueDictionary
 
 from skmlp._base.option import Option
 from skmlp._base.public import public
-from skmlp._training.board import Figures
-from skmlp._training.events import Callback, TrainingState
-from skmlp._training.job import Control
+from skmlp._training.callback import Callback, RunStatus, TrainingState
+from skmlp._training.plan import Control
 
 #: By a token's name, the flag that all its copies in this process share.
 _FLAGS: WeakValueDictionary[str, threading.Event] = WeakValueDictionary()
@@ -61,7 +60,7 @@ class CancelToken(Callback, Option):
         if self.cancelled:
             state.stop("cancelled", scope="fit")
 
-    def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
+    def _oversee(self, control: Control, runs: Sequence[RunStatus]) -> None:
         if self.cancelled:
             control.halt_reason = "cancelled"
 

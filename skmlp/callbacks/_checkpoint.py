@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from skmlp._base.checks import check_choice, check_flag, check_integer, invalid
 from skmlp._base.option import Option
 from skmlp._base.public import public
-from skmlp._training.events import Callback, TrainingState
+from skmlp._training.callback import Callback, TrainingState
 
 
 @public("skmlp.callbacks")

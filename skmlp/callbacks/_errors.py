@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from skmlp._base.typing import NDArray
-from skmlp._training.events import TrainingState
+from skmlp._training.callback import TrainingState
 
 _CHUNK_CELLS = 2**22
 
@@ -16,10 +16,7 @@ def error_summary(state: TrainingState, part: str) -> dict[str, float]:
     from skmlp.metrics import ErrorStatistics
 
     run, model = state._run, state.estimator()._without_preprocessor()
-    data, rows = run.data, run.rows
-    if part == "validation":
-        assert run.validation_rows is not None
-        data, rows = run.job.validation_data or data, run.validation_rows
+    data, _, rows = run.validation if run.validation and part == "validation" else run.training()
     # The engine's weights have an arbitrary scale. With a mean of 1, counts stay counts of rows.
     mean = 1.0 if data.weights is None else data.weights[rows].mean(dtype=np.float64)
     size, parts = max(256, _CHUNK_CELLS // data.X.shape[1]), []

@@ -18,15 +18,14 @@ from pathlib import Path
 from typing import Any
 
 from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
-from skmlp._training.events import Store
-from skmlp._training.job import Job
+from skmlp._training.plan import Job
 from skmlp.callbacks._checkpoint import Checkpoint
 
 _MAGIC = b"skmlp checkpoint\n"
 _HEAD = len(_MAGIC) + hashlib.sha256().digest_size
 
 
-class Folder(Store):
+class Folder:
     """The files of one call of ``fit``. It pickles, and each run's files have one writer.
 
     Parameters

@@ -7,11 +7,9 @@ import sys
 import time
 from collections.abc import Sequence
 
-from skmlp._training.attempt import Attempt
-from skmlp._training.board import Figures
-from skmlp._training.course import INTERRUPTIONS
-from skmlp._training.events import Callback, FitState, TrainingState
-from skmlp._training.job import Control
+from skmlp._training.callback import Callback, RunStatus, TrainingState
+from skmlp._training.plan import Control, FitState
+from skmlp._training.scheduler import INTERRUPTIONS
 
 #: Seconds between two displays.
 _INTERVALS = {"terminal": 0.1, "notebook": 0.25, "log": 10.0}
@@ -25,47 +23,46 @@ class ProgressBar(Callback):
 
     def __init__(self, every_epoch: bool) -> None:
         self.every_epoch = every_epoch
-        self.runs: dict[tuple[float, float], Figures] = {}
-        self.going: dict[str, Attempt] = {}  # on this process's threads
+        self.runs: dict[tuple[float, float], RunStatus] = {}
+        self.going: dict[str, TrainingState] = {}  # on this process's threads
         self.ended_members: set[int] = set()
-        self.latest: Figures | None = None
+        self.latest: RunStatus | None = None
         self.logged: tuple[float, ...] = ()  # the run and epoch of the log's last line
         self.width = 0  # of the line that is on show
 
     def on_fit_begin(self, fit: FitState) -> None:
         self.fit, self.stream, self.medium = fit, sys.stdout, _medium()
-        self.runs_each = fit.n_attempts + bool(fit.params.get("refit") and not fit.incremental)
         self.began = time.monotonic()
         self.due = self.began + (_INTERVALS["log"] if self.medium == "log" else 0)
 
-    def _wants(self, event: str) -> bool:
-        return super()._wants(event) and (event != "on_epoch_end" or self.every_epoch)
+    def _events(self) -> set[str]:
+        return super()._events() - (set() if self.every_epoch else {"on_epoch_end"})
 
     def on_attempt_begin(self, state: TrainingState) -> None:
-        self.going[state._run.key] = state._run
+        self.going[state._run.spec.key] = state
 
     def on_progress(self, state: TrainingState) -> None:
         if time.monotonic() >= self.due:
             # The one noted last is shown: the earliest, so that the line does not jump about.
             for run in reversed(self.going.values()):
-                self._note(Figures.of(run))
+                self._note(run._status())
             self._show()
 
     def on_epoch_end(self, state: TrainingState) -> None:
         if self.medium == "log":
-            self._note(Figures.of(state._run))
+            self._note(state._status())
             self._show()
 
     def on_attempt_end(self, state: TrainingState) -> None:
-        self.going.pop(state._run.key, None)
-        self._note(Figures.of(state._run))
+        self.going.pop(state._run.spec.key, None)
+        self._note(state._status())
 
     on_abort = on_attempt_end
 
     def on_member_end(self, fit: FitState, member: int) -> None:
         self.ended_members.add(member)
 
-    def _oversee(self, control: Control, figures: Sequence[Figures]) -> None:
+    def _oversee(self, control: Control, runs: Sequence[RunStatus]) -> None:
         if not self.runs:  # Starting the workers says nothing about the pace.
             self.began = time.monotonic() - 0.05
             if self.medium == "log":
@@ -73,7 +70,7 @@ class ProgressBar(Callback):
             elif not self.width:
                 self._replace_line("  0% starting the workers")
                 self.stream.flush()
-        for run in sorted(figures, key=lambda run: (run.share < 1, -run.slot, -run.attempt)):
+        for run in sorted(runs, key=lambda run: (run.share < 1, -run.slot, -run.attempt)):
             self._note(run)
         if self.runs and time.monotonic() >= self.due:
             self._show()
@@ -87,15 +84,15 @@ class ProgressBar(Callback):
             self.width = 0
             print(file=self.stream, flush=True)
 
-    def _note(self, run: Figures) -> None:
+    def _note(self, run: RunStatus) -> None:
         self.runs[run.slot, -1 if run.refit else run.attempt] = self.latest = run
 
     def _shares(self) -> tuple[float, float]:
         """How much of the fit is done, and how much of that came from checkpoints."""
-        done = sum(run.share for run in self.runs.values() if run.slot not in self.ended_members)
-        done += len(self.ended_members) * self.runs_each
-        total = self.fit.n_members * self.runs_each
-        return done / total, sum(run.first_share for run in self.runs.values()) / total
+        runs, ended = self.runs.values(), self.ended_members
+        done = len(ended) + sum(run.share / run.n_runs for run in runs if run.slot not in ended)
+        loaded = sum(run.first_share / run.n_runs for run in runs)
+        return done / self.fit.n_members, loaded / self.fit.n_members
 
     def _show(self, reason: str | None = None) -> None:
         now, run = time.monotonic(), self.latest
@@ -126,17 +123,17 @@ class ProgressBar(Callback):
             self._draw(run, share, timing_and_speed)
         self.stream.flush()
 
-    def _place(self, run: Figures) -> list[str]:
+    def _place(self, run: RunStatus) -> list[str]:
         fit, words = self.fit, []
         if fit.n_members > 1:
             words.append(f"member {run.slot + 1:.0f}/{fit.n_members}")
         if run.refit:
             words.append("refit")
-        elif fit.n_attempts > 1:
-            words.append(f"attempt {run.attempt + 1:.0f}/{fit.n_attempts}")
+        elif run.n_attempts > 1:
+            words.append(f"attempt {run.attempt + 1:.0f}/{run.n_attempts:.0f}")
         return words
 
-    def _draw(self, run: Figures, share: float, ending: list[str]) -> None:
+    def _draw(self, run: RunStatus, share: float, ending: list[str]) -> None:
         terminal = self.medium == "terminal"
         # A line that wraps, or just fills the last column, cannot be redrawn.
         room = shutil.get_terminal_size().columns - 1 if terminal else _NOTEBOOK_COLUMNS

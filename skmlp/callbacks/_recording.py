@@ -11,7 +11,8 @@ from sklearn.metrics import check_scoring
 from skmlp._base.checks import check_choice, check_flag, check_integer, invalid, is_sequence
 from skmlp._base.option import Option
 from skmlp._base.public import public
-from skmlp._training.events import Callback, FitState, TrainingState
+from skmlp._training.callback import Callback, TrainingState
+from skmlp._training.plan import FitState
 from skmlp.callbacks._errors import error_summary
 from skmlp.callbacks._stopping import warn_unless_validated
 
@@ -173,8 +174,8 @@ class Smoothing(Callback, Option):
         check_choice(f"{name}.per", self.per, ("epoch", "update"))
         check_flag(f"{name}.select", self.select)
 
-    def _wants(self, event: str) -> bool:
-        return super()._wants(event) and (event != "on_update" or self.per == "update")
+    def _events(self) -> set[str]:
+        return super()._events() - (set() if self.per == "update" else {"on_update"})
 
     def _values(self, state: TrainingState, what: str) -> list[float]:
         return state.memory.setdefault(f"Smoothing({self.window}, {self.per}).{what}", [])

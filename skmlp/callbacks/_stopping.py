@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from skmlp._base.checks import check_integer, check_real
 from skmlp._base.option import Option
 from skmlp._base.public import public
-from skmlp._training.events import Callback, FitState, TrainingState
+from skmlp._training.callback import Callback, TrainingState
+from skmlp._training.plan import FitState
 from skmlp.callbacks._errors import error_summary
 
 
@@ -34,13 +35,13 @@ class RelativeConvergence(Callback, Option):
         check_real(f"{name}.tol", self.tol, 0, 1)
 
     def on_validation(self, state: TrainingState) -> None:
-        self._judge(state, state.validation_score)
+        self._follow(state, state.validation_score)
 
     def on_epoch_end(self, state: TrainingState) -> None:
         if not (state.validates or state.refit):
-            self._judge(state, -state.loss)
+            self._follow(state, -state.loss)
 
-    def _judge(self, state: TrainingState, score: float) -> None:
+    def _follow(self, state: TrainingState, score: float) -> None:
         key = f"RelativeConvergence({self.patience}, {self.tol})"
         best, epoch = state.memory.setdefault(key, (-math.inf, state.epoch))
         if score > (best + self.tol * abs(best) if math.isfinite(best) else best):

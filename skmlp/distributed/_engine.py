@@ -1,10 +1,9 @@
 """An engine that is given the rows of all ranks, and computes on those that are here."""
 
+from skmlp._base.collective import Collective
 from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.settings import Data
-from skmlp.distributed._group import Group
-from skmlp.distributed._shards import Layout
 
 
 class SharedEngine(Engine):
@@ -14,10 +13,20 @@ class SharedEngine(Engine):
     is collective. The ``X`` of staged data is the layout, and its ``y`` the local engine's data.
     """
 
-    def __init__(self, local: Engine, group: Group) -> None:
-        weights = local.read("weights")
-        super().__init__(local.network, local.method, weights, local.read("slots"), local.seed)
+    def __init__(self, local: Engine, group: Collective) -> None:
         self.local, self.group, self.name = local, group, local.name
+        weights = group.broadcast("the first weights", local.read("weights"))
+        local.write("weights", weights)
+        super().__init__(local.network, local.method, weights, local.read("slots"), local.seed)
+
+    @property
+    def n_threads(self) -> int:
+        """Those of the local engine."""
+        return self.local.n_threads
+
+    @n_threads.setter
+    def n_threads(self, n_threads: int) -> None:
+        self.local.n_threads = n_threads
 
     def read(self, buffer: Buffer) -> NDArray:
         return self.local.read(buffer)
@@ -32,15 +41,14 @@ class SharedEngine(Engine):
     def total_weight(self, data: Data, rows: NDArray) -> float:
         if data.weights is None:
             return float(len(rows))
-        return self.group.total("weights", self.local.total_weight(data.y, data.X.find(rows)[1]))
+        return self.group.sum("weights", self.local.total_weight(data.y, data.X.find(rows)[1]))
 
     def outputs(self, data: Data, rows: NDArray) -> NDArray:
-        layout: Layout = data.X
-        positions, held = layout.find(rows)
-        return layout.assemble(positions, self.local.outputs(data.y, held))
+        positions, held = data.X.find(rows)
+        return data.X.assemble(positions, self.local.outputs(data.y, held))
 
     def loss(self, data: Data, rows: NDArray) -> float:
-        return self.group.total("a loss", self.local.loss(data.y, data.X.find(rows)[1]))
+        return self.group.sum("a loss", self.local.loss(data.y, data.X.find(rows)[1]))
 
     def add_gradient(
         self,
@@ -55,7 +63,7 @@ class SharedEngine(Engine):
         # The rows keep their positions in the whole batch, and with them their dropout masks.
         here, held = data.X.find(rows)
         loss = self.local.add_gradient(data.y, held, positions[here], update, strength, fresh=fresh)
-        return self.group.total("a batch's loss", loss)
+        return self.group.sum("a batch's loss", loss)
 
     def finish_gradient(self, total_weight: float) -> float:
         gradient = self.local.read("gradient")  # On a CPU it is a view, and nothing is copied.

@@ -17,18 +17,18 @@ from typing import Any, Self
 
 import numpy as np
 
+from skmlp._base.collective import Collective
 from skmlp._base.typing import NDArray
+from skmlp.distributed._engine import SharedEngine
 
 _FAILED = -1
 _give_way = getattr(os, "sched_yield", partial(time.sleep, 0))
 
 
-class Group:
-    """A private copy of a communicator. As a context, it ends the same way on every rank.
+class Group(Collective):
+    """A private copy of a communicator. As a context, it ends the same way on every rank."""
 
-    All ranks must call the same methods in the same order. ``what`` names the purpose of a call,
-    so that ranks that have parted ways find out.
-    """
+    thread_safe = False
 
     def __init__(self, comm: Any) -> None:
         try:
@@ -42,12 +42,9 @@ class Group:
             raise TypeError(f"comm must be an mpi4py intracommunicator or None, not {comm!r}.")
         self.comm = (MPI.COMM_WORLD if comm is None else comm).Dup()
         self._in_place = MPI.IN_PLACE
-        self.rank: int = self.comm.rank
-        self.size: int = self.comm.size
+        self.rank, self.size = self.comm.rank, self.comm.size
         #: What ended the group's work. From then on every operation raises it.
         self.failure: BaseException | None = None
-        #: A Ctrl-C that waits for a moment at which no message is half sent.
-        self.interrupt: BaseException | None = None
         self._services: list[Callable[[Any], object]] = []
         self._leading = False
 
@@ -69,10 +66,12 @@ class Group:
         self.interrupt = interrupt
 
     def fail(self, error: BaseException) -> None:
-        """Tell the other ranks of this rank's exception, unless the work has ended already."""
         if self.failure is None:
             self.failure, report = error, _report(error)
             self._swap(report, self._headers(_FAILED, len(report))[:, 1])
+
+    def wrap(self, engine: Any) -> SharedEngine:
+        return SharedEngine(engine, self)
 
     # Numbers
 
@@ -92,16 +91,12 @@ class Group:
                 )
         raise self.failure
 
-    def first(self, what: str, value: float) -> float:
-        """Rank 0's number."""
-        return float(self.exchange(what, value)[0])
-
-    def total(self, what: str, value: float) -> float:
-        """The sum of the ranks' numbers, with the same bits on all."""
+    def sum(self, what: str, value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            return sum(self.gather(what, value))
         return float(self.exchange(what, value).sum())
 
     def add(self, what: str, values: NDArray) -> None:
-        """Replace arrays of one shape and dtype by their sum."""
         self.exchange(f"{what}: {values.size} of {values.dtype.char}")
         with self._committed():
             _wait(self.comm.Iallreduce(self._in_place, values))
@@ -109,19 +104,16 @@ class Group:
     # Objects
 
     def gather(self, what: str, value: Any) -> list[Any]:
-        """Every rank's object."""
         message = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         parts = self._swap(message, self.exchange(what, len(message)))
         return [pickle.loads(part) for part in parts]
 
     def broadcast(self, what: str, value: Any) -> Any:
-        """Rank 0's object: itself there, and a copy elsewhere."""
         message = b"" if self.rank else pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         parts = self._swap(message, self.exchange(what, len(message)))
         return pickle.loads(parts[0]) if self.rank else value
 
     def collect(self, what: str, value: Any) -> list[Any]:
-        """Every rank's object on rank 0, and nothing elsewhere."""
         message = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
         sizes = self.exchange(what, len(message)).astype(np.int64)
         with self._committed():
@@ -132,7 +124,8 @@ class Group:
     # Work of rank 0 alone
 
     def lead(self, work: Callable[[], Any]) -> Any:
-        """What ``work()`` returns on rank 0. Meanwhile the others join in what it announces."""
+        if self.failure:  # Rank 0 still saves its checkpoint, and tells its callbacks.
+            return work()
         if not self.rank:
             self._leading = True
             try:

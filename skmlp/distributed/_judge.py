@@ -31,7 +31,7 @@ class SharedJudge(Judge):
             score = Judge(self.model, self.scoring, y=y).score(
                 lambda: raw, lambda: _passing_through(snapshot()), gathered, np.arange(len(rows))
             )
-        return data.X.layout.group.first("a score", score)
+        return data.X.layout.group.broadcast("a score", score)
 
 
 def _passing_through(member: Member) -> Member:

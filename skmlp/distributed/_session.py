@@ -4,7 +4,6 @@ import copy
 import os
 import socket
 from collections.abc import Mapping
-from dataclasses import fields, replace
 from typing import Any
 
 import joblib
@@ -14,6 +13,7 @@ from sklearn.base import is_classifier
 from sklearn.frozen import FrozenEstimator
 
 from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._engine.settings import Data
 from skmlp._estimators import fingerprint, inputs, watchers
 from skmlp._estimators.auto import Facts
 from skmlp._estimators.base import NetworkEstimator
@@ -21,16 +21,16 @@ from skmlp._estimators.judge import Judge
 from skmlp._estimators.session import Rows, Session
 from skmlp._estimators.validation_rows import group_codes
 from skmlp._model.member import Member
-from skmlp._training.events import Callback, Store
-from skmlp._training.job import Fold, Job
+from skmlp._training.plan import Job, Plan
+from skmlp._training.splits import Fold
 from skmlp.callbacks import Checkpoint
+from skmlp.callbacks._folder import Folder
 from skmlp.distributed import _checks
 from skmlp.distributed._arguments import align
 from skmlp.distributed._checks import require_same
 from skmlp.distributed._group import Group
 from skmlp.distributed._judge import SharedJudge
 from skmlp.distributed._shards import Layout, Sharded
-from skmlp.distributed._training import SharedControl, SharedJob, SharedStore, in_step
 from skmlp.distributed._transformers import fit_together
 from skmlp.preprocessing import TabularPreprocessor
 
@@ -44,7 +44,7 @@ class SharedSession(Session):
         self, estimator: NetworkEstimator, arguments: Mapping[str, Any], group: Group
     ) -> None:
         super().__init__(estimator, dict(arguments), incremental=False)
-        self.group = group
+        self.group = self.collective = group
         if group.rank:
             self.callbacks = []
 
@@ -59,7 +59,7 @@ class SharedSession(Session):
         read = super()._read
         #: For the training and the validation set, whether the one row here is only borrowed.
         self.empty = {suffix: align(group, self.arguments, suffix, read) for suffix in ("", "_val")}
-        return self._shared(super().prepare())
+        return super().prepare()
 
     def commit(self, members: list[Member]) -> None:
         # Only rank 0's history has what its callbacks logged.
@@ -70,16 +70,12 @@ class SharedSession(Session):
     def _seed(self) -> int:
         return self.group.broadcast("the seed", super()._seed())
 
-    def _open_store(self) -> Store | None:
-        group, store = self.group, None
+    def _open_store(self) -> Folder | None:
         wanted = any(isinstance(callback, Checkpoint) for callback in self.callbacks)
-        if not group.first("whether to keep checkpoints", wanted):
+        if not self.group.broadcast("whether to keep checkpoints", wanted):
             return None
-        if digests := group.collect("the digests", fingerprint.of_arguments(self.arguments)):
-            store = watchers.open_store(
-                self.estimator, self.callbacks, {"shards": digests}, self.starts, self.seed
-            )
-        return SharedStore(group, store, group.broadcast("their seed", store and store.seed))
+        shards = {"shards": self.group.collect("digests", fingerprint.of_arguments(self.arguments))}
+        return watchers.open_store(self.estimator, self.callbacks, shards, self.starts, self.seed)
 
     def _read(self, X: Table, y: Any, weights: Any, suffix: str) -> Rows:
         table = super()._read(X, y, weights, suffix)
@@ -132,7 +128,7 @@ class SharedSession(Session):
             whole.validation_data = held.spread(self.validation_data)
             whole.validation_rows = held.join_rows(self.validation_rows)
         places, n_given = None, inputs.n_rows_of(X)
-        if self.group.total("dropped rows", table.places is not None):
+        if self.group.sum("dropped rows", table.places is not None):
             own = np.arange(n_given) if table.places is None else table.places
             before = self.group.exchange("kept rows", 0 if self.empty[""] else len(table.y))
             places = layout.join(np.where(own < 0, -1, own + int(before[: self.group.rank].sum())))
@@ -157,38 +153,30 @@ class SharedSession(Session):
             joined["groups"] = layout.join(groups)
         return joined
 
-    def _shared(self, job: Job) -> SharedJob:
-        group, whole, judge = self.group, self.whole, job.host
-        assert isinstance(judge, Judge)
-        scored = (whole.validation_data or whole.data).X.layout
+    def _task_data(self, plan: Plan) -> tuple[Data, NDArray, Data | None, Data | None]:
+        whole, own = self.whole, super()._task_data(plan)[-1]
+        return (
+            whole.data,
+            whole.rows,
+            whole.validation_data,
+            own and self._refit_layout().spread(own),
+        )
+
+    def _judge(self, table: Rows, X: Table, validation: Rows | None) -> Judge:
+        judge = super()._judge(table, X, validation)
+        scored = (self.whole.validation_data or self.whole.data).X.layout
         y: Any = None if judge.y is None else Sharded(scored, judge.y)
-        changes = {
-            "plan": replace(job.plan, run=in_step(job.plan.run), n_threads=1),
-            "data": whole.data,
-            "rows": whole.rows,
-            "validation_data": whole.validation_data,
-            "refit_data": job.refit_data and self._refit_layout().spread(job.refit_data),
-            "host": SharedJudge(judge.model, judge.scoring, y=y),
-            "deadline": group.broadcast("the deadline", job.deadline),
-            "control": SharedControl(group),
-        }
-        kept = {field.name: getattr(job, field.name) for field in fields(job) if field.init}
-        shared = SharedJob(**kept | changes, group=group, n_threads=self._own_threads(job))
-        # The loop asks whether anyone listens, and must get the same answer everywhere.
-        heard = group.broadcast("the events", [e for e, c in shared.listeners.items() if c])
-        if group.rank:
-            shared.listeners.update({event: [Callback()] for event in heard})
-        return shared
+        return SharedJudge(judge.model, judge.scoring, y=y)
 
     def _refit_layout(self) -> Layout:
         cut = len(self.rows)
         spans = {"": range(cut), "_val": range(cut, cut + len(self.validation_rows))}
         return Layout(self.group, [range(0) if self.empty[s] else spans[s] for s in spans])
 
-    def _own_threads(self, job: Job) -> int:
+    def _n_threads(self) -> int:
         """By default, ranks that run on the same processors divide them."""
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         place = socket.gethostname(), cores
         share = joblib.cpu_count() // self.group.gather("the processors", place).count(place)
         chosen = self.params["n_threads"] not in (None, -1)
-        return job.plan.n_threads if chosen else max(1, min(job.plan.n_threads, share))
+        return super()._n_threads() if chosen else max(1, min(super()._n_threads(), share))

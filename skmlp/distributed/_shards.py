@@ -65,7 +65,7 @@ class Sharded:
         self._service = layout.group.offer(self.__getitem__)
         if scipy.sparse.issparse(local):
             own = sum(local.indptr[span.stop] - local.indptr[span.start] for span in layout.spans)
-            self.nnz = int(layout.group.total("the entries", own))
+            self.nnz = int(layout.group.sum("the entries", own))
 
     def __len__(self) -> int:
         return self.layout.n_rows

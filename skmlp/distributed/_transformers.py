@@ -21,7 +21,7 @@ def fit_together(
 ) -> None:
     """Fit on the rows of all ranks, none of which weighs zero. X is None where there are none."""
     summary = None if X is None else transformer._summarize(X, y, weights)
-    n_rows = group.total("the rows", summary.n_rows if summary else 0)
+    n_rows = group.sum("the rows", summary.n_rows if summary else 0)
     limits = None
     if getattr(transformer, "cut_wild", False):
         values = None if X is None or scipy.sparse.issparse(X) else np.asarray(X, np.float64)

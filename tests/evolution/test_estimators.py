@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from evolution.graphs import assert_valid_and_live
 from skmlp import EvolvedClassifier, EvolvedRegressor
-from skmlp._evolution.lesson import Lesson
+from skmlp._evolution.generation import Generation
 from skmlp.callbacks import Callback, Checkpoint, ValidateAtStart
 from skmlp.losses import Quantile
 from skmlp.optimizers import Optimizer
@@ -252,7 +252,7 @@ def test_shared_options_work(params):
 
 
 def test_diverged_individuals_rank_last(monkeypatch):
-    train, calls = Lesson._train, []
+    train, calls = Generation._train, []
 
     def failing(self, engine, strength):
         calls.append(None)
@@ -260,7 +260,7 @@ def test_diverged_individuals_rank_last(monkeypatch):
             engine.write("weights", np.nan)
         return train(self, engine, strength)
 
-    monkeypatch.setattr(Lesson, "_train", failing)
+    monkeypatch.setattr(Generation, "_train", failing)
     with pytest.warns(ConvergenceWarning, match="diverged in epoch 4"):
         model = quick(n_threads=1).fit(X, Y)
     assert model.stop_reason_ == "diverged"

@@ -6,10 +6,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 from samples import problem
 
-from skmlp import classic
-from skmlp._estimators.session import Session
+from skmlp import Trainer, classic
 from skmlp._network.activations import ACTIVATIONS
-from skmlp._training.batches import BatchRun
 from skmlp.losses import Huber, Loss, Quantile, Tweedie
 from skmlp.preprocessing import Embedding
 from skmlp.regularizers import Dropout, InputScales, Penalty
@@ -30,14 +28,13 @@ def check_gradient(engine, task="multiclass", sparse=False, **params):
     model = kind(
         (4, 3), engine=engine, random_state=0, **{"activation": "tanh", "alpha": 0.3} | params
     )
-    arguments = {"X": X, "y": y, "sample_weight": np.linspace(0.5, 3, len(y))}
-    run = BatchRun(Session(model, arguments, incremental=False).prepare(), 0)
+    run = Trainer(model, X, y, np.linspace(0.5, 3, len(y)))._space
     weights = run.engine.read("weights").copy()
     weights += 0.1 * np.random.default_rng(0).normal(size=len(weights))
 
     def cost(values):
         run.engine.write("weights", values)
-        return sum(run.full_gradient(run.rows))
+        return sum(run.gradient(run.rows))
 
     steps = 1e-6 * np.eye(len(weights))
     expected = [(cost(weights + step) - cost(weights - step)) / 2e-6 for step in steps]

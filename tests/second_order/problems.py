@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skmlp._estimators.session import Session
+from skmlp import Trainer
 
 X = np.random.default_rng(0).uniform(-1, 1, (60, 2))
 Y = np.sin(2 * X[:, 0]) * X[:, 1]
@@ -12,9 +12,7 @@ PLAIN = {"preset": "classic", "activation": "tanh", "random_state": 0, "solver":
 
 def start_run(model, X, y, sample_weight=None):
     """The run that ``fit`` would train, at its first weights."""
-    arguments = {"X": X, "y": y, "sample_weight": sample_weight}
-    job = Session(model, arguments, incremental=False).prepare()
-    return job.plan.run(job, 0)
+    return Trainer(model, X, y, sample_weight)._run
 
 
 def flat(model):

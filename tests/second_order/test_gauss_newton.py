@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmlp import MLPClassifier, MLPRegressor
-from skmlp._training.gauss_newton import gauss_newton
+from skmlp._training.solvers.gauss_newton import gauss_newton
 from skmlp.losses import Huber, Tweedie
 from skmlp.preprocessing import Embedding
 from skmlp.regularizers import Penalty
 
 from .problems import PLAIN, WEIGHTS, X, Y, differences, start_run
+
+
+def workspace(*arguments):
+    return start_run(*arguments).space
 
 
 def at(run, compute):
@@ -28,7 +32,7 @@ def at(run, compute):
 
 def assert_is_weighted_square_of_jacobian(run):
     (matrix, _), weights = gauss_newton(run), run.engine.read("weights").copy()
-    J = differences(at(run, lambda: run.outputs(run.staged, run.rows)), weights)
+    J = differences(at(run, lambda: run.outputs(run.training())), weights)
     assert_allclose(matrix, np.einsum("n,nki,nkj->ij", WEIGHTS / WEIGHTS.sum(), J, J), atol=1e-7)
 
 
@@ -46,8 +50,10 @@ def assert_is_weighted_square_of_jacobian(run):
 def test_any_architecture(sizes, activation, n_outputs, scales, slopes, embedding):
     model = MLPRegressor(sizes, **PLAIN | {"activation": activation}, alpha=0, embedding=embedding)
     model.set_params(input_scales=scales, learn_slopes=slopes)
-    run = start_run(model, X, Y if n_outputs == 1 else np.tile(Y[:, None], n_outputs), WEIGHTS)
-    run.engine.write("weights", np.random.default_rng(0).normal(0, 0.6, run.network.n_parameters))
+    run = workspace(model, X, Y if n_outputs == 1 else np.tile(Y[:, None], n_outputs), WEIGHTS)
+    run.engine.write(
+        "weights", np.random.default_rng(0).normal(0, 0.6, run.engine.network.n_parameters)
+    )
     assert_is_weighted_square_of_jacobian(run)
 
 
@@ -69,34 +75,34 @@ CLASSES = np.digitize(Y, [-0.2, 0.1, 0.3])
     ],
 )
 def test_for_a_linear_model_it_is_the_hessian(model, y):
-    run = start_run(model, X, y, WEIGHTS)
+    run = workspace(model, X, y, WEIGHTS)
     (matrix, gradient), weights = gauss_newton(run), run.engine.read("weights").copy()
-    cost = at(run, lambda: sum(run.full_gradient(run.rows)))
+    cost = at(run, lambda: sum(run.gradient(run.rows)))
     assert_allclose(gradient, differences(cost, weights), atol=1e-8)
     assert_allclose(matrix, differences(at(run, lambda: gauss_newton(run)[1]), weights), atol=1e-8)
 
 
 def test_softmax_through_hidden_layers():
-    run = start_run(MLPClassifier((3, 2), **PLAIN, alpha=0), X, CLASSES)
+    run = workspace(MLPClassifier((3, 2), **PLAIN, alpha=0), X, CLASSES)
     (matrix, _), weights = gauss_newton(run), run.engine.read("weights").copy()
-    p = np.exp(run.outputs(run.staged, run.rows))
+    p = np.exp(run.outputs(run.training()))
     p /= p.sum(axis=1, keepdims=True)
     C = p[:, :, None] * (np.eye(4) - p[:, None, :])
-    J = differences(at(run, lambda: run.outputs(run.staged, run.rows)), weights)
+    J = differences(at(run, lambda: run.outputs(run.training())), weights)
     assert_allclose(matrix, np.einsum("nki,nkl,nlj->ij", J, C, J) / len(X), atol=1e-8)
 
 
 def test_huber_weighs_a_far_row_by_delta_over_its_error():
     model = MLPRegressor(**LINEAR | {"alpha": 0}, loss=Huber(1.0))
-    run = start_run(model, [[1.0], [2.0]], [0.5, 4.0])
+    run = workspace(model, [[1.0], [2.0]], [0.5, 4.0])
     run.engine.write("weights", np.zeros(2))
     assert_allclose(gauss_newton(run)[0], np.array([[1 + 4 / 4, 1 + 2 / 4], [1.5, 1.25]]) / 2)
 
 
 def test_dropout_and_flat_spot_are_left_out_and_the_run_untouched():
     shared = PLAIN | {"activation": "logistic", "solver": "adam"}
-    plain = start_run(MLPRegressor((4,), **shared), X, Y)
-    noisy = start_run(MLPRegressor((4,), **shared, dropout=0.5, flat_spot=0.1), X, Y)
+    plain = workspace(MLPRegressor((4,), **shared), X, Y)
+    noisy = workspace(MLPRegressor((4,), **shared, dropout=0.5, flat_spot=0.1), X, Y)
     for ours, theirs in zip(gauss_newton(plain), gauss_newton(noisy), strict=True):
         assert_array_equal(ours, theirs)
     assert not noisy.engine.read("gradient").any()
@@ -104,15 +110,15 @@ def test_dropout_and_flat_spot_are_left_out_and_the_run_untouched():
 
 def test_sparse_rows_give_the_dense_matrix():
     rows = np.maximum(X, 0)
-    dense = gauss_newton(start_run(MLPRegressor((4,), **PLAIN), rows, Y))
-    sparse = gauss_newton(start_run(MLPRegressor((4,), **PLAIN), scipy.sparse.csr_array(rows), Y))
+    dense = gauss_newton(workspace(MLPRegressor((4,), **PLAIN), rows, Y))
+    sparse = gauss_newton(workspace(MLPRegressor((4,), **PLAIN), scipy.sparse.csr_array(rows), Y))
     assert_array_equal(sparse[0], dense[0])
     assert_allclose(sparse[1], dense[1], atol=1e-15)
 
 
 def test_unequal_blocks_on_any_threads_count_every_row_once_and_no_jacobian_is_held():
-    run = start_run(MLPRegressor((40,), **PLAIN, alpha=0), np.tile(X, (250, 1)), np.tile(Y, 250))
-    few = start_run(MLPRegressor((40,), **PLAIN, alpha=0), X, Y)
+    run = workspace(MLPRegressor((40,), **PLAIN, alpha=0), np.tile(X, (250, 1)), np.tile(Y, 250))
+    few = workspace(MLPRegressor((40,), **PLAIN, alpha=0), X, Y)
     results = []
     tracemalloc.start()
     for run.engine.n_threads in (1, 2, 3):
@@ -122,4 +128,4 @@ def test_unequal_blocks_on_any_threads_count_every_row_once_and_no_jacobian_is_h
     assert_allclose(results[0], gauss_newton(few)[0], atol=1e-13)
     assert_array_equal(results[1], results[0])
     assert_array_equal(results[2], results[0])
-    assert peak < 0.5 * 8 * len(run.rows) * run.network.n_parameters
+    assert peak < 0.5 * 8 * len(run.rows) * run.engine.network.n_parameters

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Lasso, LogisticRegression, PoissonRegressor, Ridge
 
 from skmlp import MLPClassifier, MLPRegressor, Trainer
-from skmlp._training import levenberg_marquardt
+from skmlp._training.solvers import levenberg_marquardt
 from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Huber, Quantile
 from skmlp.optimizers import LevenbergMarquardt
@@ -24,12 +24,12 @@ LINEAR = EXACT | {"hidden_layer_sizes": (), "activation": "auto", "max_iter": 60
 def test_two_steps_by_hand():
     solver = LevenbergMarquardt(damping=1.0)
     run = start_run(MLPRegressor(**LINEAR | {"solver": solver}), [[-2.0], [2.0]], [-1.0, 7.0])
-    run.engine.write("weights", np.zeros(2))
+    run.space.engine.write("weights", np.zeros(2))
     run.step()  # H = diag(4, 1) and g = (−8, −3), so the step is (8/5, 3/2).
-    assert_allclose(run.engine.read("weights"), [1.6, 1.5])
+    assert_allclose(run.space.engine.read("weights"), [1.6, 1.5])
     assert run.progress.loss == pytest.approx((0.7**2 + 2.3**2) / 4)
     run.step()  # Now λ = 0.4 and g = (−1.6, −1.5).
-    assert_allclose(run.engine.read("weights"), [1.6 + 1.6 / 4.4, 1.5 + 1.5 / 1.4])
+    assert_allclose(run.space.engine.read("weights"), [1.6 + 1.6 / 4.4, 1.5 + 1.5 / 1.4])
 
 
 @pytest.mark.parametrize(
@@ -80,14 +80,14 @@ def test_multilabel_sparse_float32():
 def test_bad_trial_steps_leave_the_last_accepted_weights(monkeypatch, poison):
     run = start_run(MLPRegressor((4,), **EXACT), X, Y)
     run.step()
-    weights, loss = run.engine.read("weights").copy(), run.progress.loss
+    weights, loss = run.space.engine.read("weights").copy(), run.progress.loss
     monkeypatch.setattr(
         levenberg_marquardt, "dpotrs", lambda _, b, lower: (np.full_like(b, poison), 0)
     )
     member = run.finish()
     assert (member.progress.stop_reason, member.progress.n_iter) == ("stalled", 1)
     assert member.progress.loss == pytest.approx(loss)
-    assert_array_equal(run.engine.read("weights"), weights)
+    assert_array_equal(run.space.engine.read("weights"), weights)
 
 
 def test_damping_at_its_cap_leaves_the_first_weights():

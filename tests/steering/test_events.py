@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from skmlp._training.batches import BatchRun
-from skmlp._training.events import EVENTS
+from skmlp._training.callback import EVENTS
+from skmlp._training.solvers.batches import BatchSolver
 from skmlp.callbacks import CancelToken, Checkpoint, RecordErrors, Smoothing
 from steering.cases import (
     RICH,
@@ -51,7 +51,7 @@ def test_only_per_update_events_leave_the_engines_loop(tmp_path, monkeypatch):
     def single(run):
         raise Crash
 
-    monkeypatch.setattr(BatchRun, "_one_update", single)
+    monkeypatch.setattr(BatchSolver, "_one_update", single)
     others = [Checkpoint(tmp_path), CancelToken(), Smoothing(), RecordErrors()]
     regressor(callbacks=others, verbose=2).fit(X, y)
     for callback in [On(update=print), On(gradient=print), Smoothing(per="update")]:

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.model_selection import GridSearchCV
 
-from skmlp._estimators import sklearn_callbacks
+from skmlp.callbacks import _sklearn
 from steering.cases import RICH, Crash, X, crash_after, essence, regressor, y
 
 sklearn_callback = pytest.importorskip("sklearn.callback")
@@ -83,7 +83,7 @@ def test_they_survive_a_pickle_and_are_propagated_by_a_search():
 
 def test_the_adapter_imports_where_scikit_learn_has_no_callbacks(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.callback", None)
-    support = runpy.run_path(sklearn_callbacks.__file__)["CallbackSupport"]
+    support = runpy.run_path(_sklearn.__file__)["CallbackSupport"]
     assert not hasattr(support, "set_callbacks")
 
 

@@ -102,7 +102,7 @@ def test_forward_gradient_and_apply_by_hand():
 
 
 def test_gauss_newton_of_a_linear_model_also_when_done(monkeypatch):
-    monkeypatch.setattr("skmlp._training.attempt._PIECE_WORK", 1)
+    monkeypatch.setattr("skmlp._training.workspace._PIECE_WORK", 1)
     many = np.tile(X, (20, 1))  # More than one piece.
     trainer = Trainer(regressor(hidden_layer_sizes=(), alpha=0.0, max_iter=0), many, many[:, 0])
     assert trainer.done

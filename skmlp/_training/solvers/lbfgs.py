@@ -9,20 +9,20 @@ import scipy.optimize
 
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.typing import NDArray
-from skmlp._training.run import Paused, Run
+from skmlp._training.solvers.base import Solver
 from skmlp.optimizers import LBFGS
 
 
-class LbfgsRun(Run):
+class LbfgsSolver(Solver):
     """An epoch is one iteration. SciPy keeps the solver's state, so a run cannot be resumed."""
 
     resumable = False
-    stops_on_training_loss = False
 
     def advance(self, max_updates: int | None) -> None:
-        solver, progress = self.plan.solver, self.progress
+        solver, progress, events = self.plan.optimizer, self.progress, self.events
         assert isinstance(solver, LBFGS)
-        self._accepted = self.engine.read("weights").astype(np.float64)
+        self.monitor.stops_on_training_loss = False
+        self._accepted = self.space.engine.read("weights").astype(np.float64)
         self._worst_cost, self._n_trials = -math.inf, 0
         try:
             with one_blas_thread():
@@ -33,7 +33,7 @@ class LbfgsRun(Run):
                     jac=True,
                     callback=self._end_iteration,
                     options={
-                        "maxiter": self.max_iter,
+                        "maxiter": self.space.max_iter,
                         "maxfun": self.plan.max_fun,
                         "gtol": self.plan.tol,
                         "ftol": solver.loss_tol,
@@ -41,37 +41,38 @@ class LbfgsRun(Run):
                     },
                 )
         finally:  # The engine may hold a trial point of the line search.
-            self.engine.write("weights", self._accepted)
+            self.space.engine.write("weights", self._accepted)
         if not progress.n_iter:
-            progress.loss = self.batch_loss
-        if outcome.status in (0, 1, 2) and not (self.over or self.error or self.should_pause()):
+            progress.loss = self.space.state.batch_loss
+        if outcome.status in (0, 1, 2) and not (
+            events.over or events.error or events.should_pause()
+        ):
             progress.stop_reason = ("converged", "max_fun", "stalled")[outcome.status]
 
     def _cost_and_gradient(self, weights: NDArray) -> tuple[float, NDArray]:
-        if self._n_trials and self.should_pause():  # A line search can take many passes.
-            raise Paused
+        if self._n_trials:  # A line search can take many passes.
+            self.events.check()
         self._n_trials += 1
-        started = time.perf_counter()
-        self.engine.write("weights", weights)
-        loss, penalty = self.full_gradient(self.rows)
+        engine, started = self.space.engine, time.perf_counter()
+        engine.write("weights", weights)
+        loss, penalty = self.space.gradient(self.space.rows, self.events.check)
         self.progress.seconds += time.perf_counter() - started
-        if not (math.isfinite(loss + penalty) and np.isfinite(self.engine.read("gradient")).all()):
+        if not (math.isfinite(loss + penalty) and np.isfinite(engine.read("gradient")).all()):
             if self._worst_cost == -math.inf:
-                raise self.divergence(self.rows)
+                raise self.monitor.divergence(self.space.rows)
             # A high cost sends the line search back; an infinite one would end it.
             return 10 * abs(self._worst_cost) + 10, np.zeros_like(weights)
         self._worst_cost = max(self._worst_cost, loss + penalty)
-        self.batch_loss = loss * self.plan.reported_share + penalty
-        self.offer_gradient()
-        return loss + penalty, self.engine.read("gradient").astype(np.float64)
+        self.events.offer_gradient(loss, penalty)
+        return loss + penalty, engine.read("gradient").astype(np.float64)
 
     def _end_iteration(self, intermediate_result: Any) -> None:
         self._accepted = intermediate_result.x.copy()
-        self.engine.write("weights", self._accepted)
+        self.space.engine.write("weights", self._accepted)
         self._n_trials = 0
         self.progress.update += 1
-        self.emit("on_update")
-        self.end_epoch(self.batch_loss, len(self.rows))
-        self.serve_requests()
-        if self.should_pause():
+        self.events.emit("on_update")
+        self.monitor.end_epoch(self.space.state.batch_loss, len(self.space.rows))
+        self.monitor.validate_if_asked()
+        if self.events.should_pause():
             raise StopIteration

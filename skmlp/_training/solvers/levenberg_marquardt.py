@@ -3,7 +3,7 @@
 import math
 import time
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
@@ -11,11 +11,13 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.typing import NDArray
 from skmlp._engine.losses import LOSSES
+from skmlp._engine.select import make_engine
 from skmlp._engine.settings import LossSettings
-from skmlp._model.member import Member
 from skmlp._training.divergence import WEIGHT_LIMIT
-from skmlp._training.gauss_newton import build_matrix, penalty_curvature, per_weight
-from skmlp._training.run import Paused, Run
+from skmlp._training.events import Events
+from skmlp._training.monitor import Monitor
+from skmlp._training.solvers.base import Solver
+from skmlp._training.solvers.gauss_newton import build_matrix, penalty_curvature, per_weight
 from skmlp.optimizers import LevenbergMarquardt
 
 _MIN_DAMPING = 1e-30
@@ -44,39 +46,40 @@ class _Point(NamedTuple):
         return cost if sound else math.inf
 
 
-class LevenbergMarquardtRun(Run):
+class LevenbergMarquardtSolver(Solver):
     """An epoch is one accepted step. The damping is all the state there is between two."""
 
-    def _continue_from(self, start: Member) -> None:
-        super()._continue_from(start)
-        if "damping" in (earlier := start.progress.solver_state):
-            self.progress.solver_state["damping"] = earlier["damping"]
+    def __init__(self, monitor: Monitor, saved: dict[str, Any] | None) -> None:
+        super().__init__(monitor, saved)
+        start = None if saved else self.space.spec.task.start
+        if start and "damping" in start.progress.solver_state:
+            self.progress.solver_state["damping"] = start.progress.solver_state["damping"]
 
     def advance(self, max_updates: int | None) -> None:
-        progress, started = self.progress, time.perf_counter()
+        space, state, progress = self.space, self.space.state, self.progress
+        started = time.perf_counter()
         with one_blas_thread():
-            loss, penalty = self.full_gradient(self.rows)
-            if not (math.isfinite(loss + penalty) and self.engine.largest_weight() < WEIGHT_LIMIT):
-                raise self.divergence(self.rows)
-            self.batch_loss = loss * self.plan.reported_share + penalty
-            self.offer_gradient()
+            loss, penalty = space.gradient(space.rows, self.events.check)
+            if not (math.isfinite(loss + penalty) and space.engine.largest_weight() < WEIGHT_LIMIT):
+                raise self.monitor.divergence(space.rows)
+            self.events.offer_gradient(loss, penalty)
             better = self._search()
         progress.seconds += time.perf_counter() - started
         if better is None:
-            progress.loss, progress.stop_reason = self.batch_loss, "stalled"
-            self.wants_validation = True
+            progress.loss, progress.stop_reason = state.batch_loss, "stalled"
+            state.wants_validation = True
             return
-        self.engine.write("weights", better.weights)
-        self.batch_loss = better.loss * self.plan.reported_share + better.penalty
+        space.engine.write("weights", better.weights)
+        state.batch_loss = better.loss * self.plan.reported_share + better.penalty
         progress.update += 1
-        self.emit("on_update")
-        self.end_epoch(self.batch_loss, len(self.rows))
+        self.events.emit("on_update")
+        self.monitor.end_epoch(state.batch_loss, len(space.rows))
 
     def _search(self) -> _Point | None:
         """Raise the damping until a step lowers the cost, or the damping reaches its cap."""
-        solver, state = self.plan.solver, self.progress.solver_state
+        solver, state = self.plan.optimizer, self.progress.solver_state
         assert isinstance(solver, LevenbergMarquardt)
-        model = _LocalModel(self)
+        model = _LocalModel(self.events)
         damping, factor = state.get("damping", solver.damping), 2.0
         while damping <= solver.max_damping:
             point = model.descend(damping)
@@ -84,33 +87,31 @@ class LevenbergMarquardtRun(Run):
                 state["damping"] = max(damping / _EASING, _MIN_DAMPING)
                 return point
             damping, factor = damping * factor, 2 * factor
-            self.leave_if_asked()
+            self.events.check()
         return None
-
-    def leave_if_asked(self) -> None:
-        """Give up the iteration under way, if the run should stop."""
-        if self.should_pause():
-            raise Paused
 
 
 class _LocalModel:
     """The cost around a run's weights. Trials run on an engine of its own, never on the run's."""
 
-    def __init__(self, run: LevenbergMarquardtRun) -> None:
-        self.run, engine = run, run.engine
+    def __init__(self, events: Events) -> None:
+        self.space = space = events.space
+        self.check, engine = events.check, space.engine
         weights = engine.read("weights").copy()
         method = replace(engine.method, loss=LossSettings("squared_error"))
         slots = engine.read("slots").copy()
-        self.engine = run.job.make_engine(run.network, method, weights.copy(), slots, engine.seed)
+        self.engine = make_engine(
+            space.plan.engine, engine.network, method, weights.copy(), slots, engine.seed
+        )
         self.engine.n_threads = engine.n_threads
-        self.total_weight = engine.total_weight(run.staged, run.rows)
-        self.ridge, self.l1 = penalty_curvature(run, self.total_weight), per_weight(run, "l1")
-        self.free = ~per_weight(run, "frozen")
-        self.y = run.data.y[run.rows].astype(np.float64)
-        self.row_weights = 1.0 if run.data.weights is None else run.data.weights[run.rows]
+        self.total_weight = engine.total_weight(space.staged, space.rows)
+        self.ridge, self.l1 = penalty_curvature(space, self.total_weight), per_weight(space, "l1")
+        self.free = ~per_weight(space, "frozen")
+        self.y = space.data.y[space.rows].astype(np.float64)
+        self.row_weights = 1.0 if space.data.weights is None else space.data.weights[space.rows]
         self.gradient = engine.read("gradient").astype(np.float64)
         self.start = self._evaluate(weights)
-        self.matrix = build_matrix(run, run.leave_if_asked)
+        self.matrix = build_matrix(space, self.check)
 
     def descend(self, damping: float) -> _Point:
         """The best point that one damping leads to; the start, if the matrix is singular."""
@@ -142,12 +143,12 @@ class _LocalModel:
         return point
 
     def _evaluate(self, weights: NDArray) -> _Point:
-        run, loss = self.run, self.run.plan.method.loss
+        space, loss = self.space, self.space.plan.method.loss
         self.engine.write("weights", weights)
         weights = self.engine.read("weights").astype(np.float64)
+        pieces = space.pieces(space.rows, self.check)
         outputs = np.concatenate(
-            [self.engine.outputs(run.staged, run.rows[piece]) for piece in run.pieces(run.rows)],
-            dtype=np.float64,
+            [self.engine.outputs(space.staged, rows) for rows in pieces], dtype=np.float64
         )
         losses, errors = LOSSES[loss.name](np, outputs, self.y, loss.parameter, loss.constants)
         mean = float((losses * self.row_weights).sum() / self.total_weight)
@@ -159,12 +160,11 @@ class _LocalModel:
 
         It is the gradient of a squared error whose targets lie that far from the outputs.
         """
-        run, engine = self.run, self.engine
-        targets = np.zeros((len(run.data.y), errors.shape[1]), engine.dtype)
-        targets[run.rows] = self.start.outputs - errors
-        staged = engine.stage(run.data._replace(y=targets))
+        space, engine = self.space, self.engine
+        targets = np.zeros((len(space.data.y), errors.shape[1]), engine.dtype)
+        targets[space.rows] = self.start.outputs - errors
+        staged = engine.stage(space.data._replace(y=targets))
         engine.write("weights", self.start.weights)
-        for piece in run.pieces(run.rows):
-            rows = run.rows[piece]
-            engine.add_gradient(staged, rows, np.arange(len(rows)), 0, 0.0, fresh=not piece.start)
+        for i, rows in enumerate(space.pieces(space.rows, self.check)):
+            engine.add_gradient(staged, rows, np.arange(len(rows)), 0, 0.0, fresh=i == 0)
         return engine.read("gradient") / self.total_weight

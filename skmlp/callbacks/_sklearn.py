@@ -7,7 +7,8 @@ a single run, and otherwise fit → attempt or refit → epoch.
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from skmlp._training.events import Callback, FitState, TrainingState
+from skmlp._training.callback import Callback, TrainingState
+from skmlp._training.plan import FitState
 
 if TYPE_CHECKING:
 
@@ -49,6 +50,7 @@ class Adapter(Callback):
         self.epochs: dict[str, Any] = {}
 
     def on_fit_begin(self, fit: FitState) -> None:
+        # Members may differ, so these are only bounds, which number the tasks.
         self.runs_each = fit.n_attempts + bool(fit.params.get("refit") and not fit.incremental)
         self.single = fit.n_members * self.runs_each == 1
         self.n_epochs = 1 if fit.incremental else fit.params.get("max_iter")
@@ -64,11 +66,11 @@ class Adapter(Callback):
             place = self.runs_each - 1 if state.refit else state.attempt
             task = self.root.subcontext(
                 task_name="refit" if state.refit else "attempt",
-                task_id=run.slot * self.runs_each + place,
+                task_id=run.spec.task.slot * self.runs_each + place,
                 max_subtasks=run.max_iter,
             )
             task.call_on_fit_task_begin(**self._arguments(state))
-        self.runs[run.key] = task
+        self.runs[run.spec.key] = task
         self._begin_epoch(state)
 
     def on_epoch_end(self, state: TrainingState) -> None:
@@ -78,7 +80,7 @@ class Adapter(Callback):
 
     def on_attempt_end(self, state: TrainingState) -> None:
         self._end_epoch(state)
-        task = self.runs.pop(state._run.key)
+        task = self.runs.pop(state._run.spec.key)
         if not self.single and task.call_on_fit_task_end(**self._arguments(state)):
             state.stop()
 
@@ -89,12 +91,12 @@ class Adapter(Callback):
 
     def _begin_epoch(self, state: TrainingState) -> None:
         if not state.stop_reason:
-            key = state._run.key
+            key = state._run.spec.key
             self.epochs[key] = self.runs[key].subcontext(task_name="epoch")
             self.epochs[key].call_on_fit_task_begin(**self._arguments(state))
 
     def _end_epoch(self, state: TrainingState) -> bool:
-        task = self.epochs.pop(state._run.key, None)
+        task = self.epochs.pop(state._run.spec.key, None)
         return task is not None and task.call_on_fit_task_end(**self._arguments(state))
 
     def _arguments(self, state: TrainingState) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate, chain, combinations_with_replacement, pairwise
 
@@ -11,11 +10,12 @@ import scipy.sparse
 
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.memory import require_memory
+from skmlp._base.pool import ThreadPool
 from skmlp._base.typing import NDArray
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
 from skmlp._network.dense import DenseNetwork
-from skmlp._training.run import Run
+from skmlp._training.workspace import Workspace
 
 Factors = list[tuple[NDArray, NDArray]]  # as `DenseNetwork.row_gradients` gives them
 
@@ -50,29 +50,29 @@ def require_matrix_memory(n_weights: int, n_threads: int, n_runs: int = 1) -> No
     )
 
 
-def per_weight(run: Run, setting: str) -> NDArray:
+def per_weight(space: Workspace, setting: str) -> NDArray:
     """A field of the blocks' settings, for each weight."""
-    values = [getattr(block, setting) for block in run.engine.method.blocks]
-    return np.repeat(values, [block.stop - block.start for block in run.network.blocks])
+    values = [getattr(block, setting) for block in space.engine.method.blocks]
+    return np.repeat(values, [block.stop - block.start for block in space.engine.network.blocks])
 
 
-def penalty_curvature(run: Run, total_weight: float) -> NDArray:
+def penalty_curvature(space: Workspace, total_weight: float) -> NDArray:
     """The second derivative of ``alpha``'s and the L2 penalty by each weight."""
-    return per_weight(run, "alpha") / total_weight + per_weight(run, "l2")
+    return per_weight(space, "alpha") / total_weight + per_weight(space, "l2")
 
 
-def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) -> NDArray:
+def build_matrix(space: Workspace, between_blocks: Callable[[], None] = lambda: None) -> NDArray:
     """JᵀCJ averaged over the rows, plus the curvature of the penalty; zero where frozen.
 
     BLAS must be on one thread. ``between_blocks`` is called on the caller's thread.
     """
-    network, loss = run.network, run.engine.method.loss
+    network, loss = space.engine.network, space.engine.method.loss
     assert isinstance(network, DenseNetwork)
-    arrays = network.split(run.engine.read("weights").astype(np.float64)) | network.constants
-    total_weight = run.engine.total_weight(run.staged, run.rows)
+    arrays = network.split(space.engine.read("weights").astype(np.float64)) | network.constants
+    total_weight = space.engine.total_weight(space.staged, space.rows)
 
     def of_block(start: int) -> NDArray:
-        X, y, weights = run.data.take(run.rows[start : start + _BLOCK_ROWS])
+        X, y, weights = space.data.take(space.rows[start : start + _BLOCK_ROWS])
         X = X.toarray() if scipy.sparse.issparse(X) else X
         shares = (1.0 if weights is None else weights[:, None].astype(np.float64)) / total_weight
         with np.errstate(all="ignore"):  # Each thread has its own setting.
@@ -85,12 +85,12 @@ def build_matrix(run: Run, between_blocks: Callable[[], None] = lambda: None) ->
                 network,
             )
 
-    n_weights, starts = network.n_parameters, range(0, len(run.rows), _BLOCK_ROWS)
+    n_weights, starts = network.n_parameters, range(0, len(space.rows), _BLOCK_ROWS)
     large = n_weights**2 * network.n_outputs * _BLOCK_ROWS > _THREAD_WORK
-    n_workers = _n_workers(n_weights, run.engine.n_threads if large else 1)
+    n_workers = _n_workers(n_weights, space.engine.n_threads if large else 1)
     matrix = _sum(_in_order(of_block, starts, n_workers, between_blocks))
-    matrix.flat[:: n_weights + 1] += penalty_curvature(run, total_weight)
-    frozen = per_weight(run, "frozen")
+    matrix.flat[:: n_weights + 1] += penalty_curvature(space, total_weight)
+    frozen = per_weight(space, "frozen")
     matrix[frozen] = matrix[:, frozen] = 0
     return matrix
 
@@ -141,7 +141,7 @@ def _in_order(
             between()
             yield compute(task)
         return
-    with ThreadPoolExecutor(n_workers, "skmlp-matrix") as pool:
+    with ThreadPool(n_workers, "skmlp-matrix") as pool:
         pending = deque(pool.submit(compute, task) for task in tasks[:n_workers])
         for task in tasks[n_workers:]:
             between()
@@ -160,20 +160,20 @@ def _sum(terms: Iterator[NDArray]) -> NDArray:
     return total
 
 
-def gauss_newton(run: Run) -> tuple[NDArray, NDArray]:
+def gauss_newton(space: Workspace) -> tuple[NDArray, NDArray]:
     """The matrix and the gradient of the cost on a run's training rows, whatever its solver.
 
     Both are float64 and free of dropout and ``flat_spot``. The run is left as it was.
     """
-    if not isinstance(run.network, DenseNetwork):
+    if not isinstance(space.engine.network, DenseNetwork):
         raise ValueError("The Gauss-Newton matrix is only built for layered networks.")
-    require_curvature(run.engine.method.loss)
-    require_matrix_memory(run.network.n_parameters, run.engine.n_threads)
-    method = replace(run.engine.method, dropouts=(), flat_spot=0.0)
-    weights = run.engine.read("weights").astype(np.float64)
-    slots = run.engine.read("slots").astype(np.float64)
-    engine = ArrayEngine(run.network, method, weights, slots, seed=0)
+    require_curvature(space.engine.method.loss)
+    require_matrix_memory(space.engine.network.n_parameters, space.engine.n_threads)
+    method = replace(space.engine.method, dropouts=(), flat_spot=0.0)
+    weights = space.engine.read("weights").astype(np.float64)
+    slots = space.engine.read("slots").astype(np.float64)
+    engine = ArrayEngine(space.engine.network, method, weights, slots, seed=0)
     with one_blas_thread():
-        engine.add_gradient(run.data, run.rows, np.arange(len(run.rows)), 0, 0.0, fresh=True)
-        engine.finish_gradient(engine.total_weight(run.data, run.rows))
-        return build_matrix(run), engine.read("gradient")
+        engine.add_gradient(space.data, space.rows, np.arange(len(space.rows)), 0, 0.0, fresh=True)
+        engine.finish_gradient(engine.total_weight(space.data, space.rows))
+        return build_matrix(space), engine.read("gradient")

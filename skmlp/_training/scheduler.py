@@ -1,0 +1,132 @@
+"""Which runs come next, and the members that come of them. An executor carries the runs out."""
+
+from dataclasses import dataclass, field, replace
+
+from skmlp._base.plain import saved_as
+from skmlp._model import history
+from skmlp._model.member import Member
+from skmlp._training.plan import Job, RunSpec, Task
+from skmlp._training.run import Outcome
+
+#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
+INTERRUPTIONS = ("cancelled", "max_time")
+
+
+@saved_as("course")
+@dataclass(eq=False)
+class Attempts:
+    """The outcomes of one member's runs so far."""
+
+    slot: int
+    attempts: list[Outcome] = field(default_factory=list)
+    refit: Outcome | None = None
+
+    def held(self) -> list[Member]:
+        """The attempts that did not diverge."""
+        return [outcome for outcome in self.attempts if isinstance(outcome, Member)]
+
+    def best(self) -> Member:
+        """The best of them. A tie goes to the earlier attempt."""
+        if not (held := self.held()):
+            raise ValueError(self.attempts[0])
+        return max(held, key=lambda m: (m.progress.best_score, -m.progress.best_loss))
+
+    def refit_epochs(self) -> int:
+        """How many epochs of this call led to the best weights."""
+        found = self.best().progress
+        return (found.best_epoch or 0) - (found.epoch - found.n_iter)
+
+    def member(self) -> Member:
+        """The best attempt or its refit, with the history of all runs. It shares their weights."""
+        best, again = self.best(), self.refit
+        member = replace(best.view(), history=history.new_history(), seconds=0.0)
+        member.progress = progress = replace(best.progress)
+        for run in self.held() + ([again] if isinstance(again, Member) else []):
+            if run is best and best.best_row is not None:
+                member.best_row = best.best_row + history.length(member.history)
+            history.extend(member.history, run.history)
+            member.seconds += run.seconds
+            if _was_cut(run) or (run.progress.ends_member and run is not again):
+                progress.stop_reason = run.progress.stop_reason
+        if failures := [outcome for outcome in self.attempts if isinstance(outcome, str)]:
+            progress.problem = f"{len(failures)} of the attempts had to be given up. {failures[0]}"
+        if isinstance(again, str):
+            progress.problem = (
+                f"The refit had to be given up, and the validated weights were kept. {again}"
+            )
+        # Nothing has scored the refit's weights, so they must have come most of the way.
+        elif (
+            again and not again.progress.halted and 2 * again.progress.n_iter > self.refit_epochs()
+        ):
+            progress.update = again.progress.update
+            taken = ("network", "coefs", "intercepts", "extras", "slots")
+            return replace(member, **{name: getattr(again, name) for name in taken})
+        return member
+
+
+class Scheduler:
+    """Takes each member through its attempts, and then the best one again on all rows.
+
+    Threads may share it, as long as each task stays with one of them.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.begun: dict[Task, Attempts] = {}
+
+    def begin(self, task: Task) -> None:
+        """Announce a member. Its executor announces the end."""
+        self.begun[task] = Attempts(task.slot)
+        self.job.emit("on_member_begin", task.slot)
+
+    def _attempts_left(self, task: Task) -> range:
+        record = self.begun[task]
+        ended = any(member.progress.ends_member for member in record.held())
+        return range(len(record.attempts), 0 if ended else task.plan.n_init)
+
+    def ready(self, task: Task) -> list[RunSpec]:
+        """The member's runs that wait for no other, in order. With none, it is complete."""
+        record = self.begun[task]
+        if record.refit is not None or (record.attempts and self.job.control.halt_reason):
+            return []
+        if attempts := self._attempts_left(task):
+            return [RunSpec(task, attempt) for attempt in attempts]
+        if task.plan.refit and (n_epochs := record.refit_epochs()) > 0:
+            return [RunSpec(task, record.best().progress.attempt, n_epochs)]
+        return []
+
+    def record(self, spec: RunSpec, outcome: Outcome) -> None:
+        """Take the outcomes of a member's runs in their order. Raises if all have diverged."""
+        record, n_left = self.begun[spec.task], len(self._attempts_left(spec.task))
+        if spec.is_refit:
+            record.refit = outcome
+        elif n_left == 1 and isinstance(outcome, str) and not record.held():
+            raise ValueError([*record.attempts, outcome][0])
+        elif n_left:  # Workers also make the attempts that a callback came to skip.
+            record.attempts.append(outcome)
+
+    def members(self) -> dict[Task, Member]:
+        """The members, without those that a cancel or the clock left no time for."""
+        job, found = self.job, {}
+        for task in job.tasks:
+            if task in self.begun and self.begun[task].attempts:
+                found[task] = self.begun[task].member()
+                if job.deadline is not None and self.ready(task):
+                    found[task].progress.stop_reason = "max_time"
+        # One that L-BFGS found converged at once has no epoch either.
+        kept = [
+            task
+            for task, member in found.items()
+            if task.start
+            or not task.plan.max_iter
+            or member.progress.n_iter
+            or not _was_cut(member)
+        ]
+        kept = kept or [task for task in found if found[task].progress.offset][:1] or [*found][:1]
+        if job.control.halt_reason or len(kept) < len(job.tasks):
+            found[kept[0]].progress.stop_reason = job.control.halt_reason or "max_time"
+        return {task: found[task] for task in kept}
+
+
+def _was_cut(member: Member) -> bool:
+    return member.progress.halted or member.progress.stop_reason in INTERRUPTIONS

@@ -1,0 +1,1 @@
+"""The ways to lower a run's loss, one to a file."""
