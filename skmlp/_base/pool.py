@@ -19,20 +19,21 @@ class ThreadPool:
     def __init__(self, n_threads: int, name: str, *, daemon: bool | None = None) -> None:
         self._n_threads, self._name, self._daemon = n_threads, name, daemon
         self._calls: SimpleQueue[Any] = SimpleQueue()
-        self._threads: list[threading.Thread] = []
+        self._threads: list[tuple[threading.Thread, threading.Event]] = []
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
         """Queue a call."""
         future: Future[T] = Future()
         self._calls.put((future, function, arguments))
         if len(self._threads) < self._n_threads:
-            name = f"{self._name}_{len(self._threads)}"
-            thread = threading.Thread(target=self._work, name=name, daemon=self._daemon)
+            name, begun = f"{self._name}_{len(self._threads)}", threading.Event()
+            thread = threading.Thread(None, self._work, name, [begun], daemon=self._daemon)
+            self._threads.append((thread, begun))
             thread.start()
-            self._threads.append(thread)
         return future
 
-    def _work(self) -> None:
+    def _work(self, begun: threading.Event) -> None:
+        begun.set()
         while call := self._calls.get():
             _run(*call)
             del call  # Its result may be large.
@@ -41,8 +42,9 @@ class ThreadPool:
     def close(self) -> None:
         """Finish the calls that are queued, and end the threads."""
         self._calls.put(None)
-        for thread in self._threads:
-            thread.join()
+        for thread, begun in self._threads:
+            if begun.wait(timeout=5):  # A Ctrl-C in `start` leaves open whether it will run.
+                thread.join()
 
     def __enter__(self) -> Self:
         return self

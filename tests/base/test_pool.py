@@ -23,3 +23,17 @@ def test_an_interrupt_reaches_the_caller_and_spares_the_thread():
     with pytest.raises(KeyboardInterrupt):
         first.result()
     assert second.result() == 1
+
+
+def test_a_thread_whose_start_was_interrupted_is_waited_for(monkeypatch):
+    start, release = threading.Thread.start, threading.Event()
+
+    def interrupted(thread):
+        start(thread)
+        raise KeyboardInterrupt
+
+    before = threading.active_count()
+    monkeypatch.setattr(threading.Thread, "start", interrupted)
+    with pytest.raises(KeyboardInterrupt), ThreadPool(1, "test") as pool:
+        pool.submit(release.wait, 0.05)
+    assert threading.active_count() == before
