@@ -8,10 +8,19 @@ WORKERS ?= 2
 BASE ?= 008ba69
 CASES ?=
 
-.PHONY: test lint same-bits demo docs dist test-oldest test-cuda bench-env clean
+.PHONY: test test-fast lint same-bits demo docs dist test-oldest test-cuda bench-env clean
 
 test: lint
 	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile
+
+# These start other processes, import large libraries, or train to the end many times.
+SLOW := scale test_docs.py test_plotting.py deploy/test_ecosystem.py deploy/test_onnx*.py \
+	deploy/test_saving.py estimators/test_concurrency.py estimators/test_estimator_checks.py \
+	estimators/test_scikit_learn_suite.py evolution/test_estimators.py \
+	methods/test_against_torch.py methods/test_losses.py steering/test_signals.py
+
+test-fast: $(VENV)/.test
+	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile $(SLOW:%="--ignore-glob=tests/%*")
 
 lint: $(VENV)/.test
 	$(PYTHON) -m ruff check .
@@ -44,15 +53,17 @@ dist: $(PYTHON)
 	$(PYTHON) -m pip install -q build
 	$(PYTHON) -m build
 
+# Without a GPU every one of these tests would skip, and so pass.
 test-cuda: $(VENV)/.test
+	$(PYTHON) -c "from skmlp._engine.torch_backend import check_device; check_device('cuda')"
 	$(PYTHON) -m pytest -q -m cuda
 
 # The oldest releases that pyproject.toml admits. Tests of the optional extras skip there.
 test-oldest:
 	$(PYTHON_FOR_VENV) -m venv .venv-oldest
 	.venv-oldest/bin/python -m pip install -q -e . "scikit-learn==1.6.0" "numpy==1.26.*" \
-		"scipy==1.11.*" "threadpoolctl==3.2.0" "pandas==2.1.*" "polars==1.10.*" "pyarrow<18" \
-		"matplotlib==3.7.*" hypothesis pytest pytest-xdist
+		"scipy==1.11.*" "threadpoolctl==3.5.0" "joblib==1.3.*" "pandas==2.1.*" "polars==1.10.*" \
+		"pyarrow<18" "matplotlib==3.7.*" hypothesis pytest pytest-xdist
 	.venv-oldest/bin/python -m pytest -q -n $(WORKERS) --dist loadfile
 
 bench-env: $(VENV)/.bench
