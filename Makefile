@@ -26,6 +26,7 @@ lint: $(VENV)/.test
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	$(PYTHON) -m mypy
+	$(VENV)/bin/lint-imports
 
 SAME_BITS = PATH="$(abspath $(VENV))/bin:$$PATH" PYTHONPATH=tests $(PYTHON) -P -m same_bits
 BASE_RECORD = build/same-bits/$(shell git rev-parse --short "$(BASE)").pickle

@@ -6,6 +6,8 @@ A script that uses ``sklearn.neural_network`` needs to change only its import.
 from dataclasses import dataclass
 
 from skmlp._estimators import mlp
+from skmlp._params.declare import like
+from skmlp._params.fields import MLPParameters
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
 
@@ -18,11 +20,11 @@ def _classic(docstring: str | None) -> str:
 class MLPClassifier(mlp.MLPClassifier):
     __doc__ = _classic(mlp.MLPClassifier.__doc__)
 
-    preset: str = "classic"
+    preset: str = like(MLPParameters, "preset", default="classic")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class MLPRegressor(mlp.MLPRegressor):
     __doc__ = _classic(mlp.MLPRegressor.__doc__)
 
-    preset: str = "classic"
+    preset: str = like(MLPParameters, "preset", default="classic")

@@ -40,9 +40,26 @@ class Collective:
         """Rank 0's object: itself there, and a copy elsewhere."""
         return value
 
+    def require_same(self, what: str, value: Any) -> None:
+        """Raise on every rank unless all give the same value. One that gives None has no say."""
+        values = [pair for pair in enumerate(self.gather(what, value)) if pair[1] is not None]
+        for rank, other in values[1:]:
+            if other != values[0][1]:
+                raise ValueError(
+                    f"The ranks must agree on {what}, but rank {values[0][0]} has {values[0][1]} "
+                    f"and rank {rank} has {other}."
+                )
+
     def lead(self, work: Callable[[], T]) -> T:
         """What ``work()`` returns on rank 0. Meanwhile the others lend it their rows."""
         return work()
+
+    def offer(self, service: Callable[[Any], object]) -> int:
+        """Number a collective function of one argument. It must begin with `announce`."""
+        return 0
+
+    def announce(self, service: int, argument: Any) -> None:
+        """Inside `lead`, have the other ranks call the function that rank 0 has just entered."""
 
     def wrap(self, engine: Any) -> Any:
         """An engine for the rows of all ranks, given one for those that are here."""

@@ -5,26 +5,27 @@ that this module does not know, such as public classes and the user's own, pass 
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
 #: Raised whenever a saved field changes its meaning, together with a migration from the old one.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-_TAG = "__skmlp__"
-_CLASSES: dict[str, type] = {}
-_TAGS: dict[type, str] = {}
+TAG = "__skmlp__"
+_READERS: dict[str, Callable[..., Any]] = {}
+_SCHEMA: dict[Any, tuple[str, Sequence[str]]] = {}
 
 T = TypeVar("T", bound=type)
 
 
-def saved_as(tag: str) -> Callable[[T], T]:
-    """Save a dataclass by its fields. The tag and the field names are part of the format."""
+def saved_as(tag: str, fields: Sequence[str] | None = None) -> Callable[[T], T]:
+    """Save a class by these fields, or a dataclass by all. They and the tag are the format."""
 
     def register(kind: T) -> T:
-        _CLASSES[tag], _TAGS[kind] = kind, tag
+        names = [field.name for field in dataclasses.fields(kind)] if fields is None else fields
+        _READERS[tag], _SCHEMA[kind] = kind, (tag, names)
         return kind
 
     return register
@@ -47,19 +48,19 @@ def to_plain(value: Any) -> Any:
     if kind is list or kind is tuple:
         return kind(map(to_plain, value))
     if kind is dict:
-        if all(type(key) is str for key in value) and _TAG not in value:
+        if all(type(key) is str for key in value) and TAG not in value:
             return {key: to_plain(item) for key, item in value.items()}
-        return {_TAG: "pairs", "items": [[to_plain(k), to_plain(v)] for k, v in value.items()]}
-    if kind in _TAGS:
-        fields = {f.name: to_plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
-        return {_TAG: _TAGS[kind], **fields}
+        return {TAG: "pairs", "items": [[to_plain(k), to_plain(v)] for k, v in value.items()]}
+    if kind in _SCHEMA:
+        tag, names = _SCHEMA[kind]
+        return {TAG: tag, **{name: to_plain(getattr(value, name)) for name in names}}
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "mM":
-        return {_TAG: "dates", "dtype": value.dtype.str, "ticks": np.asarray(value).view(np.int64)}
+        return {TAG: "dates", "dtype": value.dtype.str, "ticks": np.asarray(value).view(np.int64)}
     if isinstance(value, np.ndarray) and value.dtype == object and any(map(_is_stamp, value.flat)):
-        return {_TAG: "objects", "items": to_plain(value.tolist())}
+        return {TAG: "objects", "items": to_plain(value.tolist())}
     if _is_stamp(value):
         utc = to_plain(value.to_datetime64())
-        return {_TAG: "timestamp", "utc": utc, "zone": value.tz and str(value.tz)}
+        return {TAG: "timestamp", "utc": utc, "zone": value.tz and str(value.tz)}
     return value
 
 
@@ -80,7 +81,7 @@ def from_plain(value: Any) -> Any:
     if kind is not dict:
         return value
     fields = {key: from_plain(item) for key, item in value.items()}
-    tag = fields.pop(_TAG, None)
+    tag = fields.pop(TAG, None)
     if tag is None:
         return fields
     if tag == "pairs":
@@ -93,9 +94,9 @@ def from_plain(value: Any) -> Any:
         import pandas as pd
 
         return pd.Timestamp(fields["utc"], tz="UTC").tz_convert(fields["zone"])
-    if tag not in _CLASSES:
+    if tag not in _READERS:
         raise ValueError(f"This saved state is damaged: it holds an unknown part, {tag!r}.")
     try:
-        return _CLASSES[tag](**fields)
+        return _READERS[tag](**fields)
     except TypeError as error:
         raise ValueError(f"This saved state is damaged: {error}.") from None

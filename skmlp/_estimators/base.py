@@ -1,141 +1,47 @@
-"""What every estimator of the package shares: fitting, raw prediction, and fitted state."""
+"""What every estimator of the package shares: scikit-learn's protocol around a `Predictor`."""
 
-import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from skmlp._base.checks import is_word
-from skmlp._base.typing import Matrix, NDArray, Table
-from skmlp._engine.select import raw_outputs
-from skmlp._engine.settings import LossSettings
-from skmlp._estimators import inputs, options, saved_state
-from skmlp._estimators.auto import Facts
-from skmlp._estimators.planning import threads_allowed
-from skmlp._estimators.session import Session
-from skmlp._model import history
-from skmlp._model.member import Member
+from skmlp._base.typing import NDArray, Table
+from skmlp._data import inputs
+from skmlp._data.dataset import Arguments
+from skmlp._data.target import Target
+from skmlp._fit import pipeline
+from skmlp._fit.call import Call
+from skmlp._fit.planning import threads_allowed
+from skmlp._io import estimators as saving
+from skmlp._model import jacobian
+from skmlp._model.predictor import Combine, Predictor
+from skmlp._params import readers
+from skmlp._params.declare import declarations
+from skmlp._params.facts import Facts
 from skmlp._training.plan import Plan
-from skmlp._training.scheduler import INTERRUPTIONS
 from skmlp.callbacks._sklearn import CallbackSupport
+from skmlp.preprocessing._tables import check_columns, table_shape
 
-#: Values that one chunk of a prediction may hold in any of its arrays.
-_CHUNK_VALUES = 2**21
 _ROWS_FOR_ONE_THREAD = 16
-_PUBLIC_MODULES = ("skmlp", "skmlp.classic")
 
 
 class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
-    """An estimator that is made of members. Subclasses say how to read y and what to train."""
+    """Parameters and, once fitted, a predictor. The fitted attributes are published from that."""
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = dict.fromkeys(
         ("groups", "X_val", "y_val", "sample_weight_val"), True
     )
 
-    #: Everything that a fit sets. All of it is replaced together.
-    _FITTED: ClassVar[tuple[str, ...]] = (
-        *("n_features_in_", "feature_names_in_", "preprocessor_", "resolved_params_", "engine_"),
-        *("n_outputs_", "out_activation_", "classes_", "class_weight_"),
-        *("target_transformer_", "quantiles_", "n_layers_", "n_iter_", "t_", "loss_"),
-        *("loss_curve_", "best_loss_", "validation_scores_", "best_validation_score_"),
-        *("best_iter_", "stop_reason_", "_members", "_streamed", "_target_form"),
-    )
+    _predictor: Predictor
 
-    preprocessor: Any
-    n_threads: int | None
-    preprocessor_: Any
-    resolved_params_: dict[str, Any]
-    engine_: str
-    n_outputs_: int
-    out_activation_: str
-    _members: list[Member]
-    _streamed: bool  # whether the last call was partial_fit
-
-    # What a classifier and a regressor supply
-
-    #: The scorer that ``score`` stands for.
-    _own_scoring: ClassVar[str]
-
-    @property
+    @staticmethod
     @abstractmethod
-    def _task(self) -> str:
-        """As `Facts.task`."""
-
-    @property
-    def _target_type(self) -> str:
-        """How the tabular preprocessor should read the encoded targets."""
-        return "classes" if self._task in ("binary", "multiclass") else "continuous"
-
-    @property
-    def _n_raw_outputs(self) -> int:
-        """The width of the network's last layer."""
-        return self.n_outputs_
-
-    @abstractmethod
-    def _read_targets(self, y: Any, argument: str) -> NDArray:
-        """y as a checked array, still in the user's labels or units."""
-
-    @abstractmethod
-    def _fit_targets(
-        self, y: NDArray, weights: NDArray | None, params: Mapping[str, Any], session: Session
-    ) -> None:
-        """Set the attributes that describe the targets, or check y against them."""
-
-    @abstractmethod
-    def _encode_targets(self, y: NDArray, params: Mapping[str, Any], argument: str) -> NDArray:
-        """The matrix that the loss compares the outputs with."""
-
-    def _row_weights(self, y: NDArray, weights: NDArray | None) -> NDArray | None:
-        """The weight of each row in the loss, given its encoded targets and its sample weight."""
-        return weights
-
-    @abstractmethod
-    def _loss_settings(self, params: Mapping[str, Any]) -> LossSettings:
-        """The engine's loss."""
-
-    @abstractmethod
-    def _baseline(self, facts: Facts) -> NDArray:
-        """The best constant raw output."""
-
-    @abstractmethod
-    def _own_score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:
-        """What ``score`` would say of one network's raw outputs."""
-
-    # What a kind of network supplies
-
-    @abstractmethod
-    def _plan(
-        self, params: Mapping[str, Any], facts: Facts, numeric: NDArray, weight_scale: float
-    ) -> Plan:
-        """How to train."""
-
-    @classmethod
-    def _defaults(cls) -> Mapping[str, Any]:
-        """The default of each parameter of a `Resolution`."""
-        return _signature_defaults(cls)
-
-    def _parameters(self) -> dict[str, Any]:
-        """The value of each parameter of a `Resolution`."""
-        return {name: getattr(self, name) for name in _signature_defaults(type(self))}
-
-    def _earlier_parameters(self) -> Mapping[str, Any]:
-        """What the last `Resolution` made of them."""
-        return self.resolved_params_
-
-    def _describe(self, resolved: dict[str, Any]) -> None:
-        """Keep the resolved parameters."""
-        self.resolved_params_ = resolved
-
-    def _fitting_format(self, matrix: Matrix) -> Matrix:
-        """Rows in a form that the fitted networks can take."""
-        return matrix
+    def _plan(settings: Any, facts: Facts, target: Target, weight_scale: float) -> Plan:
+        """How to train this kind of network."""
 
     # Fitting
 
@@ -172,136 +78,115 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         self : object
             The fitted estimator.
         """
-        arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-        arguments |= {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        Session(self, arguments, incremental=False).run()
+        arguments = Arguments(X, y, sample_weight, X_val, y_val, sample_weight_val, groups)
+        pipeline.fit(self._call(arguments), self._install)
         return self
 
-    def _stand_in(self, *, fitted: bool) -> Self:
-        """A shallow copy, with or without the fitted attributes."""
+    def _call(self, arguments: Arguments, *, incremental: bool = False) -> Call:
+        continues = incremental or self.warm_start
+        return Call(
+            estimator=self,
+            arguments=arguments,
+            plan=self._plan,
+            wrap=self._with(None)._part,
+            earlier=vars(self).get("_predictor") if continues else None,
+            incremental=incremental,
+        )
+
+    def _own_attributes(self) -> dict[str, Any]:
+        """Those that no fit has set."""
+        fitted = {"_predictor", *self._predictor.attributes()} if "_predictor" in vars(self) else ()
+        return {name: value for name, value in vars(self).items() if name not in fitted}
+
+    def _install(self, predictor: Predictor | None) -> None:
+        """Replace all that is fitted, in one step."""
+        fitted = {"_predictor": predictor, **predictor.attributes()} if predictor else {}
+        self.__dict__ = self._own_attributes() | fitted
+
+    def _with(self, predictor: Predictor | None) -> Self:
+        """An estimator with these parameters and another model."""
         copy = object.__new__(type(self))
-        copy.__dict__.update(vars(self))
-        if not fitted:
-            copy._take_fitted_state(None)
+        copy.__dict__ = self._own_attributes()
+        copy._install(predictor)
         return copy
 
-    def _take_fitted_state(self, other: "NetworkEstimator | None") -> None:
-        fitted = (
-            {} if other is None else {k: v for k, v in vars(other).items() if k in self._FITTED}
-        )
-        self.__dict__.update(fitted)
-        for name in self._FITTED:
-            if name not in fitted:
-                self.__dict__.pop(name, None)
+    def _part(self, predictor: Predictor) -> Self:
+        """The same, for some of the members."""
+        part = self._with(predictor)
+        part.__dict__.update({k: predictor.params[k] for k in vars(self).keys() & {"n_members"}})
+        return part
 
-    def _adopt(self, members: list[Member]) -> None:
-        """Take these members, and publish the first one's record."""
-        self._members, first = members, members[0]
-        progress, validated = first.progress, first.validation_scores is not None
-        self.n_layers_ = first.network.blocks[-1].layer + 2
-        self.n_iter_, self.t_, self.loss_ = progress.n_iter, progress.samples, progress.loss
-        self.loss_curve_, self.validation_scores_ = first.loss_curve, first.validation_scores
-        self.best_loss_ = None if validated else progress.best_loss
-        self.best_validation_score_ = progress.best_score if validated else None
-        self.best_iter_ = progress.best_epoch
-        reasons = [member.progress.stop_reason for member in members]
-        self.stop_reason_ = next((r for r in INTERRUPTIONS if r in reasons), reasons[0])
-
-    def _with_members(self, members: list[Member]) -> Self:
-        """A fitted estimator like this one, made of other members."""
-        model = self._stand_in(fitted=True)
-        if "n_members" in model.resolved_params_:
-            model.__dict__["n_members"] = len(members)
-            model.resolved_params_ = {**self.resolved_params_, "n_members": len(members)}
-        model._adopt(members)
-        return model
-
-    def _without_preprocessor(self) -> Self:
-        """This model for rows that are already preprocessed."""
-        model = self._stand_in(fitted=True)
-        model.preprocessor_, model.n_features_in_ = None, self._members[0].network.n_inputs
-        model.__dict__.pop("feature_names_in_", None)
-        return model
-
-    # Fitted attributes that are read from the members
+    # The fitted model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_members" in vars(self)
+        return "_predictor" in vars(self)
 
-    def _fitted_members(self) -> list[Member]:
-        if "_members" not in vars(self):  # check_is_fitted alone costs as much as a prediction.
+    def _fitted(self) -> Predictor:
+        if "_predictor" not in vars(self):  # check_is_fitted alone costs as much as a prediction.
             check_is_fitted(self)
-        return self._members
+        return self._predictor
 
     @property
     def history_(self) -> dict[str, list[Any]]:
         """A row for each epoch of each attempt and member, as a dict of equal-length lists."""
-        merged, best_rows = history.new_history(), set()
-        for member in self._fitted_members():
-            if member.best_row is not None:
-                best_rows.add(history.length(merged) + member.best_row)
-            history.extend(merged, member.history)
-        return {**merged, "best": [row in best_rows for row in range(history.length(merged))]}
+        return self._fitted().history()
 
-    # Predicting
-
-    @property
-    def _dtype(self) -> np.dtype:
-        return np.dtype(self.resolved_params_["dtype"])
-
-    def _result_dtype(self, X: Table) -> type:
-        classic = self.resolved_params_.get("preset") == "classic"
-        narrow = classic and self._dtype == np.float32 and inputs.is_float32(X)
-        return np.float32 if narrow else np.float64
-
-    def _by_chunks(self, X: Table, compute: Callable[[Matrix], NDArray], width: int) -> NDArray:
-        """``compute`` of the preprocessed rows, whose arrays have up to ``width`` columns."""
-        n_inputs, dtype = self._fitted_members()[0].network.n_inputs, self._dtype
+    def _checked(self, X: Table) -> tuple[Table, int]:
+        """A table with the columns that ``fit`` saw, and its number of rows."""
+        known = vars(self)
         # Checks are most of the cost of one row, and a plain array of the right width needs none.
-        plain = type(X) is np.ndarray and X.shape[1:] == (self.__dict__.get("n_features_in_"),)
-        if plain and "feature_names_in_" not in self.__dict__:
-            n_rows = len(X)
-        else:
-            X = inputs.indexable(X)
-            n_rows = inputs.checked_length(self, X)
-            n_inputs = 0 if scipy.sparse.issparse(X) else n_inputs
-        size = max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
+        plain = type(X) is np.ndarray and X.shape[1:] == (known.get("n_features_in_"),)
+        if plain and "feature_names_in_" not in known:
+            return X, len(X)
+        X = inputs.indexable(X)
+        if "n_features_in_" not in known:
+            return X, inputs.n_rows_of(X)
+        check_columns(self, X)
+        return X, table_shape(X)[0]
 
-        def computed(rows: Table) -> NDArray:
-            return compute(self._fitting_format(inputs.transform(self.preprocessor_, rows, dtype)))
+    def _predict(self, X: Table, combine: Combine) -> NDArray:
+        (X, n_rows), n_threads = self._checked(X), 1
+        if n_rows > _ROWS_FOR_ONE_THREAD:
+            n_threads = threads_allowed(self._read("n_threads", self.n_threads))
+        engine = "numpy" if is_word(self.engine, "numpy") else "native"
+        return self._predictor.predict(X, n_rows, combine, engine, n_threads)
 
-        if n_rows <= size:
-            return computed(X)
-        for rows, part in inputs.chunks(X, n_rows, size):
-            values = computed(part)
-            if rows.start == 0:
-                result = np.empty((n_rows, *values.shape[1:]), values.dtype)
-            result[rows] = values
-        return result
+    def _typed(self, result: NDArray, X: Table) -> NDArray:
+        """The classic preset answers in float32 where scikit-learn does."""
+        predictor = self._predictor
+        classic = predictor.params.get("preset") == "classic"
+        narrow = classic and predictor.voters[0].dtype == np.float32 and inputs.is_float32(X)
+        return np.ascontiguousarray(result, dtype=np.float32 if narrow else np.float64)
 
-    def _predict(self, X: Table, combine: Callable[[list[NDArray]], NDArray]) -> NDArray:
-        """``combine`` of the members' raw outputs, which it gets in float64."""
-        members, dtype = self._fitted_members(), self._dtype
+    def input_jacobian(self, X: Table) -> NDArray:
+        """Differentiate the predictions by each column of X, in X's and y's own units.
 
-        def compute(matrix: Matrix) -> NDArray:
-            n_threads = 1
-            if matrix.shape[0] > _ROWS_FOR_ONE_THREAD:
-                n_threads = threads_allowed(options.read("n_threads", self.n_threads))
-            raws = []
-            for member in members:
-                raw = self._raw_outputs(member, member.arrays(dtype), matrix, n_threads)
-                raws.append(raw.astype(np.float64, copy=False))
-            return combine(raws)
+        The chain rule runs through the built-in transformers and all members. A regressor
+        differentiates `predict`, and a classifier `predict_proba`.
 
-        return self._by_chunks(X, compute, len(members) * members[0].network.n_outputs)
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
 
-    def _raw_outputs(
-        self, member: Member, arrays: dict[str, NDArray], matrix: Matrix, n_threads: int
-    ) -> NDArray:
-        engine = "numpy" if is_word(getattr(self, "engine", None), "numpy") else "native"
-        return raw_outputs(engine, member.network, arrays, matrix, self._dtype, n_threads)
+        Returns
+        -------
+        jacobian : ndarray of shape (n_samples, n_outputs, n_features)
+            A classifier has an output for each class or label, so two if it is binary.
+            Categorical columns and missing cells are NaN. Dates and durations count in seconds.
+
+        Raises
+        ------
+        ValueError
+            If the preprocessor or the target transformer is not one of `skmlp.preprocessing`.
+        """
+        jacobian.require_derivatives(predictor := self._fitted())
+        return self._typed(jacobian.input_jacobian(predictor, self._checked(X)[0]), X)
 
     # scikit-learn's protocol
+
+    @classmethod
+    def _read(cls, name: str, value: Any) -> Any:
+        return declarations(cls)[name].read(name, value)
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A nested key such as ``solver__amsgrad`` turns a name into its object.
@@ -318,8 +203,9 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """
         for key in [key for key in params if "__" in key]:
             name = key.partition("__")[0]
-            if name in _signature_defaults(type(self)):
-                params[name] = options.as_object(name, params.get(name, getattr(self, name)), key)
+            if declared := declarations(type(self)).get(name):
+                value = params.get(name, getattr(self, name))
+                params[name] = readers.as_object(declared.read, name, value, key)
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:
@@ -337,15 +223,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        return saved_state.get_state(self)
+        return saving.get_state(self, self._own_attributes(), vars(self).get("_predictor"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        saved_state.set_state(self, state)
-
-
-@cache
-def _signature_defaults(estimator_class: type) -> dict[str, Any]:
-    """The constructor's defaults. Reading them takes as long as a small epoch, so it is cached."""
-    # A user's subclass may have a constructor of its own, which calls ours.
-    ours = next(kind for kind in estimator_class.__mro__ if kind.__module__ in _PUBLIC_MODULES)
-    return {name: p.default for name, p in inspect.signature(ours).parameters.items()}
+        self._install(saving.set_state(self, state))

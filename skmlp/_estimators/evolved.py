@@ -1,124 +1,31 @@
 """The two estimators that search for a sparse graph."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from skmlp._base.checks import is_word
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray
-from skmlp._estimators import evolved_docstrings, options
-from skmlp._estimators.auto import Facts
-from skmlp._estimators.base import _signature_defaults
+from skmlp._estimators import docstrings
+from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
-from skmlp._estimators.evolved_planning import automatic_values, check_parameters, search_plan
-from skmlp._estimators.jacobian import InputJacobianMixin
-from skmlp._estimators.parameters import Auto, MLPParameters
 from skmlp._estimators.regression import NetworkRegressor
+from skmlp._fit.evolved_planning import search_plan
 from skmlp._network.graph import GraphNetwork
-from skmlp._training.callback import Callback
-from skmlp._training.plan import Plan
-from skmlp.losses import Loss
-from skmlp.optimizers import Optimizer
+from skmlp._params.evolved_fields import EvolvedParameters
+from skmlp._params.fields import ClassifierParameters, RegressorParameters
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.regularizers import Penalty
-from skmlp.schedules import Schedule
-
-#: The MLPs' parameters, with what a search needs of those that it does not offer.
-_OTHERS = {field.name: field.default for field in fields(MLPParameters)}
-_OTHERS |= {"n_members": 1, "scoring": "loss"}
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class EvolvedParameters:
-    """The parameters of both estimators. `evolved_docstrings` describes them."""
+class BaseEvolved(EvolvedParameters, NetworkEstimator):
+    """A network estimator whose one member is the winner of a search."""
 
-    max_weights: int | Auto = "auto"
-    size_penalty: float | Auto = "auto"
-    activation: str = "silu"
-    population_size: int = 12
-    n_survivors: int = 3
-    mutation_rate: float = 0.2
-    mutation_odds: Sequence[float] = (0.15, 0.05, 0.65, 0.15)
-    preheat_nodes: int | Auto = "auto"
-    preheat_edges: int | Auto = "auto"
-    preheat_depth: int = 4
-    n_updates: int | Auto = "auto"
-    polish: int = 20
-    refit: bool = False
-
-    solver: str | Optimizer = "auto"
-    learning_rate: str | Schedule = "cosine"
-    learning_rate_init: float | Auto = "auto"
-    momentum: float | Auto = "auto"
-    nesterovs_momentum: bool | Auto = "auto"
-    beta_1: float = 0.9
-    beta_2: float | Auto = "auto"
-    epsilon: float = 1e-8
-    batch_size: int | str = "auto"
-    weight_decay: float | Auto = "auto"
-    penalty: Penalty | Auto | None = "auto"
-    clip_norm: float | Auto | None = "auto"
-
-    max_iter: int | Auto = "auto"
-    max_time: float | None = None
-    n_iter_no_change: float = 20
-    early_stopping: bool | Auto = "auto"
-    validation_fraction: float = 0.2
-    validation_split: Any = None
-
-    preprocessor: Any = "auto"
-    categorical_features: Any = "from_dtype"
-
-    callbacks: Sequence[Callback] | None = None
-    verbose: bool | int = False
-    warm_start: bool = False
-    random_state: int | np.random.RandomState | None = None
-    dtype: Any = "auto"
-    engine: str = "auto"
-    n_threads: int | None = None
-
-
-class BaseEvolved(EvolvedParameters, InputJacobianMixin):
-    """A network estimator whose one member is the winner of a search.
-
-    It is resolved as an MLP whose other parameters keep their defaults, and then settles the
-    ``"auto"`` values in which a search differs.
-    """
-
-    _chosen: dict[str, Any]  # those values, from `_plan` until `_describe`
-
-    @classmethod
-    def _defaults(cls) -> Mapping[str, Any]:
-        return _OTHERS | _signature_defaults(cls)
-
-    def _parameters(self) -> dict[str, Any]:
-        given = {**self._defaults(), **super()._parameters()}
-        check_parameters(given, self._defaults())
-        return given
-
-    def _plan(
-        self, params: Mapping[str, Any], facts: Facts, numeric: NDArray, weight_scale: float
-    ) -> Plan:
-        given = super()._parameters()
-        fixed = {name: value for name, value in given.items() if not is_word(value, "auto")}
-        values = automatic_values(fixed, params, facts)
-        self._chosen = {name: value for name, value in values.items() if name not in fixed}
-        own = {name: params[name] for name in given.keys() & params.keys()}
-        own |= {name: options.read(name, value) for name, value in self._chosen.items()}
-        loss = self._loss_settings(params)
-        return search_plan(params, own, facts, self._baseline(facts), loss, weight_scale)
-
-    def _describe(self, resolved: dict[str, Any]) -> None:
-        resolved = resolved | self._chosen
-        del self._chosen
-        self.resolved_params_ = {name: resolved[name] for name in _signature_defaults(type(self))}
+    _plan = staticmethod(search_plan)
 
     @property
     def _network(self) -> GraphNetwork:
-        network = self._fitted_members()[0].network
+        network = self._fitted().voters[0].member.network
         assert isinstance(network, GraphNetwork)
         return network
 
@@ -130,7 +37,8 @@ class BaseEvolved(EvolvedParameters, InputJacobianMixin):
     @property
     def graph_(self) -> dict[str, Any]:
         """A copy of the graph, as plain arrays."""
-        network, arrays = self._network, self._members[0].arrays(np.dtype(np.float64))
+        network = self._network
+        arrays = self._predictor.voters[0].member.arrays(np.dtype(np.float64))
         sizes = network.n_inputs, network.n_hidden, network.n_outputs
         hidden = [f"h{i}" for i in range(network.n_hidden)]
         return {
@@ -174,26 +82,66 @@ class BaseEvolved(EvolvedParameters, InputJacobianMixin):
 
     def _output_names(self) -> list[str]:
         n_outputs = self._network.n_outputs
-        if self._task in ("binary", "multiclass"):
-            return [*map(str, vars(self)["classes_"][-n_outputs:])]
+        if self._predictor.target.has_classes:
+            return [*map(str, self.classes_[-n_outputs:])]
         targets = ["y"] if self.n_outputs_ == 1 else [f"y{i}" for i in range(self.n_outputs_)]
         if n_outputs == len(targets):
             return targets
-        return [f"{name} q{level:g}" for name in targets for level in vars(self)["quantiles_"]]
+        return [f"{name} q{level:g}" for name in targets for level in self.quantiles_]
 
 
 @public("skmlp")
+@docstrings.filled(docstrings.CLASSIFIER, docstrings.EVOLVED)
 @dataclass(eq=False, repr=False, kw_only=True)
-class EvolvedClassifier(BaseEvolved, NetworkClassifier):
-    __doc__ = evolved_docstrings.CLASSIFIER
+class EvolvedClassifier(ClassifierParameters, NetworkClassifier, BaseEvolved):
+    """A classifier whose sparse network is found by evolution.
 
-    class_weight: str | Mapping[Any, float] | Sequence[Mapping[int, float]] | None = None
+    Each generation mutates the surviving graphs, trains every individual by gradient descent, and
+    keeps those with the lowest held-out loss. The last generation trains the winner alone, for
+    longer. The result is one small acyclic graph with skip connections.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skmlp import EvolvedClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = EvolvedClassifier(max_weights=30, random_state=0).fit(X, y)
+    >>> model.predict(X[[0, -1]]), model.n_weights_ <= 30
+    (array([0, 2]), True)
+    """
 
 
 @public("skmlp")
+@docstrings.filled(docstrings.REGRESSOR, docstrings.EVOLVED)
 @dataclass(eq=False, repr=False, kw_only=True)
-class EvolvedRegressor(BaseEvolved, NetworkRegressor):
-    __doc__ = evolved_docstrings.REGRESSOR
+class EvolvedRegressor(RegressorParameters, NetworkRegressor, BaseEvolved):
+    """A regressor whose sparse network is found by evolution.
 
-    loss: str | Loss = "squared_error"
-    target_transformer: Any = "auto"
+    Each generation mutates the surviving graphs, trains every individual by gradient descent, and
+    keeps those with the lowest held-out loss. The last generation trains the winner alone, for
+    longer. The result is one small acyclic graph with skip connections.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from skmlp import EvolvedRegressor
+    >>> X, y = make_friedman1(200, random_state=0)
+    >>> EvolvedRegressor(random_state=0).fit(X, y).support_[:5]
+    array([ True,  True,  True,  True,  True])
+    """

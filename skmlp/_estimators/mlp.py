@@ -1,28 +1,25 @@
 """The two multilayer perceptrons."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 from sklearn.utils.metaestimators import available_if
 
 from skmlp import optimizers
 from skmlp._base.public import public
-from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._base.typing import NDArray, Table
+from skmlp._data.dataset import Arguments
 from skmlp._estimators import docstrings
-from skmlp._estimators.auto import Facts
+from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
-from skmlp._estimators.jacobian import InputJacobianMixin
-from skmlp._estimators.parameters import MLPParameters
-from skmlp._estimators.planning import dense_design, make_plan
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._estimators.session import Session
+from skmlp._fit import pipeline
+from skmlp._fit.planning import layered_plan
 from skmlp._network.dense import DenseNetwork
-from skmlp._training.plan import Plan
-from skmlp.losses import Loss
+from skmlp._params.fields import ClassifierParameters, MLPParameters, RegressorParameters
 
 
 def _takes_batches(estimator: Any) -> bool:
@@ -35,39 +32,30 @@ def _takes_batches(estimator: Any) -> bool:
     return True
 
 
-class BaseMLP(MLPParameters, InputJacobianMixin):
+class BaseMLP(MLPParameters, NetworkEstimator):
     """A network estimator whose members are layered networks."""
 
-    def _plan(
-        self, params: Mapping[str, Any], facts: Facts, numeric: NDArray, weight_scale: float
-    ) -> Plan:
-        design = dense_design(params, facts, numeric, self._baseline(facts))
-        return make_plan(params, facts, design, self._loss_settings(params), weight_scale)
-
-    def _fitting_format(self, matrix: Matrix) -> Matrix:
-        if self.__sklearn_is_fitted__() and scipy.sparse.issparse(matrix):
-            networks: list[Any] = [member.network for member in self._members]
-            if not all(network.takes_sparse for network in networks):
-                return matrix.toarray()  # Such networks were trained on dense rows.
-        return matrix
+    _plan = staticmethod(layered_plan)
 
     @property
     def coefs_(self) -> list[NDArray]:
         """The first member's weight matrices. Write into them or rebind them: they are live."""
-        return self._fitted_members()[0].coefs
+        return self._fitted().voters[0].member.coefs
 
     @coefs_.setter
     def coefs_(self, arrays: Sequence[NDArray]) -> None:
-        self._fitted_members()[0].coefs = arrays if isinstance(arrays, list) else list(arrays)
+        self._fitted().voters[0].member.coefs = arrays if isinstance(arrays, list) else list(arrays)
 
     @property
     def intercepts_(self) -> list[NDArray]:
         """The first member's intercepts. They are live too."""
-        return self._fitted_members()[0].intercepts
+        return self._fitted().voters[0].member.intercepts
 
     @intercepts_.setter
     def intercepts_(self, arrays: Sequence[NDArray]) -> None:
-        self._fitted_members()[0].intercepts = arrays if isinstance(arrays, list) else list(arrays)
+        self._fitted().voters[0].member.intercepts = (
+            arrays if isinstance(arrays, list) else list(arrays)
+        )
 
     @property
     def members_(self) -> list[Self]:
@@ -75,7 +63,7 @@ class BaseMLP(MLPParameters, InputJacobianMixin):
 
         Writing into their ``coefs_`` changes this model too. Rebinding or training them does not.
         """
-        return [self._with_members([member.view()]) for member in self._fitted_members()]
+        return [self._part(single) for single in self._fitted().singles()]
 
     def hidden_features(self, X: Table, layer: int = -1) -> NDArray:
         """Compute the values of one hidden layer of the first member.
@@ -91,27 +79,47 @@ class BaseMLP(MLPParameters, InputJacobianMixin):
         features : ndarray of shape (n_samples, n_units)
             The values after the activation.
         """
-        member = self._fitted_members()[0]
-        network = member.network
+        predictor = self._fitted()
+        network = (member := predictor.voters[0].member).network
         assert isinstance(network, DenseNetwork)
         n_hidden = len(network.activations)
         if not (isinstance(layer, Integral) and -n_hidden <= layer < n_hidden):
             raise ValueError(f"layer={layer!r} is not an index into {n_hidden} hidden layers.")
         arrays = member.arrays(np.dtype(np.float64)) | network.constants
 
-        def compute(matrix: Matrix) -> NDArray:
-            hidden = network.forward(np, arrays, matrix.astype(np.float64)).hidden[layer]
-            return hidden.astype(self._result_dtype(X), copy=False)
+        def compute(rows: Table) -> NDArray:
+            matrix = next(predictor.inputs(rows)).astype(np.float64)
+            return self._typed(network.forward(np, arrays, matrix).hidden[layer], X)
 
-        return self._by_chunks(X, compute, network.values_per_row - network.n_inputs)
+        width = network.values_per_row - network.n_inputs
+        return predictor.by_chunks(*self._checked(X), compute, width)
 
 
 @public("skmlp")
+@docstrings.filled(docstrings.CLASSIFIER, docstrings.LAYERED)
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPClassifier(BaseMLP, NetworkClassifier):
-    __doc__ = docstrings.CLASSIFIER
+class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
+    """Multilayer perceptron for binary, multiclass and multilabel classification.
 
-    class_weight: str | Mapping[Any, float] | Sequence[Mapping[int, float]] | None = None
+    The tabular preset takes a raw table and chooses its own recipe. The classic preset is
+    scikit-learn's ``MLPClassifier``. A setting that cannot take effect gives a warning.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skmlp import MLPClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> MLPClassifier(random_state=0).fit(X, y).predict(X[[0, -1]])
+    array([0, 2])
+    """
 
     @available_if(_takes_batches)
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -132,18 +140,36 @@ class MLPClassifier(BaseMLP, NetworkClassifier):
         self : object
             The fitted estimator.
         """
-        arguments = {"X": X, "y": y, "sample_weight": sample_weight, "classes": classes}
-        Session(self, arguments, incremental=True).run()
+        arguments = Arguments(X, y, sample_weight, classes=classes)
+        pipeline.fit(self._call(arguments, incremental=True), self._install)
         return self
 
 
 @public("skmlp")
+@docstrings.filled(docstrings.REGRESSOR, docstrings.LAYERED)
 @dataclass(eq=False, repr=False, kw_only=True)
-class MLPRegressor(BaseMLP, NetworkRegressor):
-    __doc__ = docstrings.REGRESSOR
+class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
+    """Multilayer perceptron for regression of one or several targets.
 
-    loss: str | Loss = "squared_error"
-    target_transformer: Any = "auto"
+    The tabular preset takes a raw table and chooses its own recipe. The classic preset is
+    scikit-learn's ``MLPRegressor``. A setting that cannot take effect gives a warning.
+
+    Parameters
+    ----------
+    {parameters}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from skmlp import MLPRegressor
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> MLPRegressor(random_state=0).fit(X, y).predict(X[:3]).shape
+    (3,)
+    """
 
     @available_if(_takes_batches)
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
@@ -162,5 +188,5 @@ class MLPRegressor(BaseMLP, NetworkRegressor):
         self : object
             The fitted estimator.
         """
-        Session(self, {"X": X, "y": y, "sample_weight": sample_weight}, incremental=True).run()
+        pipeline.fit(self._call(Arguments(X, y, sample_weight), incremental=True), self._install)
         return self

@@ -1,12 +1,12 @@
 """A fit that its caller advances, an update or an epoch at a time."""
 
 import math
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
@@ -14,13 +14,17 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skmlp._base.checks import check_choice, check_integer
-from skmlp._base.plain import FORMAT_VERSION, check_version, from_plain, to_plain
+from skmlp._base.plain import FORMAT_VERSION, check_version
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray, Table
-from skmlp._estimators import fingerprint, inputs
-from skmlp._estimators.base import NetworkEstimator
+from skmlp._data import inputs
+from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
-from skmlp._estimators.session import Session
+from skmlp._fit import pipeline
+from skmlp._fit.watchers import digest_of_arguments
+from skmlp._io import fingerprint
+from skmlp._io.checkpoint import mismatch
+from skmlp._io.schema import from_plain, to_plain
 from skmlp._training.callback import TrainingState
 from skmlp._training.events import Paused
 from skmlp._training.run import Run
@@ -28,8 +32,6 @@ from skmlp._training.solvers.batches import BatchSolver
 from skmlp._training.solvers.gauss_newton import gauss_newton
 from skmlp._training.stepper import Stepper
 from skmlp._training.workspace import Subset, Workspace
-from skmlp.callbacks._folder import mismatch
-from skmlp.callbacks._sklearn import Adapter
 
 
 @public("skmlp")
@@ -76,17 +78,13 @@ class Trainer:
                 f"Trainer steps skmlp's MLPClassifier and MLPRegressor, not {estimator!r}. "
                 "An evolved estimator is steered with callbacks."
             )
-        self._estimator = _detached(estimator)
-        self._arguments = {"X": X, "y": y, "sample_weight": sample_weight, "groups": groups}
-        self._arguments |= {"X_val": X_val, "y_val": y_val, "sample_weight_val": sample_weight_val}
-        #: Parameters that the trainer overrides, with the values that its estimators get back.
-        self._own = {"random_state": self._estimator.random_state}
-        self._call: str | None = None
-        self._prepare(self._estimator)
-        if self._session.params["max_time"] is not None:
-            message = "max_time has no effect in a Trainer: its caller keeps the time."
-            warnings.warn(message, UserWarning, stacklevel=2)
-        self._session.bind_store(self._stepper.job)
+        # Later changes to the estimator's parameters or weights must not reach the trainer.
+        earlier = estimator._fitted().copy() if estimator.__sklearn_is_fitted__() else None
+        self._estimator = estimator._with(earlier)
+        arguments = Arguments(X, y, sample_weight, X_val, y_val, sample_weight_val, groups)
+        self._call = replace(self._estimator._call(arguments), stepped=True)
+        self._warm_start = estimator.warm_start  # what its estimators get back
+        self._prepare()
         self._stepper.job.emit("on_fit_begin")
         self._stepper.start()
 
@@ -108,29 +106,23 @@ class Trainer:
         trainer : Trainer
         """
         check_is_fitted(estimator)
-        warm = _detached(estimator).set_params(warm_start=True)
-        trainer = cls(warm, X, y, sample_weight, **fit_params)
-        trainer._own["warm_start"] = estimator.warm_start
+        trainer = cls(
+            copy(estimator).set_params(warm_start=True), X, y, sample_weight, **fit_params
+        )
+        trainer._warm_start = estimator.warm_start
         return trainer
 
-    def _prepare(self, estimator: NetworkEstimator) -> None:
-        session = Session(estimator, self._arguments, incremental=False)
-        # scikit-learn's callbacks start threads that only the end of a fit is sure to stop.
-        session.callbacks = [c for c in session.callbacks if not isinstance(c, Adapter)]
-        job = replace(session.prepare(), deadline=None)
-        self._session, self._stepper = session, Stepper(job, self._conclude)
+    def _prepare(self, recipe: int | None = None, seed: int | None = None) -> None:
+        self._setup = pipeline.prepare(self._call, recipe, seed)
+        self._stepper = Stepper(self._setup.job, self._conclude)
         self._computed: tuple[NDArray, tuple[float, float]] | None = None
 
     def _conclude(self) -> None:
-        job = self._stepper.job
         try:
-            self._session.finish_store(job)
-            self._session.warn_of_outcome(self._space.plan, [*self._stepper.members().values()])
-            job.fit.estimator = self.to_estimator()
-            job.emit("on_fit_end")
+            self._setup.finish(self._stepper.members())
+            self._setup.announce(self.to_estimator())
         finally:
-            for callback in job.callbacks:
-                callback._close()
+            self._setup.close()
 
     @property
     def _run(self) -> Run:
@@ -261,10 +253,10 @@ class Trainer:
     def batch_indices(self) -> NDArray:
         """The positions in X of the next update's rows."""
         data, _, rows = self._rows("batch")
-        weights = self._arguments["sample_weight"]
+        weights = self._call.arguments.sample_weight
         if data is not self._space.loaded.data:
             raise ValueError("This refit mixes the rows of X and X_val, so they have no positions.")
-        if len(data.y) < inputs.n_rows_of(inputs.indexable(self._arguments["X"])):
+        if len(data.y) < inputs.n_rows_of(inputs.indexable(self._call.arguments.X)):
             return np.flatnonzero(np.asarray(weights))[rows]  # Rows of weight zero were dropped.
         return rows.copy()
 
@@ -491,15 +483,10 @@ class Trainer:
         estimator : estimator
             It shares no weights with the trainer.
         """
-        members = [member.copy() for member in self._stepper.members().values()]
-        for member, start in zip(members, self._session.starts or (), strict=False):
-            member.follow(start.view())
-        # Members of a warm start that have not had their turn stay as they were.
-        members += [start.copy() for start in (self._session.starts or ())[len(members) :]]
-        model = self._session.model._stand_in(fitted=True)
-        model._adopt(members)
-        model.__dict__.update(self._own)
-        return model
+        members = {task: member.copy() for task, member in self._stepper.members().items()}
+        return self._estimator._with(self._setup.predictor(members)).set_params(
+            warm_start=self._warm_start
+        )
 
     def get_state(self) -> dict[str, Any]:
         """Copy out all that training has changed, at any moment between two updates.
@@ -511,10 +498,12 @@ class Trainer:
         """
         if not (self._run.solver.resumable or self.attempt_over or not self._run.progress.update):
             raise ValueError("L-BFGS has no state in the middle of an attempt.")
+        recipe = self._setup.blank.recipe
         return {
             "format_version": FORMAT_VERSION,
-            "call": self._fingerprint(),
-            "job": fingerprint.of_job(self._stepper.job),
+            "recipe": recipe,
+            "call": self._fingerprint(recipe),
+            "job": fingerprint.of_job(self._stepper.job, recipe),
             "seed": self._stepper.job.seed,
             "runs": deepcopy(to_plain(self._stepper.state())),
         }
@@ -532,24 +521,26 @@ class Trainer:
         self : Trainer
         """
         check_version(state.get("format_version"), "Trainer state")
-        same_seed = state["seed"] == self._stepper.job.seed
-        seeded = isinstance(self._own["random_state"], Integral)
-        if state["call"] != self._fingerprint() or (seeded and not same_seed):
+        recipe, same_seed = state.get("recipe", 1), state["seed"] == self._stepper.job.seed
+        seeded = isinstance(self._estimator.random_state, Integral)
+        if state["call"] != self._fingerprint(recipe) or (seeded and not same_seed):
             raise ValueError("This state comes from a trainer with other settings or data.")
         before = dict(vars(self))
-        if not same_seed:  # The seed also chose the validation rows.
-            self._prepare(_detached(self._estimator).set_params(random_state=state["seed"]))
-        if fault := mismatch(state["job"], fingerprint.of_job(self._stepper.job)):
+        if not (same_seed and recipe == self._setup.blank.recipe):
+            self._prepare(recipe, state["seed"])  # The seed also chose the validation rows.
+        if fault := mismatch(state["job"], fingerprint.of_job(self._stepper.job, recipe)):
             vars(self).update(before)
             raise ValueError(f"This state {fault}.")
         self._computed = None
         self._stepper.restore(from_plain(deepcopy(state["runs"])))
         return self
 
-    def _fingerprint(self) -> str:
-        if self._call is None:
-            self._call = fingerprint.of_call(self._estimator, self._arguments, self._session.starts)
-        return self._call
+    @cached_property
+    def _data_digest(self) -> str:
+        return digest_of_arguments(self._call)
+
+    def _fingerprint(self, recipe: int) -> str:
+        return fingerprint.of_call(self._estimator, self._data_digest, self._call.earlier, recipe)
 
     def __repr__(self) -> str:
         status = self.status
@@ -558,11 +549,3 @@ class Trainer:
             f"<Trainer of {type(self._estimator).__name__}: member {status.member}, {place}, "
             f"epoch {status.epoch}, update {status.update}{', done' * self.done}>"
         )
-
-
-def _detached(estimator: Any) -> Any:
-    """A copy that later changes to the estimator's parameters or weights do not reach."""
-    copy = estimator._stand_in(fitted=True)
-    if copy.__sklearn_is_fitted__():
-        copy._members = [member.copy() for member in copy._members]
-    return copy

@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from skmlp._base.plain import saved_as
 from skmlp._base.typing import NDArray
 from skmlp._network.graph import GraphNetwork
 
 
-@saved_as("individual")
 @dataclass(frozen=True, eq=False)
 class Individual:
     """A graph with its weights, and how it did when it was last trained."""

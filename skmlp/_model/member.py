@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._base.plain import saved_as
 from skmlp._base.typing import NDArray
 from skmlp._model import history
 from skmlp._network.base import Block, Network
 
+#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
+INTERRUPTIONS = ("cancelled", "max_time")
 
-@saved_as("progress")
+
 @dataclass
 class Progress:
     """The counters of a run. With the seed they fix every later shuffle and dropout mask."""
@@ -59,7 +60,6 @@ class Progress:
         return Progress(**{name: getattr(self, name) for name in kept})
 
 
-@saved_as("member")
 @dataclass(eq=False)
 class Member:
     """One network of a fitted model. ``coefs`` and ``intercepts`` are the user's to change."""

@@ -54,6 +54,11 @@ class Network(ABC):
     n_inputs: int
 
     @property
+    def takes_sparse(self) -> bool:
+        """Whether it can read sparse rows."""
+        return True
+
+    @property
     @abstractmethod
     def n_outputs(self) -> int:
         """Width of the raw output."""

@@ -6,13 +6,11 @@ from itertools import accumulate, groupby
 
 import numpy as np
 
-from skmlp._base.plain import saved_as
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
 from skmlp._network.stages import Embedder, Linear, Nonlinearity, Scales, Stage
 
 
-@saved_as("layered_network")
 @dataclass(frozen=True, eq=False)
 class DenseNetwork(Network):
     """Each stage is given the values of the one before. Their blocks lie in the same order."""
@@ -101,7 +99,6 @@ class DenseNetwork(Network):
         return [(np.ascontiguousarray(a), np.ascontiguousarray(b)) for a, b in pairs]
 
 
-@saved_as("dense_network")  # type: ignore[type-var]
 def layered(
     n_inputs: int,
     widths: tuple[int, ...],

@@ -6,13 +6,11 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from skmlp._base.plain import saved_as
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
 
 
-@saved_as("graph_network")
 @dataclass(frozen=True, eq=False)
 class GraphNetwork(Network):
     """Nodes in evaluation order: the inputs, the hidden nodes, and the linear outputs.

@@ -1,6 +1,6 @@
 """From the members' raw outputs to the graph's outputs, in float64."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from skmlp._base.typing import NDArray
-from skmlp._estimators.classification import NetworkClassifier
-from skmlp._estimators.regression import NetworkRegressor
+from skmlp._data.classes import Classes
+from skmlp._data.values import Values
+from skmlp._model.predictor import Predictor
 from skmlp._onnx.graph import (
     DOUBLE,
     INTEGER,
@@ -24,23 +25,23 @@ from skmlp._onnx.scalers import affine_form
 from skmlp.preprocessing._cells import ANY_DATE, DURATION, UnreadableCell, read_cell
 
 
-def classify(model: NetworkClassifier, raws: Sequence[Value], unreadable: Value) -> None:
+def classify(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:
     """Add the outputs of ``predict`` and ``predict_proba``."""
-    graph, n_classes = unreadable.graph, len(model.classes_)
-    probabilities = _mean([_probabilities(model, raw) for raw in raws])
-    if model._task == "multilabel":
+    graph, target, n_classes = unreadable.graph, model.target, len(model.target.classes)
+    probabilities = _mean(model, _probabilities, raws)
+    if target.task == "multilabel":
         graph.output("label", probabilities.apply("Greater", 0.5).cast(INTEGER), [n_classes])
     else:
         chosen = graph.node("ArgMax", [probabilities], INTEGER, axis=1, keepdims=0)
-        graph.output("label", _labels(graph, model.classes_).shaped("Gather", chosen), [])
+        graph.output("label", _labels(graph, target.classes).shaped("Gather", chosen), [])
     graph.output("probabilities", probabilities.replace(unreadable, np.nan), [n_classes])
 
 
-def _probabilities(model: NetworkClassifier, raw: Value) -> Value:
-    if model._task == "multiclass":
+def _probabilities(target: Classes, raw: Value) -> Value:
+    if target.task == "multiclass":
         return raw.apply("Softmax", axis=1)
-    if model._task == "binary":
-        if len(model.classes_) == 1:
+    if target.task == "binary":
+        if len(target.classes) == 1:
             return raw.fill(1)
         raw = side_by_side([-raw, raw])
     # onnxruntime's Sigmoid subtracts from one, and so loses the digits of a small probability.
@@ -68,29 +69,30 @@ def _is_time(label: Any) -> bool:
         return False
 
 
-def regress(model: NetworkRegressor, raws: Sequence[Value], unreadable: Value) -> None:
+def regress(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:
     """Add the outputs of ``predict`` and, where the model has it, ``predict_quantiles``."""
-    graph, n_targets, n_levels = unreadable.graph, model.n_outputs_, model._n_levels
-    values = _mean([_values(model, raw) for raw in raws])
+    graph, target = unreadable.graph, model.target
+    n_targets, n_levels = target.n_targets, target.n_levels
+    values = _mean(model, _values, raws)
     values = values.replace(unreadable.reshape_rows(1, 1), np.nan)
-    shape = [] if model._target_form == "vector" else [n_targets]
-    middle = values.shaped("Gather", model._middle_level, axis=2)
+    shape = [] if target.form == "vector" else [n_targets]
+    middle = values.shaped("Gather", target.middle_level, axis=2)
     graph.output("prediction", middle.reshape_rows(*shape), shape)
-    if hasattr(model, "quantiles_"):
+    if len(target.quantiles):
         graph.output("quantiles", values.reshape_rows(*shape, n_levels), [*shape, n_levels])
 
 
-def _values(model: NetworkRegressor, raw: Value) -> Value:
+def _values(target: Values, raw: Value) -> Value:
     """One member's predictions in y's units, as (rows, targets, levels)."""
-    if model.out_activation_ not in ("identity", "exp"):
-        raise refusal(f"the link {model.out_activation_!r}", "the exporter does not know it.")
-    values = raw.apply("Exp") if model.out_activation_ == "exp" else raw
-    values = values.reshape_rows(model.n_outputs_, model._n_levels)
-    values = _inverse(model.target_transformer_, values)
-    if model._n_levels == 1:
+    if target.out_activation not in ("identity", "exp"):
+        raise refusal(f"the link {target.out_activation!r}", "the exporter does not know it.")
+    values = raw.apply("Exp") if target.out_activation == "exp" else raw
+    values = values.reshape_rows(target.n_targets, target.n_levels)
+    values = _inverse(target.transformer, values)
+    if target.n_levels == 1:
         return values
     graph = values.graph
-    ordered, count = graph.fresh("sorted", DOUBLE), graph.constant([model._n_levels], INTEGER)
+    ordered, count = graph.fresh("sorted", DOUBLE), graph.constant([target.n_levels], INTEGER)
     results = [ordered, graph.fresh("order", INTEGER)]
     graph.compute(results, "TopK", [values, count], axis=2, largest=0)
     return ordered
@@ -120,5 +122,9 @@ def _inverse(transformer: Any, values: Value) -> Value:
     )
 
 
-def _mean(values: Sequence[Value]) -> Value:
-    return values[0].apply("Sum", *values[1:]) / len(values) if len(values) > 1 else values[0]
+def _mean(model: Predictor, answer: Callable[[Any, Value], Value], raws: Sequence[Value]) -> Value:
+    first, *others = (
+        answer(voter.target, raw) * voter.weight
+        for voter, raw in zip(model.voters, raws, strict=True)
+    )
+    return first.apply("Sum", *others) if others else first

@@ -33,8 +33,8 @@ class RunStatus(NamedTuple):
 class TrainingState:
     """A callback's view of one attempt of one member. It is live: read it during the event."""
 
-    def __init__(self, events: Events) -> None:
-        self._events, self._run = events, events.space
+    def __init__(self, run: Events) -> None:
+        self._events, self._run = run, run.space
 
     def _status(self) -> RunStatus:
         run, progress = self._run, self._run.progress
@@ -179,7 +179,7 @@ class TrainingState:
 
         Under ``weight_averaging`` they are the averaged ones, which validation sees too.
         """
-        return self._run.spec.task.scorer.export([self._run.snapshot(self._run.state.average)])
+        return self._run.spec.task.scorer.export(self._run.snapshot(self._run.state.average))
 
     def log(self, name: str, value: float) -> None:
         """Put a value in column ``name`` of the latest row of ``history_``."""

@@ -85,24 +85,24 @@ class Plan:
     dtype: np.dtype
 
     batch_size: int  # rows per update; a larger value than there are rows means all of them
-    shuffle: bool
+    shuffle: bool = True
     rate: float
     schedule: Schedule | None
-    adaptive: bool  # divide the rate by 5 on a plateau, instead of stopping
-    strength_schedule: Schedule | None
-    averaging: float  # the share of the epochs whose weights are averaged
+    adaptive: bool = False  # divide the rate by 5 on a plateau, instead of stopping
+    strength_schedule: Schedule | None = None
+    averaging: float = 0.0  # the share of the epochs whose weights are averaged
 
     max_iter: int
-    max_fun: int
-    tol: float
+    max_fun: int = 0
+    tol: float = 0.0
     patience: float  # in epochs
-    validation_interval: int
+    validation_interval: int = 1
     #: scikit-learn reports the squared error as a mean over the outputs, but descends its sum.
     reported_share: float
 
-    n_init: int
-    refit: bool
-    calibration: str | None  # the output activation to correct for
+    n_init: int = 1
+    refit: bool = False
+    calibration: str | None = None  # the output activation to correct for
     incremental: bool  # one epoch of partial_fit
 
     def method_for(self, network: Network, frozen: frozenset[str] = frozenset()) -> Method:
@@ -140,8 +140,11 @@ class Scorer(Protocol):
     def score(self, outputs: Any, snapshot: Any, data: Data, rows: NDArray) -> float:
         """The validation score. ``outputs()`` gives the raw outputs, ``snapshot()`` a `Member`."""
 
-    def export(self, members: list[Member]) -> Any:
-        """A fitted estimator made of these members."""
+    def export(self, member: Member, *, preprocessed: bool = False) -> Any:
+        """A fitted estimator made of this member, for raw tables or for the engine's rows."""
+
+    def decode(self, y: NDArray) -> NDArray:
+        """The engine's targets as the user's labels, or in the user's units."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,17 +2,12 @@
 
 from dataclasses import dataclass, field, replace
 
-from skmlp._base.plain import saved_as
 from skmlp._model import history
-from skmlp._model.member import Member
+from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._training.plan import Job, RunSpec, Task
 from skmlp._training.run import Outcome
 
-#: Reasons to stop that come from outside. They stand for the whole fit, wherever they struck.
-INTERRUPTIONS = ("cancelled", "max_time")
 
-
-@saved_as("course")
 @dataclass(eq=False)
 class Attempts:
     """The outcomes of one member's runs so far."""

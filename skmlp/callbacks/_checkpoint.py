@@ -1,4 +1,4 @@
-"""When to save a checkpoint. `_folder` says how."""
+"""When to save a checkpoint. `skmlp._io.checkpoint` says how."""
 
 import os
 from dataclasses import KW_ONLY, dataclass

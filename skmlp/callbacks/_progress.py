@@ -7,9 +7,9 @@ import sys
 import time
 from collections.abc import Sequence
 
+from skmlp._model.member import INTERRUPTIONS
 from skmlp._training.callback import Callback, RunStatus, TrainingState
 from skmlp._training.plan import Control, FitState
-from skmlp._training.scheduler import INTERRUPTIONS
 
 #: Seconds between two displays.
 _INTERVALS = {"terminal": 0.1, "notebook": 0.25, "log": 10.0}

@@ -6,40 +6,22 @@ from typing import Any
 
 import joblib
 import numpy as np
-import scipy.sparse
 from sklearn.frozen import FrozenEstimator
 
-from skmlp._base.typing import Table
-from skmlp._estimators import inputs
+from skmlp._data import inputs
 from skmlp.distributed._group import Group
 
 #: The parameters in which ranks may differ. Of the first two only rank 0's count.
 _OWN = ("callbacks", "verbose", "n_threads", "engine")
 
 
-def require_same(group: Group, what: str, value: Any) -> None:
-    """Raise on every rank unless all give the same value. A rank that gives None has no say."""
-    values = [pair for pair in enumerate(group.gather(what, value)) if pair[1] is not None]
-    _compare(what, values)
-
-
-def _compare(what: str, values: list[tuple[int, Any]]) -> None:
-    for rank, value in values[1:]:
-        if value != values[0][1]:
-            raise ValueError(
-                f"The ranks must agree on {what}, but rank {values[0][0]} has {values[0][1]} and "
-                f"rank {rank} has {value}."
-            )
-
-
 def require_same_parameters(group: Group, estimator: Any) -> None:
     """Raise, naming the parameter, unless the ranks' estimators are set up alike."""
-    require_same(group, "the estimator", type(estimator).__name__)
+    group.require_same("the estimator", type(estimator).__name__)
     params = estimator.get_params(deep=False)
     spelled = {name: _spelling(value) for name, value in params.items() if name not in _OWN}
-    everyone = group.gather("the parameters", spelled)
-    for name in spelled:
-        _compare(name, [(rank, theirs.get(name)) for rank, theirs in enumerate(everyone)])
+    for name, spelling in spelled.items():
+        group.require_same(name, spelling)
 
 
 def _spelling(value: Any) -> str:
@@ -58,29 +40,17 @@ def _spelling(value: Any) -> str:
     return getattr(value, "__name__", type(value).__name__)
 
 
-def require_same_transformation(group: Group, transformer: Any, X: Table) -> None:
-    """Raise unless a frozen transformer does to a row of rank 0's what it does there."""
-    row = group.broadcast("a row", inputs.take(X, slice(0, 1)))
-    ours = inputs.transform(transformer, row, np.dtype(np.float64))
-    ours = ours.toarray() if scipy.sparse.issparse(ours) else ours
-    theirs = group.broadcast("its transformation", ours)
-    if ours.shape != theirs.shape or not np.allclose(ours, theirs):
-        raise ValueError(
-            f"The frozen {type(transformer.estimator).__name__} of rank {group.rank} differs from "
-            "that of rank 0. Fit it once, and give every rank a copy."
-        )
-
-
-def refuse_unsupported(params: Mapping[str, Any], *, continuing: bool) -> None:
+def refuse_unsupported(estimator: Any, *, continuing: bool) -> None:
     """Raise, naming the parameter, for a setting that needs all rows in one process."""
+    params = estimator.get_params(deep=False)
     for name in () if continuing else ("preprocessor", "target_transformer"):
         value = params.get(name)
-        if not (type(value) in inputs.BUILT_IN or isinstance(value, FrozenEstimator | None)):
+        if not (type(value) in inputs.BUILT_IN or isinstance(value, FrozenEstimator | str | None)):
             raise ValueError(
                 f"fit_mpi cannot fit {name}={type(value).__name__}(...), since no rank has all "
                 "rows. Fit it beforehand, and wrap it in sklearn.frozen.FrozenEstimator."
             )
-    if getattr(params.get("solver"), "_name", None) == "lm":
+    if getattr(params["solver"], "_name", params["solver"]) == "lm":
         raise ValueError("fit_mpi does not support solver='lm'. Use 'lbfgs' or 'adam'.")
     if params["n_jobs"] not in (None, 1):
         raise ValueError(

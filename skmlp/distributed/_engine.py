@@ -9,8 +9,8 @@ from skmlp._engine.settings import Data
 class SharedEngine(Engine):
     """Every rank has all the weights and makes every update, from the sum of their gradients.
 
-    Data consists of `Sharded` arrays and rows have global numbers, so each method that takes rows
-    is collective. The ``X`` of staged data is the layout, and its ``y`` the local engine's data.
+    X is `Sharded` and rows have global numbers, so each method that takes rows is collective. The
+    ``y`` of staged data is the local engine's data.
     """
 
     def __init__(self, local: Engine, group: Collective) -> None:
@@ -35,8 +35,8 @@ class SharedEngine(Engine):
         self.local.write(buffer, values)
 
     def stage(self, data: Data) -> Data:
-        local = Data(*(None if part is None else part.local for part in data))
-        return Data(data.X.layout, self.local.stage(local), data.weights)
+        local = Data(data.X.local, data.X.own(data.y), data.X.own(data.weights))
+        return data._replace(y=self.local.stage(local))
 
     def total_weight(self, data: Data, rows: NDArray) -> float:
         if data.weights is None:

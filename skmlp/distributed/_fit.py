@@ -1,16 +1,26 @@
 """The entry point of a fit over MPI."""
 
 import inspect
+import os
+import socket
 import warnings
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, TypeVar
+
+import joblib
 
 from skmlp._base.public import public
 from skmlp._base.typing import Table
+from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
+from skmlp._fit import pipeline
+from skmlp._fit.call import Call
+from skmlp._io import fingerprint
 from skmlp._training.interrupts import deferred_interrupt
+from skmlp.distributed import _checks
+from skmlp.distributed._arguments import joined
 from skmlp.distributed._group import Group
-from skmlp.distributed._session import SharedSession
 
 Estimator = TypeVar("Estimator")
 
@@ -52,7 +62,33 @@ def fit_mpi(
         if not isinstance(estimator, BaseMLP):
             kind = type(estimator).__name__
             raise TypeError(f"fit_mpi takes an MLPClassifier or an MLPRegressor, not {kind}.")
-        call = inspect.signature(estimator.fit).bind(X, y, **fit_params)
-        call.apply_defaults()
-        SharedSession(estimator, call.arguments, group).run()
+        own = Arguments(**inspect.signature(estimator.fit).bind(X, y, **fit_params).arguments)
+        pipeline.fit(_shared(estimator._call(own), group), estimator._install)
     return estimator
+
+
+def _shared(call: Call, group: Group) -> Call:
+    """The call of all ranks, once they are seen to agree."""
+    _checks.require_same_parameters(group, call.estimator)
+    _checks.refuse_unsupported(call.estimator, continuing=call.earlier is not None)
+    weights = [voter.member.coefs for voter in call.earlier.voters] if call.earlier else None
+    start = f"weights {fingerprint.digest(weights)[:12]}" if weights else "none"
+    group.require_same("the model to continue", start)
+    earlier = call.earlier and replace(
+        call.earlier, candidates=group.broadcast("its state", call.earlier.candidates)
+    )
+    # By default, ranks that run on the same processors divide them.
+    place = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else 0
+    n_sharing = group.gather("the processors", place).count(place)
+
+    def digests() -> list[str]:
+        return group.gather("the digests", fingerprint.of_arguments(call.arguments._asdict()))
+
+    return replace(
+        call,
+        arguments=joined(group, call.arguments),
+        earlier=earlier,
+        collective=group,
+        shard_digests=digests,
+        processors=max(1, joblib.cpu_count() // n_sharing),
+    )

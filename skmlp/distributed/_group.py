@@ -140,12 +140,10 @@ class Group(Collective):
             self._services[service](value)
 
     def offer(self, service: Callable[[Any], object]) -> int:
-        """Number a collective function of one argument. It must begin with `announce`."""
         self._services.append(service)
         return len(self._services) - 1
 
     def announce(self, service: int, argument: Any) -> None:
-        """Inside `lead`, have the other ranks call the function that rank 0 has just entered."""
         if self._leading:
             self.broadcast("rank 0's word", (service, argument))
 

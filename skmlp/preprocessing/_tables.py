@@ -77,7 +77,7 @@ def record_columns(estimator: Any, X: Any) -> None:
     set_columns(estimator, table_shape(X)[1], column_names(X))
 
 
-def check_columns(estimator: Any, X: Any) -> None:
+def check_columns(estimator: Any, X: Any, owner: str = "") -> None:
     """Warn or raise, in scikit-learn's words, unless X has the columns that `fit` saw.
 
     `validate_data` would do, but it costs more than a one-row prediction, and before
@@ -86,7 +86,7 @@ def check_columns(estimator: Any, X: Any) -> None:
     fitted = getattr(estimator, "feature_names_in_", None)
     if fitted is not None and _header(X) == fitted.tolist():
         return
-    owner = type(estimator).__name__
+    owner = owner or type(estimator).__name__
     names = column_names(X)
     if fitted is not None and names is not None:
         raise ValueError(_describe_mismatch(set(fitted), set(names)))

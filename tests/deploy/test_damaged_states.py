@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 from deploy.models import fitted, train_on
 
+MEMBERS = ("predictor", "candidates", 0, "members")
 NAMES = ["mixed classifier", "options", "sparse multilabel", "evolved regressor"]
 
 
@@ -65,7 +66,7 @@ DAMAGES = {
 def fitted_paths(name, part):
     """The paths through one part of the state, leaving out the constructor's parameters."""
     paths = (path for path in places(fitted(name)[0].__getstate__()) if part in path and path[1:])
-    return [path for path in paths if path[1] == "_members" or path[1].endswith("_")]
+    return [path for path in paths if path[0] == "predictor"]
 
 
 def damage_somewhere(data, state, paths):
@@ -85,7 +86,7 @@ def damage_somewhere(data, state, paths):
 def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
     model, X, y = fitted(name)
     state, expected = model.__getstate__(), model.predict(X)
-    parts = data.draw(st.sampled_from(["network", "_members", "attributes"]))
+    parts = data.draw(st.sampled_from(["network", "members", "predictor"]))
     loaded = object.__new__(type(model))
     with warnings.catch_warnings(action="ignore"):
         state = damage_somewhere(data, state, fitted_paths(name, parts))
@@ -104,11 +105,11 @@ def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
     ("path", "damage", "message"),
     [
         (("format_version",), "none", "damaged"),
-        (("attributes", "_members", 0, "__skmlp__"), "text", "damaged"),
-        (("attributes", "_members", 0), "a key less", "damaged"),
-        (("attributes", "_members", 0, "coefs", 1), "transposed", r"coefs_\[1\] must have shape"),
-        (("attributes", "_members", 1, "intercepts"), "shorter", "intercepts_ must hold 3"),
-        (("attributes", "_members", 0, "network", "stages", 0, "columns"), "huge", "column"),
+        ((*MEMBERS, 0, "__skmlp__"), "text", "damaged"),
+        ((*MEMBERS, 0, "network"), "a key less", "damaged"),
+        ((*MEMBERS, 0, "coefs", 1), "transposed", r"coefs_\[1\] must have shape"),
+        ((*MEMBERS, 1, "intercepts"), "shorter", "intercepts_ must hold 3"),
+        ((*MEMBERS, 0, "network", "stages", 0, "columns"), "huge", "column"),
     ],
 )
 def test_errors_name_the_damage(path, damage, message):

@@ -111,9 +111,9 @@ def graphs(draw):
 def test_any_acyclic_network(network):
     targets = np.column_stack([y, -y])[:, : network.n_outputs]
     model = MLPRegressor((), preprocessor=None, target_transformer=None, n_members=1, max_iter=0)
-    member = model.fit(X, targets)._members[0]
+    member = model.fit(X, targets)._predictor.voters[0].member
     weights = np.random.default_rng(0).normal(size=network.n_parameters)
-    model._members = [dataclasses.replace(member, **member.unpack(network, weights))]
+    vars(member).update(member.unpack(network, weights))
     expected = network.forward(np, network.split(weights), NEW).outputs
     assert_allclose(run(model, NEW)["prediction"], expected, rtol=1e-4, atol=1e-4)
 
@@ -275,7 +275,7 @@ def test_refusals_name_their_cause():
 
 def test_unknown_parts_of_a_network_are_refused(monkeypatch):
     model = classic.MLPRegressor(**QUICK).fit(X, y)
-    member = model._members[0]
+    member = model._predictor.voters[0].member
     network = member.network
     member.network = layered(network.n_inputs, network.widths, ("relu", "new"))
     with pytest.raises(ValueError, match="activation 'new'"):

@@ -135,8 +135,8 @@ def test_a_pickle_holds_no_training_rows():
 @pytest.mark.parametrize("name", ["mixed classifier", "classic regressor", "evolved regressor"])
 def test_a_newer_format_is_refused(name):
     model = fitted(name)[0]
-    state = model.__getstate__() | {"format_version": 2}
-    with pytest.raises(ValueError, match=rf"{type(model).__name__} .* version 2 by a newer skmlp"):
+    state = model.__getstate__() | {"format_version": 99}
+    with pytest.raises(ValueError, match=rf"{type(model).__name__} .* version 99 by a newer skmlp"):
         object.__new__(type(model)).__setstate__(state)
 
 

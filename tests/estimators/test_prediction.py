@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from skmlp import MLPClassifier, MLPRegressor, classic
-from skmlp._estimators import base
+from skmlp._model import predictor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
 
@@ -129,7 +129,7 @@ def test_a_rows_prediction_does_not_depend_on_the_others(kind, frame, engine, mo
     model = kind(**QUICK, n_members=2, engine=engine).fit(X, y)
     state, together = pickle.dumps(model), outputs_of(model, X)
     alone = np.concatenate([outputs_of(model, X[i : i + 1]) for i in range(20)])
-    monkeypatch.setattr(base, "_CHUNK_VALUES", 1)
+    monkeypatch.setattr(predictor, "_CHUNK_VALUES", 1)
     tolerance = 0 if engine == "native" else 1e-12
     assert_allclose(alone, together[:20], rtol=tolerance)
     assert_allclose(outputs_of(model, X), together, rtol=tolerance)

@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skmlp import MLPClassifier, MLPRegressor, classic
-from skmlp._training.splits import automatic_folds
+from skmlp._data.folds import automatic_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
 X, y = problem("multiclass", n_rows=120)

@@ -8,7 +8,9 @@ import pickle
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +36,10 @@ from skmlp import (
 from skmlp.distributed import fit_mpi
 from skmlp.preprocessing import AffineScaler, Embedding, TabularPreprocessor
 from skmlp.regularizers import Dropout, NormConstraint, Penalty
+
+# "auto" may mean more than it did in the base. Its own recipe lives on, for the fits that it began.
+with suppress(ImportError):
+    import_module("skmlp._params.recipes").LATEST_RECIPE = int(os.environ.get("RECIPE", "1"))
 
 X, y = numeric_table(150, 5)
 TABLE, TARGET = mixed_table(300)

@@ -12,7 +12,7 @@ from sklearn.metrics import fbeta_score, make_scorer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from skmlp._estimators.fingerprint import digest, of_arguments
+from skmlp._io.fingerprint import digest, of_arguments
 
 
 @settings(max_examples=30, deadline=None, derandomize=True, database=None)

@@ -1,0 +1,200 @@
+"""From datasets to the rows that an engine reads, and to the facts that the recipe needs."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.base import clone
+
+from skmlp._base.checks import is_word
+from skmlp._base.typing import Matrix, NDArray
+from skmlp._data import inputs, joint_fit, shards
+from skmlp._data.dataset import Dataset
+from skmlp._data.folds import Fold
+from skmlp._data.target import Target
+from skmlp._data.values import Values, check_range
+from skmlp._engine.settings import Data
+from skmlp._model.predictor import Candidate, readable
+from skmlp._params.evolved_fields import Settings
+from skmlp._params.facts import Facts
+from skmlp._params.fields import MLPSettings
+from skmlp._training.plan import TaskData
+from skmlp.preprocessing import TabularPreprocessor
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
+
+
+class Encoded(NamedTuple):
+    """A dataset as an engine's data."""
+
+    dataset: Dataset
+    data: Data
+    counted: NDArray  # the dataset's rows that still weigh something under ``class_weight``
+    #: Where ``data.X`` is X itself, with its rows of weight zero: the place of each other row.
+    places: NDArray | None
+
+    def rows(self, chosen: NDArray | None = None) -> NDArray:
+        """The places in ``data`` of some of the dataset's rows; by default, of those that count."""
+        chosen = self.counted if chosen is None else chosen
+        return chosen if self.places is None else self.places[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """The fitted transformers, and what they make of the training and validation rows."""
+
+    target: Target
+    preprocessor: Any
+    weight_scale: float  # the engine sees the sample weights divided by it
+    training: Encoded
+    validation: Encoded | None
+
+    def task_data(self, fold: Fold, refit: bool) -> TaskData:
+        """One member's rows."""
+        own, held = self.training, self.validation
+        validation_rows = None if fold.validation is None else (held or own).rows(fold.validation)
+        refit_data = self._all_rows(held) if refit and held else None
+        parts = own.rows(fold.training), validation_rows, held and held.data, refit_data
+        return TaskData(own.data, own.rows(), *parts)
+
+    def _all_rows(self, validation: Encoded) -> Data:
+        """For a refit after X_val was given: the training and the validation rows together."""
+        parts = [(part.data, part.rows()) for part in (self.training, validation)]
+        unweighted = np.asarray(1 / self.weight_scale, validation.data.y.dtype)
+        weights = [
+            np.full(len(r), unweighted) if d.weights is None else d.weights[r] for d, r in parts
+        ]
+        return Data(
+            shards.stack([shards.take(data.X, rows) for data, rows in parts]),
+            np.concatenate([data.y[rows] for data, rows in parts]),
+            np.concatenate(weights),
+        )
+
+
+def encode(
+    training: Dataset,
+    validation: Dataset | None,
+    target: Target,
+    settings: Settings,
+    start: Candidate | None,
+) -> Encoding:
+    """Fit the preprocessor, unless a candidate is trained further, and transform all rows."""
+    y, dtype = _encoded_targets(training, target, settings), settings.dtype
+    preprocessor = start.preprocessors[0] if start else _fresh_preprocessor(settings, target)
+    if start or preprocessor is None:
+        matrix, places = _transformed(training, preprocessor, dtype)
+    else:
+        ours = isinstance(preprocessor, TabularPreprocessor)
+        labels = (y[:, 0] if y.shape[1] == 1 else y) if ours else training.y
+        matrix = joint_fit.fit_transform(preprocessor, training.table(), labels, training.weights)
+        checked = partial(inputs.as_matrix, dtype=dtype, source="the preprocessor's output")
+        matrix, places = shards.apply(checked, matrix), None
+    for member in start.members if start else ():
+        matrix = shards.apply(partial(readable, member=member), matrix)
+    weights = target.row_weights(y, training.weights)
+    # A power of two near the weights' size. Dividing by it is exact, and suits float32.
+    scale = 1.0 if weights is None else math.ldexp(0.5, math.frexp(weights.max())[1])
+    encoding = Encoding(
+        target, preprocessor, scale, _encoded(training, matrix, places, y, weights, scale), None
+    )
+    if validation is None:
+        return encoding
+    y = _encoded_targets(validation, target, settings)
+    held, places = _transformed(validation, preprocessor, dtype)
+    if hasattr(held, "nnz") and not hasattr(matrix, "nnz"):
+        held = shards.apply(lambda rows: rows.toarray(), held)
+    weights = target.row_weights(y, validation.weights)
+    return replace(encoding, validation=_encoded(validation, held, places, y, weights, scale))
+
+
+def _encoded_targets(dataset: Dataset, target: Target, settings: Settings) -> NDArray:
+    y = target.encode(dataset.y, f"y{dataset.suffix}")
+    if isinstance(target, Values):
+        check_range(y, dataset.y, settings.loss, settings.dtype, f"y{dataset.suffix}")
+    return y
+
+
+def _fresh_preprocessor(settings: Settings, target: Target) -> Any:
+    """An unfitted copy of the preprocessor. A built-in one is told of the fit's other settings."""
+    preprocessor: Any = None if settings.preprocessor is None else clone(settings.preprocessor)
+    if type(preprocessor) in inputs.BUILT_IN:
+        preprocessor.dtype = settings.dtype.name
+    if isinstance(preprocessor, TabularPreprocessor):
+        preprocessor.target_type = "classes" if target.has_classes else "continuous"
+        if not is_word(settings.categorical_features, "from_dtype"):
+            preprocessor.categorical_features = settings.categorical_features
+    return preprocessor
+
+
+def _transformed(dataset: Dataset, preprocessor: Any, dtype: np.dtype) -> tuple[Matrix, Any]:
+    """The network's inputs, and `Encoded.places`."""
+    X, source = dataset.X, f"X{dataset.suffix}"
+    plain = preprocessor is None and isinstance(X, np.ndarray) and X.dtype.kind == "f"
+    if plain and dataset.kept is not None:
+        with suppress(ValueError):  # The bad values may all lie in dropped rows.
+            return inputs.as_matrix(X, dtype, source), dataset.kept
+    transform = partial(inputs.transform, preprocessor, dtype=dtype, source=source)
+    return shards.apply(transform, dataset.table()), None
+
+
+def _encoded(
+    dataset: Dataset, matrix: Matrix, places: Any, y: NDArray, weights: Any, scale: float
+) -> Encoded:
+    n_rows, dtype = matrix.shape[0], shards.local(matrix).dtype
+    if places is None and n_rows != len(y):
+        raise ValueError(f"The preprocessor made {n_rows} rows of {len(y)}.")
+    counted = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
+    if not len(counted):
+        raise ValueError("class_weight gives every row a weight of zero.")
+    if weights is not None:  # None rounds to zero, so no batch weighs nothing.
+        weights = spread(np.maximum(weights / scale, 1e-30).astype(dtype), places, n_rows)
+    y = spread(np.ascontiguousarray(y, dtype=dtype), places, n_rows)
+    return Encoded(dataset, Data(matrix, y, weights), counted, places)
+
+
+def spread(values: NDArray, places: NDArray | None, n_rows: int) -> NDArray:
+    """Values for some rows, placed among all rows. The others are never read, but are valid."""
+    if places is None:
+        return values
+    everywhere = np.repeat(values[:1], n_rows, axis=0)
+    everywhere[places] = values
+    return everywhere
+
+
+def facts_of(encoding: Encoding, settings: Settings, seed: int, incremental: bool) -> Facts:
+    """What the recipe may know, from a sample of the training rows."""
+    training, target = encoding.training, encoding.target
+    X, rows, groups = training.data.X, training.rows(), training.dataset.groups
+    sparse = hasattr(X, "nnz")
+    n_sampled = _SAMPLE_ROWS if sparse else min(_SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1] + 8)
+    if isinstance(settings, MLPSettings) and settings.preset == "classic":
+        embeds = settings.embedding and not is_word(settings.embedding, "auto")
+        n_sampled = n_sampled if embeds or settings.weight_init == "data" else 1
+    if len(drawn := rows) > n_sampled:
+        drawn = np.sort(np.random.default_rng(seed).choice(rows, n_sampled, replace=False))
+    sample = training.data.take(drawn)
+    return Facts(
+        task=target.task,
+        out_activation=target.out_activation,
+        n_rows=len(rows),
+        n_units=len(rows) if groups is None else len(np.unique(groups[training.counted])),
+        n_inputs=X.shape[1],
+        numeric=_numeric_columns(sample.X),
+        n_outputs=target.n_raw_outputs,
+        nonzeros_per_row=X.nnz / X.shape[0] if sparse else None,
+        sample=sample,
+        has_validation_set=encoding.validation is not None,
+        incremental=incremental,
+    )
+
+
+def _numeric_columns(sample: Matrix) -> NDArray:
+    """The columns of dense rows that have more than two values."""
+    if scipy.sparse.issparse(sample):
+        return np.empty(0, dtype=np.int64)
+    between = (sample > sample.min(axis=0)) & (sample < sample.max(axis=0))
+    return np.flatnonzero(between.any(axis=0)).astype(np.int64)

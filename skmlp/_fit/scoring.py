@@ -1,0 +1,101 @@
+"""What training asks of the estimator: validation scores, and estimators made of its networks."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import check_scoring
+
+from skmlp._base.checks import is_word
+from skmlp._base.indexing import take_rows
+from skmlp._base.typing import NDArray, Table
+from skmlp._base.warn import warn
+from skmlp._data.shards import Sharded
+from skmlp._engine.settings import Data
+from skmlp._model.member import Member
+from skmlp._model.predictor import Predictor, Replay
+
+_NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
+
+
+@dataclass(eq=False)
+class Scorer:
+    """As `skmlp._training.plan.Scorer`. X and y go row for row with the validation data."""
+
+    wrap: Callable[[Predictor], Any]
+    blank: Predictor  # of one candidate, complete but for its member
+    scoring: Any
+    y: NDArray | None = None  # in the user's labels or units
+    X: Table | None = None  # only for a callable, which may read the raw columns
+    _takes_weights: bool = True  # until the scorer has refused them
+
+    @property
+    def scores_by_loss(self) -> bool:
+        return is_word(self.scoring, "loss")
+
+    def export(self, member: Member, *, preprocessed: bool = False) -> Any:
+        return self.wrap(self._predictor(member, preprocessed))
+
+    def decode(self, y: NDArray) -> NDArray:
+        return self.blank.target.decode(y)
+
+    def _predictor(self, member: Member, preprocessed: bool) -> Predictor:
+        candidate = self.blank.candidates[0]
+        if not preprocessed:
+            return self.blank.alone(candidate, [member], candidate.preprocessors)
+        alone = self.blank.alone(candidate, [member], [None])
+        return replace(alone, columns={"n_features_in_": member.network.n_inputs})
+
+    def score(
+        self,
+        outputs: Callable[[], NDArray],
+        snapshot: Callable[[], Member],
+        data: Data,
+        rows: NDArray,
+    ) -> float:
+        assert self.y is not None
+        y, weights = self.y[rows], None if data.weights is None else data.weights[rows]
+        target, shared = self.blank.target, isinstance(data.X, Sharded)
+        own = "r2" if target.task == "regression" else "accuracy"
+        if self.scoring is None or is_word(self.scoring, own):
+            # A scorer's checks would take longer than an epoch on a small table.
+            raw = outputs()
+            return target.score(raw, y, weights) if np.isfinite(raw).all() else math.nan
+        places = np.arange(len(rows))
+        if isinstance(self.scoring, str) and self.scoring in _NEED_ALL_CLASSES and y.ndim == 1:
+            # A class too rare for every fold joins as a row that weighs nothing.
+            absent = np.setdiff1d(target.classes, y)
+            weights = np.append(np.ones(len(y)) if weights is None else weights, [0] * len(absent))
+            places, y = np.append(places, np.zeros(len(absent), int)), np.append(y, absent)
+        if shared:  # The ranks gather the rows' outputs, but not their X.
+            if not np.isfinite(X := outputs()[places]).all():
+                return math.nan
+            alone = self._predictor(snapshot(), preprocessed=True)
+            model = self.wrap(Replay({}, alone.params, alone.recipe, False, alone.candidates, X))
+            return data.X.collective.broadcast("a score", self._checked(model, X, y, weights))
+        # The engine's rows hold cross-fitted target means; transformed again they would leak.
+        X = data.X[rows[places]] if self.X is None else take_rows(self.X, rows[places])
+        return self._checked(self.export(snapshot(), preprocessed=self.X is None), X, y, weights)
+
+    def _checked(self, model: Any, X: Table, y: NDArray, weights: NDArray | None) -> float:
+        try:
+            return float(self._weighted(check_scoring(model, self.scoring), weights, model, X, y))
+        except ValueError as error:
+            error.add_note(
+                f"scoring={self.scoring!r} failed on {len(y)} validation rows. If they lack a "
+                "class, use scoring='loss', fewer members, or another validation_split."
+            )
+            raise
+
+    def _weighted(self, scorer: Callable[..., float], weights: NDArray | None, *rest: Any) -> float:
+        if weights is not None and self._takes_weights:
+            try:
+                return scorer(*rest, sample_weight=weights)
+            except TypeError as error:  # A scorer's signature does not show that of its metric.
+                if "sample_weight" not in str(error):
+                    raise
+            self._takes_weights = False
+            warn("scoring takes no sample_weight, so validation is not weighted.")
+        return scorer(*rest)

@@ -1,0 +1,1 @@
+"""What is saved: the schema of models and runs, checkpoint files, and their fingerprints."""

@@ -1,0 +1,218 @@
+"""Digests of settings and tables that depend on their values alone, in any process.
+
+A pickle would not do: its bytes change with a table's memory layout, with which strings happen to
+be the same object, and with the order of a set.
+"""
+
+import copyreg
+import hashlib
+import inspect
+import types
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from skmlp._base.indexing import take_column
+from skmlp._io import format1
+from skmlp._model.predictor import Predictor
+from skmlp._training.plan import Job
+from skmlp.preprocessing._tables import is_instance
+
+#: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
+_IGNORED = ("verbose", "n_threads", "n_jobs", "callbacks", "warm_start", "random_state")
+_CHUNK_CELLS, _SAMPLE_CELLS = 2**18, 2**16
+_LIBRARIES = ("builtins", "numpy", "scipy", "sklearn", "skmlp")
+
+
+def digest(value: Any, recipe: int = 2) -> str:
+    """The digest of any setting or table, as 64 hexadecimal digits.
+
+    Fits under recipe 1 keep the digests of format 1, by which their files are named.
+    """
+    reader = _Reader([], recipe == 1)
+    reader.add(value)
+    return reader.hash.hexdigest()
+
+
+def of_arguments(arguments: Mapping[str, Any]) -> str:
+    """The digest of the arguments of ``fit``."""
+    given = {name: value for name, value in arguments.items() if value is not None}
+    # As objects, a list keeps its mix of numbers and strings.
+    return digest(
+        {k: np.array(v, object) if type(v) in (list, tuple) else v for k, v in given.items()}
+    )
+
+
+def of_call(estimator: Any, arguments: str, earlier: Predictor | None, recipe: int) -> str:
+    """The digest of a call of ``fit`` apart from its seed, given that of its arguments."""
+    weights = [
+        (m.index, m.arrays(dtype), m.slots, m.progress.update, m.progress.epoch)
+        for m, _, _, dtype, _ in (earlier.voters if earlier else ())
+    ]
+    # Defaults are left out, so that a release that adds a parameter still finds older files.
+    defaults = _of_settings(_defaults(type(estimator)), recipe)
+    settings = _of_settings(estimator.get_params(deep=False), recipe).items() - defaults.items()
+    kind = type(estimator).__name__, getattr(estimator, "preset", None)
+    return digest([kind, settings, arguments, weights, *([] if recipe == 1 else [recipe])])
+
+
+def of_job(job: Job, recipe: int) -> dict[str, str]:
+    """Digests of what a call has been turned into: resolved settings, splits, and some rows.
+
+    They differ for one and the same call if a transformer or a splitter has randomness of its own.
+    """
+    folds: list[Any] = []
+    for task in job.tasks[::-1]:
+        data, rows, *fold = task.load()[:4]
+        folds.insert(0, fold)
+    step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
+    sample = data.take(rows[:: min(step, 1 + len(rows) // 16)])
+    return {
+        **_of_settings({**job.fit.params, "engine": None}, recipe),
+        "the preprocessed rows": digest([sample.X, sample.y, sample.weights]),
+        "the splits": digest(folds),
+    }
+
+
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
+
+
+def _of_settings(params: Mapping[str, Any], recipe: int) -> dict[str, str]:
+    digests = {}
+    for name in params.keys() - _IGNORED:
+        try:
+            digests[name] = digest(params[name], recipe)
+        except TypeError as error:
+            raise ValueError(
+                f"A saved state must be able to recognise {name} again, but it cannot be read "
+                f"({error}). Pass a value that can be pickled."
+            ) from error
+    return digests
+
+
+class _Reader:
+    def __init__(self, open_objects: list[int], format_1: bool) -> None:
+        self.hash = hashlib.sha256()
+        self.open_objects, self.format_1 = open_objects, format_1
+
+    def write(self, *words: Any) -> None:
+        self.hash.update(repr(words).encode(errors="backslashreplace"))
+
+    def add(self, *values: Any) -> None:
+        for value in values:
+            if isinstance(value, np.generic):
+                value = value.item()
+            if value is None or isinstance(value, bool | int | float | complex | str | bytes):
+                self.write(value)
+            elif id(value) in self.open_objects:
+                self.write("cycle", self.open_objects.index(id(value)))
+            else:
+                self.open_objects.append(id(value))
+                self._add_object(value)
+                self.open_objects.pop()
+
+    def _add_unordered(self, items: Any) -> None:
+        readers = [_Reader(self.open_objects, self.format_1) for _ in items]
+        for reader, item in zip(readers, items, strict=True):
+            reader.add(item)
+        self.write("unordered", sorted(reader.hash.digest() for reader in readers))
+
+    def _add_object(self, value: Any) -> None:
+        if isinstance(value, list | tuple | range):
+            self.write("sequence", len(value))
+            self.add(*value)
+        elif isinstance(value, Mapping):
+            self._add_unordered(list(value.items()))
+        elif isinstance(value, set | frozenset):
+            self._add_unordered(value)
+        elif isinstance(value, type | types.FunctionType | types.CodeType | types.ModuleType):
+            self._add_definition(value)
+        elif scipy.sparse.issparse(value):
+            self._add_sparse(value.tocsr())
+        elif is_instance(value, "pyarrow", "Table"):
+            self.add(value.column_names, value.columns)
+        elif hasattr(value, "columns") and hasattr(value, "shape"):
+            self.write("frame", list(value.columns))
+            for j in range(value.shape[1]):
+                self.add(take_column(value, j))
+        elif hasattr(value, "__array__"):
+            kind = str(getattr(value, "dtype", getattr(value, "type", ""))).lower()
+            self.write(kind.startswith(("cat", "enum", "dictionary")))
+            self._add_array(np.asarray(value))
+            if isinstance(value, np.ma.MaskedArray):
+                self._add_array(np.ma.getmaskarray(value))
+        elif hasattr(value, "get_params"):
+            self.add(type(value), self._fields(value))
+        else:  # What pickle would save of it. The last parts, if any, are iterators over its items.
+            registered = copyreg.dispatch_table.get(type(value))
+            parts = registered(value) if registered else value.__reduce_ex__(4)
+            parts = (parts,) if isinstance(parts, str) else parts
+            self.add(parts[:3], [list(items or ()) for items in parts[3:5]])
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        """An object's parameters, less those at their defaults, which a later release may add."""
+        fields, defaults = value.get_params(deep=False), _defaults(type(value))
+        always = format1.digested_fields(type(value), fields) if self.format_1 else ()
+        return {
+            name: field
+            for name, field in fields.items()
+            if name in always or not _is_default(field, defaults.get(name, inspect.Parameter.empty))
+        }
+
+    def _code(self, function: types.FunctionType) -> Any:
+        """Bytecode changes with Python, so the source stands for it. Lambdas share their lines."""
+        if not (self.format_1 or function.__name__ == "<lambda>"):
+            if function.__module__ and _is_of_library(function):
+                return function.__qualname__
+            with suppress(OSError):
+                return inspect.getsource(function.__code__)
+        return function.__code__
+
+    def _add_definition(self, value: Any) -> None:
+        """Code counts too: two lambdas have one name, and a notebook's class gets edited."""
+        if isinstance(value, types.CodeType):
+            self.add(value.co_code, value.co_names, value.co_consts)
+        elif isinstance(value, types.FunctionType):
+            cells = [cell.cell_contents for cell in value.__closure__ or ()]
+            defaults = value.__defaults__, value.__kwdefaults__
+            self.add(value.__name__, self._code(value), *defaults, cells)
+        else:
+            self.write(value.__name__)
+            if isinstance(value, type) and not _is_of_library(value):
+                methods = vars(value).items()
+                self.add(
+                    {k: self._code(f) for k, f in methods if isinstance(f, types.FunctionType)}
+                )
+
+    def _add_sparse(self, matrix: Any) -> None:
+        if not (matrix.has_canonical_format and matrix.data.all()):
+            matrix = matrix.copy()
+            matrix.sum_duplicates()
+            matrix.eliminate_zeros()
+        self.write("sparse", matrix.shape)
+        self.add(matrix.indptr, matrix.indices, matrix.data)
+
+    def _add_array(self, array: np.ndarray) -> None:
+        array, kind = np.atleast_1d(array), array.dtype.kind
+        form = "object" if kind in "OUT" else "int64" if kind == "i" else array.dtype.name
+        self.write(form, array.shape)
+        step = max(1, _CHUNK_CELLS // max(1, array[:1].size))
+        for start in range(0, len(array), step):
+            chunk = array[start : start + step]
+            if form == "object":
+                cells = chunk.ravel().tolist()
+                self.write([c.item() if isinstance(c, np.generic) else c for c in cells])
+            else:
+                self.hash.update(chunk.astype(form, copy=False).tobytes())
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is default or (np.isscalar(value) and np.isscalar(default) and value == default)
+
+
+def _is_of_library(definition: Any) -> bool:
+    return definition.__module__.partition(".")[0] in _LIBRARIES

@@ -1,0 +1,45 @@
+"""The saved format: the tag and the fields of each part of a model, or of a run in a checkpoint.
+
+Stages and encoders are saved under tags of their own. To add a field, give it a default, which
+older states then get. To change one, raise `FORMAT_VERSION` and migrate, as `format1` does.
+"""
+
+from typing import Any
+
+from skmlp._base.plain import from_plain, saved_as, to_plain
+from skmlp._data.classes import Classes
+from skmlp._data.values import Values
+from skmlp._evolution.individual import Individual
+from skmlp._model.member import Member, Progress
+from skmlp._model.predictor import Candidate, Predictor
+from skmlp._network.dense import DenseNetwork, layered
+from skmlp._network.graph import GraphNetwork
+from skmlp._training.scheduler import Attempts
+
+__all__ = ["from_plain", "to_plain"]
+
+_SCHEMA: dict[str, tuple[Any, str]] = {
+    "predictor": (Predictor, "columns params recipe streamed candidates"),
+    "candidate": (Candidate, "number changes target members preprocessors weight"),
+    "classes": (Classes, "classes form class_weight"),
+    "values": (Values, "n_targets form link quantiles transformer"),
+    "member": (
+        Member,
+        "index network coefs intercepts extras rule slots progress history best_row loss_curve "
+        "validation_scores held_out seconds",
+    ),
+    "progress": (
+        Progress,
+        "attempt update epoch samples clock_update clock_epoch clock_samples time_share "
+        "plateau_factor stale_epochs best_score best_loss solver_state n_iter best_epoch "
+        "rate_override stop_reason halted ends_member problem offset summed_loss seconds loss rate "
+        "score",
+    ),
+    "layered_network": (DenseNetwork, "n_inputs stages"),
+    "dense_network": (layered, ""),  # only read: format 1 saved a network as its flags
+    "graph_network": (GraphNetwork, "n_inputs n_hidden n_units sources targets activation"),
+    "course": (Attempts, "slot attempts refit"),
+    "individual": (Individual, "network weights strength training_loss loss"),
+}
+for _tag, (_kind, _fields) in _SCHEMA.items():
+    saved_as(_tag, _fields.split())(_kind)

@@ -1,0 +1,71 @@
+"""The derivatives of a fitted model's answers by the columns of X."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import Matrix, NDArray, Table, Tensor
+from skmlp._data import inputs
+from skmlp._data.classes import Classes
+from skmlp._model.predictor import Predictor, Voter
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._tables import table_shape
+
+#: Rows in a chunk, times the values that the passes keep for each.
+_CHUNK_VALUES = 2**18
+
+
+def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
+    """As the estimators' method, for a table whose columns have been checked."""
+    voters, target = predictor.voters, predictor.target
+    n_rows, n_features = table_shape(X)
+    n_answers = len(target.classes) if isinstance(target, Classes) else target.n_targets
+    require_memory(
+        8 * n_rows * n_answers * n_features,
+        f"A Jacobian of shape ({n_rows}, {n_answers}, {n_features})",
+        "Pass fewer rows at a time.",
+    )
+    jacobian = np.zeros((n_rows, n_answers, n_features))
+    width = n_features + max(voter.member.network.values_per_row for voter in voters)
+    for rows, part in inputs.chunks(X, n_rows, max(1, _CHUNK_VALUES // width)):
+        for voter, matrix in zip(voters, predictor.inputs(part), strict=True):
+            _add_member(voter, part, matrix.astype(np.float64), jacobian[rows])
+    if isinstance(voters[0].preprocessor, TabularPreprocessor):
+        # A column with a single category has no input that could have carried the NaN.
+        jacobian[:, :, voters[0].preprocessor.is_categorical_] = np.nan
+    return jacobian
+
+
+def require_derivatives(predictor: Predictor) -> None:
+    """Refuse a model with a transformer that is not one of ours."""
+    for voter in predictor.voters:
+        _require_built_in("preprocessor", voter.preprocessor, inputs.BUILT_IN)
+        scaler = getattr(voter.target, "transformer", None)
+        _require_built_in("target_transformer", scaler, (AffineScaler,))
+
+
+def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> None:
+    network, n_inputs = voter.member.network, matrix.shape[1]
+    sources, slopes = np.arange(n_inputs), np.ones(())
+    if voter.preprocessor is not None:
+        sources, slopes = voter.preprocessor._derivative(X)
+    # Being sparse, it keeps the NaN of a category out of the other columns.
+    to_columns = scipy.sparse.csr_array(
+        (np.full(n_inputs, voter.weight), (np.arange(n_inputs), sources)),
+        shape=(n_inputs, jacobian.shape[2]),
+    )
+    arrays = voter.member.arrays(np.dtype(np.float64)) | network.constants
+    tape = network.forward(np, arrays, matrix)
+    for answer, delta in enumerate(voter.target.slopes(tape.outputs)):
+        by_input: Tensor = network.backward(np, arrays, tape, delta, None)
+        jacobian[:, answer] += (by_input * slopes) @ to_columns
+
+
+def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:
+    if transformer is not None and type(transformer) not in known:
+        raise ValueError(
+            f"input_jacobian cannot differentiate the {name} {type(transformer).__name__}. Use "
+            f"None or a built-in one, such as {name}='standard'."
+        )

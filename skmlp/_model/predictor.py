@@ -1,0 +1,225 @@
+"""The whole fitted model: members with their encodings and weights, and the way to an answer."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import groupby
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse
+from scipy.special import log_expit
+
+from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._data import inputs
+from skmlp._data.target import Target
+from skmlp._engine.select import raw_outputs
+from skmlp._model import history
+from skmlp._model.member import INTERRUPTIONS, Member
+
+#: Values that one chunk of a prediction may hold in any of its arrays.
+_CHUNK_VALUES = 2**21
+
+#: Makes an answer of each member's raw outputs, which it gets in float64.
+Combine: TypeAlias = Callable[[list[NDArray]], NDArray]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One setting, with the members that were trained under it."""
+
+    number: int
+    changes: dict[str, Any]  # to the model's resolved parameters
+    target: Target
+    members: list[Member]
+    preprocessors: list[Any]  # one for each member; most are shared
+    weight: float = 1.0
+
+
+class Voter(NamedTuple):
+    """A member with all that its prediction needs."""
+
+    member: Member
+    preprocessor: Any
+    target: Target
+    dtype: np.dtype
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """Everything that a fit gives. An estimator is its parameters and one of these."""
+
+    columns: dict[str, Any]  # ``n_features_in_`` and the like, as far as X had them
+    params: dict[str, Any]  # resolved
+    recipe: int
+    streamed: bool  # whether the last call was partial_fit
+    candidates: list[Candidate]
+
+    def params_of(self, candidate: Candidate) -> dict[str, Any]:
+        """A candidate's resolved parameters."""
+        return self.params | candidate.changes
+
+    @cached_property
+    def voters(self) -> list[Voter]:
+        """All members. Their weights add up to 1."""
+        return [
+            Voter(member, encoding, c.target, np.dtype(self.params_of(c)["dtype"]), share)
+            for c in self.candidates
+            for member, encoding in zip(c.members, c.preprocessors, strict=True)
+            for share in [c.weight / len(c.members)]
+        ]
+
+    @property
+    def target(self) -> Any:
+        """That of the first candidate. All give answers of the same form."""
+        return self.candidates[0].target
+
+    def alone(
+        self, candidate: Candidate, members: list[Member], encodings: list[Any]
+    ) -> "Predictor":
+        """A model made of some members under one candidate's setting."""
+        params = self.params_of(candidate)
+        params |= {"n_members": len(members)} if "n_members" in params else {}
+        only = Candidate(candidate.number, {}, candidate.target, members, encodings)
+        return Predictor(self.columns, params, self.recipe, self.streamed, [only])
+
+    def singles(self) -> Iterator["Predictor"]:
+        """A model for each member, with the same live weights."""
+        for candidate in self.candidates:
+            for member, encoding in zip(candidate.members, candidate.preprocessors, strict=True):
+                yield self.alone(candidate, [member.view()], [encoding])
+
+    def copy(self) -> "Predictor":
+        """A model that shares no weights or records with this one."""
+        copies = [replace(c, members=[m.copy() for m in c.members]) for c in self.candidates]
+        return replace(self, candidates=copies)
+
+    # The record
+
+    def attributes(self) -> dict[str, Any]:
+        """The estimator's fitted attributes, apart from those that it computes on request."""
+        first, target = self.voters[0].member, self.target
+        progress, validated = first.progress, first.validation_scores is not None
+        reasons = [voter.member.progress.stop_reason for voter in self.voters]
+        return {
+            **self.columns,
+            **target.attributes(),
+            "out_activation_": target.out_activation,
+            "preprocessor_": self.voters[0].preprocessor,
+            "resolved_params_": self.params,
+            "engine_": self.params["engine"],
+            "n_layers_": first.network.blocks[-1].layer + 2,
+            "n_iter_": progress.n_iter,
+            "t_": progress.samples,
+            "loss_": progress.loss,
+            "loss_curve_": first.loss_curve,
+            "best_loss_": None if validated else progress.best_loss,
+            "validation_scores_": first.validation_scores,
+            "best_validation_score_": progress.best_score if validated else None,
+            "best_iter_": progress.best_epoch,
+            "stop_reason_": next((r for r in INTERRUPTIONS if r in reasons), reasons[0]),
+        }
+
+    def history(self) -> dict[str, list[Any]]:
+        """The members' histories in one, with a column that marks the epochs that were kept."""
+        merged, best_rows = history.new_history(), set()
+        for voter in self.voters:
+            if voter.member.best_row is not None:
+                best_rows.add(history.length(merged) + voter.member.best_row)
+            history.extend(merged, voter.member.history)
+        return {**merged, "best": [row in best_rows for row in range(history.length(merged))]}
+
+    # Predicting
+
+    def predict(
+        self, X: Table, n_rows: int, combine: Combine, engine: str, n_threads: int
+    ) -> NDArray:
+        """``combine`` of the raw outputs for a table whose columns have been checked."""
+
+        def compute(rows: Table) -> NDArray:
+            raws = []
+            for (member, _, _, dtype, _), matrix in zip(
+                self.voters, self.inputs(rows), strict=True
+            ):
+                arrays = member.arrays(dtype)
+                raw = raw_outputs(engine, member.network, arrays, matrix, dtype, n_threads)
+                raws.append(raw.astype(np.float64, copy=False))
+            return combine(raws)
+
+        return self.by_chunks(X, n_rows, compute, len(self.voters) * self.target.n_raw_outputs)
+
+    def inputs(self, X: Table) -> Iterator[Matrix]:
+        """Each member's inputs. Members in a row that share an encoding share the work."""
+        for _, group in groupby(self.voters, lambda voter: (id(voter.preprocessor), voter.dtype)):
+            voters = list(group)
+            matrix = inputs.transform(voters[0].preprocessor, X, voters[0].dtype)
+            yield from (readable(matrix, voter.member) for voter in voters)
+
+    def by_chunks(
+        self, X: Table, n_rows: int, compute: Callable[[Table], NDArray], width: int
+    ) -> NDArray:
+        """``compute`` of the rows, a few at a time. Its arrays have up to ``width`` columns."""
+        sparse = type(X) is not np.ndarray and scipy.sparse.issparse(X)
+        n_inputs = 0 if sparse else self.voters[0].member.network.n_inputs
+        size = max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
+        if n_rows <= size:
+            return compute(X)
+        for rows, part in inputs.chunks(X, n_rows, size):
+            values = compute(part)
+            if rows.start == 0:
+                result = np.empty((n_rows, *values.shape[1:]), values.dtype)
+            result[rows] = values
+        return result
+
+    def mean(self, values: list[NDArray]) -> NDArray:
+        """The weighted mean of an array for each member."""
+        if len(self.candidates) == 1:
+            return values[0] if len(values) == 1 else reduce(np.add, values) / len(values)
+        return reduce(np.add, (v.weight * x for v, x in zip(self.voters, values, strict=True)))
+
+    def log_mean(self, logarithms: list[NDArray]) -> NDArray:
+        """The logarithm of `mean`, from the logarithms of the values."""
+        if len(self.candidates) == 1:
+            return reduce(np.logaddexp, logarithms) - np.log(len(logarithms))
+        pairs = zip(self.voters, logarithms, strict=True)
+        return reduce(np.logaddexp, (np.log(voter.weight) + x for voter, x in pairs))
+
+    def each_answer(self, raws: list[NDArray]) -> list[NDArray]:
+        """Each member's probabilities or predictions."""
+        return [v.target.answers(raw) for v, raw in zip(self.voters, raws, strict=True)]
+
+    def answers(self, raws: list[NDArray]) -> NDArray:
+        """The model's probabilities or predictions."""
+        return self.mean(self.each_answer(raws))
+
+    def log_probabilities(self, raws: list[NDArray]) -> NDArray:
+        """The logarithms of a classifier's `answers`, finite where those round to 0."""
+        return self.log_mean([self.target.log_answers(raw) for raw in raws])
+
+    def decisions(self, raws: list[NDArray]) -> NDArray:
+        """The raw outputs that a single network would need for a classifier's `answers`."""
+        if len(raws) == 1:
+            return raws[0]
+        if self.target.task == "multiclass":
+            return self.log_probabilities(raws)
+        positive, negative = ([log_expit(sign * raw) for raw in raws] for sign in (1, -1))
+        return self.log_mean(positive) - self.log_mean(negative)
+
+
+@dataclass(frozen=True, eq=False)
+class Replay(Predictor):
+    """A model of one member whose raw outputs are known already. Scorers want a model."""
+
+    raw: NDArray
+
+    def predict(self, X: Table, n_rows: int, combine: Combine, *_: Any) -> NDArray:  # type: ignore[override]
+        if n_rows != len(self.raw):
+            raise ValueError("This scorer must predict all the rows that it is given, at once.")
+        return combine([self.raw.astype(np.float64)])
+
+
+def readable(matrix: Matrix, member: Member) -> Matrix:
+    """Rows in a form that a network can take. One that was trained on dense rows may need them."""
+    dense = isinstance(matrix, np.ndarray) or member.network.takes_sparse
+    return matrix if dense or not scipy.sparse.issparse(matrix) else matrix.toarray()

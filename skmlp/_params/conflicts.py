@@ -1,0 +1,113 @@
+"""Settings that cannot take effect beside the others."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from skmlp._base.checks import is_word
+from skmlp._params.evolved_fields import Settings
+from skmlp._params.facts import Facts
+from skmlp._params.fields import MLPSettings
+from skmlp.losses import Quantile
+from skmlp.preprocessing import TabularPreprocessor
+
+#: In place of an "off" value: nothing reads the setting, so it may stay as it is.
+UNREAD: Any = object()
+
+
+class Conflict(NamedTuple):
+    """A parameter without effect, why, and the value that switches it off."""
+
+    name: str
+    reason: str
+    off: Any = UNREAD
+
+
+def conflicts(settings: Settings, facts: Facts, continuing: bool) -> Iterator[Conflict]:
+    """Those among the settings. Some may name a parameter that this estimator lacks."""
+    yield from _of_solver(settings)
+    if isinstance(settings, MLPSettings):
+        yield from _of_layers(settings, facts)
+    yield from _of_validation(settings, facts)
+    if facts.incremental:
+        for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
+            yield Conflict(name, "in partial_fit", off)
+    if continuing:
+        yield Conflict("n_init", "when training continues from earlier weights", 1)
+    if settings.n_members * settings.n_init == 1 and settings.n_jobs != 1:
+        yield Conflict("n_jobs", "on one member with one attempt; n_threads sets its threads")
+    if not isinstance(settings.preprocessor, TabularPreprocessor):
+        yield Conflict("categorical_features", "without the tabular preprocessor")
+
+
+def _of_solver(settings: Settings) -> Iterator[Conflict]:
+    solver = settings.solver
+    reason = f"with the solver {type(solver).__name__}"
+    for name in ("momentum", "nesterovs_momentum", "beta_1", "beta_2", "epsilon", "max_fun"):
+        if name not in solver._reads:
+            yield Conflict(name, reason)
+    if getattr(solver, "dampening", 0):
+        yield Conflict("nesterovs_momentum", "with dampening", False)
+    if solver._full_batch:
+        reason += ", which takes full batches"
+        yield Conflict("batch_size", reason, "full")
+        yield from (Conflict(name, reason, 0.0) for name in ("dropout", "input_dropout"))
+        yield Conflict("shuffle", reason)
+    if solver._full_batch or is_word(settings.batch_size, "full"):
+        yield Conflict("accumulate", "on full batches", 1)
+    if not solver._first_order:
+        reason = f"with the solver {type(solver).__name__}, which chooses its own steps"
+        yield Conflict("learning_rate_init", reason)
+        for name in ("learning_rate", "regularization_schedule"):
+            yield Conflict(name, reason, "constant")
+        yield from (
+            Conflict(name, reason, 0.0)
+            for name in ("weight_decay", "weight_averaging", "flat_spot")
+        )
+        for name in ("group_rates", "norm_constraint", "clip_value", "clip_norm"):
+            yield Conflict(name, reason, None)
+    if not (solver._first_order and is_word(settings.learning_rate, "invscaling")):
+        yield Conflict("power_t", "unless learning_rate='invscaling'")
+
+
+def can_calibrate(settings: Settings, facts: Facts) -> bool:
+    """Whether the loss has a correction for the last layer."""
+    return facts.out_activation == "exp" or isinstance(settings.loss, Quantile)
+
+
+def _each(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
+    if not settings.hidden_layer_sizes:
+        yield Conflict("activation", "without hidden layers")
+        yield Conflict("dropout", "without hidden layers; see input_dropout", 0.0)
+        yield Conflict("learn_slopes", "without hidden layers", False)
+    if not (settings.hidden_layer_sizes and "logistic" in _each(settings.activation)):
+        yield Conflict("flat_spot", "without a logistic hidden layer", 0.0)
+    if facts.nonzeros_per_row is not None:
+        yield Conflict("embedding", "on sparse input", None)
+        yield Conflict("input_scales", "on sparse input", False)
+    if not can_calibrate(settings, facts):
+        yield Conflict("calibration", "with this loss", False)
+    noisy = any(dropout.rate for dropout in (*_each(settings.dropout), settings.input_dropout))
+    if not (noisy or any(_each(settings.weight_decay)) or settings.input_scales):
+        yield Conflict("regularization_schedule", "without dropout or weight decay", "constant")
+
+
+def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
+    last = is_word(settings.validation_split, "last")
+    if not settings.early_stopping:
+        reason = "without early stopping"
+        for name in ("validation_fraction", "validation_split", "validation_interval", "scoring"):
+            yield Conflict(name, reason)
+        yield Conflict("refit", reason, False)
+        if settings.solver._name == "lbfgs":
+            yield Conflict("n_iter_no_change", "with L-BFGS, unless it validates")
+    elif facts.has_validation_set:
+        yield Conflict("validation_fraction", "when X_val is given")
+        yield Conflict("validation_split", "when X_val is given")
+    elif not last and settings.validation_split is not None:
+        yield Conflict("validation_fraction", "when validation_split is a splitter")
+    elif not last and settings.n_members > 1:
+        yield Conflict("validation_fraction", "with several members, which take a fold each")

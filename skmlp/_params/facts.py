@@ -1,0 +1,29 @@
+"""What the rules for ``"auto"`` may know of the preprocessed data."""
+
+from dataclasses import dataclass
+
+from skmlp._base.typing import NDArray
+from skmlp._engine.settings import Data
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """Figures of the rows, and of how ``fit`` was called."""
+
+    task: str  # "binary", "multiclass", "multilabel" or "regression"
+    out_activation: str  # "identity", "exp", "logistic" or "softmax"
+    n_rows: int
+    n_units: int  # groups, or else rows: what a split can tell apart
+    n_inputs: int
+    numeric: NDArray  # the inputs with more than two values
+    n_outputs: int
+    nonzeros_per_row: float | None  # None for dense data
+    sample: Data  # a few thousand random rows
+    has_validation_set: bool
+    incremental: bool
+    can_split: bool = True
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the rows are like bags of words: sparse, over many columns."""
+        return self.nonzeros_per_row is not None and self.n_inputs >= 500

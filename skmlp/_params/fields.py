@@ -1,0 +1,229 @@
+"""The parameters of the two MLPs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from skmlp._base.checks import check_flag, check_integer, check_real
+from skmlp._network.activations import ACTIVATIONS
+from skmlp._network.initializers import INITIALIZERS
+from skmlp._params import readers as read
+from skmlp._params.declare import As, Auto, Frozen, parameter
+from skmlp.callbacks import Callback
+from skmlp.losses import Loss
+from skmlp.optimizers import GroupRates, Optimizer
+from skmlp.preprocessing import Embedding
+from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
+from skmlp.schedules import Schedule
+
+T = TypeVar("T")
+#: One value for all layers or members, or one for each: as it is given, and as it is read.
+Several: TypeAlias = T | Sequence[T]
+Each: TypeAlias = T | list[T]
+
+
+# fmt: off
+@dataclass(eq=False, repr=False)
+class MLPParameters:
+    """Those of both MLPs."""
+
+    hidden_layer_sizes: As[int | Sequence[int] | Auto, tuple[int, ...]] = parameter(
+        "auto", read.sizes, """int, sequence of int or "auto"
+        The units of each hidden layer; ``()`` is a linear model. Classic: ``(100,)``.""")
+    activation: As[str | Sequence[str], str | list[str]] = parameter(
+        "auto", read.one_or_list(read.one_of(*ACTIVATIONS)), """str or sequence of str
+        For all hidden layers, or one for each: "relu" (classic), "leaky_relu", "elu", "selu",
+        "gelu", "silu", "mish", "softplus", "tanh", "logistic", "softsign", "bent_identity", "sine",
+        "radial_basis", "hard_limit" or "identity".""")
+    _: KW_ONLY
+    preset: str = parameter("tabular", read.one_of("tabular", "classic"), """{"tabular", "classic"}
+        What ``"auto"`` stands for: a recipe chosen from the data's size and kind, which may improve
+        between releases, or scikit-learn's defaults. An explicit value always wins.""")
+
+    weight_init: str = parameter("auto", read.one_of(*INITIALIZERS), """str
+        "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
+        scales each unit on a sample of the rows.""")
+    embedding: As[str | Several[Embedding | None], Each[Embedding | None]] = parameter(
+        "auto", read.embedding,
+        """{"periodic", "piecewise"}, Embedding, list of them, None or "auto"
+        A learned embedding of the numeric columns. Members take a list's entries in turn.""")
+    input_scales: As[bool | InputScales | Auto, InputScales | None] = parameter(
+        "auto", read.input_scales, """bool, InputScales or "auto"
+        Learn a factor on each input of the first layer.""")
+    learn_slopes: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.""")
+
+    solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
+        "adam" (classic), "adamw", "adamax", "adabelief", "padam", "adagrad", "adadelta", "rmsprop",
+        "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""")
+    learning_rate: As[str | Schedule, str | Schedule | None] = parameter(
+        "auto", read.learning_rate, """str or Schedule
+        "constant" (classic), "invscaling", "adaptive", "cosine", or an object from
+        `skmlp.schedules`. It applies to every first-order solver.""")
+    learning_rate_init: As[float | Auto, float] = parameter(
+        "auto", read.positive, """float or "auto"
+        The rate that the schedule multiplies. ``"auto"`` suits the solver.""")
+    group_rates: As[GroupRates | Auto | None, GroupRates | None] = parameter(
+        "auto", read.optional_instance(GroupRates), """GroupRates, None or "auto"
+        Factors on the rate for each kind of parameter.""")
+    power_t: float = parameter(0.5, check_real, """float
+        ``"invscaling"`` divides the rate by (rows seen + 1) ** power_t.""")
+    momentum: As[float | Auto, float] = parameter(
+        "auto", read.probability, """float in [0, 1] or "auto"
+        For SGD, where ``"auto"`` is 0.9, and RMSProp, where it is 0.""")
+    nesterovs_momentum: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        For SGD. ``"auto"`` is on unless there is dampening.""")
+    beta_1: float = parameter(0.9, read.share, """float in [0, 1)
+        The decay of the gradient's running mean, in the Adam family.""")
+    beta_2: As[float | Auto, float] = parameter("auto", read.share, """float in [0, 1) or "auto"
+        The decay of its running square. Classic: 0.999.""")
+    epsilon: float = parameter(1e-8, read.positive, """float
+        Keeps the adaptive solvers from dividing by zero.""")
+    batch_size: int | str = parameter(
+        "auto", read.batch_size, """int, "full", "proportional" or "auto"
+        Rows per batch. ``"proportional"`` is a hundredth of the rows, within 32 to 128. Classic:
+        200.""")
+    accumulate: int = parameter(1, check_integer, """int
+        Batches per update; k batches of B rows equal one of kB.""")
+    shuffle: bool = parameter(True, check_flag, """bool
+        Whether each epoch takes the rows in a new order.""")
+    flat_spot: float = parameter(0.0, check_real, """float
+        Added to the derivative of logistic hidden units, so that saturated ones keep learning.""")
+
+    alpha: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
+        Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. Classic: 1e-4,
+        but 0 with AdamW.""")
+    penalty: As[Several[Penalty | None] | Auto, Each[Penalty | None]] = parameter(
+        "auto", read.one_or_list(read.optional_instance(Penalty)),
+        """Penalty, sequence of them, None or "auto"
+        L1 and L2 terms, for all layers or one for each hidden layer and the output layer. The
+        weights that mix an embedding count with the first layer, here and for the decay. Classic:
+        None.""")
+    weight_decay: As[Several[float] | Auto, Each[float]] = parameter(
+        "auto", read.one_or_list(check_real), """float, sequence of float or "auto"
+        Decoupled decay of the weight matrices, for all layers or one for each. Classic: 0, but 0.01
+        with AdamW.""")
+    dropout: As[Several[float | Dropout | None] | Auto, Each[Dropout]] = parameter(
+        "auto", read.one_or_list(read.dropout), """float, Dropout, sequence of them or "auto"
+        On the values of all hidden layers, or one for each. Classic: 0.""")
+    input_dropout: As[float | Dropout | Auto | None, Dropout] = parameter(
+        "auto", read.dropout, """float, Dropout or "auto"
+        On the inputs of the first layer. Classic: 0.""")
+    regularization_schedule: As[str | Schedule, Schedule | None] = parameter(
+        "auto", read.strength, """"constant", "cosine", Schedule or "auto"
+        A factor of at most 1 on the dropout rates and the decoupled decay.""")
+    weight_averaging: As[float | Auto, float] = parameter(
+        "auto", read.share, """float in [0, 1) or "auto"
+        Validate and keep a running mean of the weights, over about this share of the epochs so far.
+        Classic: 0, which is off.""")
+    norm_constraint: As[Several[NormConstraint | None], Each[NormConstraint | None]] = parameter(
+        None, read.one_or_list(read.optional_instance(NormConstraint)),
+        """NormConstraint, sequence of them or None
+        Limits on each unit's incoming weights, for all layers or one for each.""")
+    clip_value: float | None = parameter(None, read.optional(read.positive), """float or None
+        Clip each entry of the gradient to this magnitude.""")
+    clip_norm: As[float | Auto | None, float | None] = parameter(
+        "auto", read.optional(read.positive), """float, None or "auto"
+        Then scale the whole gradient down to this Euclidean norm. Classic: None.""")
+
+    max_iter: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
+        Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. Classic:
+        200.""")
+    max_time: float | None = parameter(None, read.optional(read.positive), """float or None
+        Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
+        fit.""")
+    max_fun: int = parameter(15000, check_integer, """int
+        The most evaluations of the loss by L-BFGS.""")
+    tol: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
+        The least gain in loss or score that counts as an improvement. Classic: 1e-4.""")
+    n_iter_no_change: As[float | Auto, float] = parameter(
+        "auto", read.patience, """int, inf or "auto"
+        Stop after more than this many epochs without one. Classic: 10.""")
+    early_stopping: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        Validate during training, and keep the best epoch. Classic: only if ``X_val`` or
+        ``validation_split`` is given.""")
+    validation_fraction: float = parameter(0.1, read.share, """float in [0, 1)
+        The share of the rows that a single member, or ``validation_split="last"``, holds out. Any
+        other value than the default makes ``n_members="auto"`` one member.""")
+    validation_split: Any = parameter(
+        None, read.optional(read.split), """splitter, int, list of index pairs, "last" or None
+        Members take the last splits, cycling if there are too few. ``"last"`` holds out the final
+        rows, for data in time order.""")
+    validation_interval: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
+        Validate every this many epochs, and after the last. Classic: 1.""")
+    scoring: Any = parameter(
+        "auto", read.optional(read.scoring), """"loss", str, callable, None or "auto"
+        The validation score: minus the loss, a scikit-learn scorer, or with None the estimator's
+        ``score`` (classic).""")
+    refit: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        Once validation has chosen the number of epochs, train each member again on all rows.""")
+    calibration: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        Correct the last layer after training. Under a log link, predictions then add up to the
+        observed total, and quantiles cover their share of the rows. Classic: False.""")
+    n_init: int = parameter(1, check_integer, """int
+        Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
+    n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
+        Networks whose predictions are averaged, each validated on its own fold. Classic: 1.""")
+
+    preprocessor: Any = parameter(
+        "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"
+        Fitted on X inside ``fit``. A transformer is cloned. Classic: None.""")
+    categorical_features: Any = parameter(
+        "from_dtype", read.on_use, """"from_dtype", array-like of str, int or bool, or None
+        The columns that the tabular preprocessor takes as categories, besides text.""")
+
+    callbacks: As[Sequence[Callback] | None, list[Callback]] = parameter(
+        None, read.callbacks, """list of Callback or None
+        See `skmlp.callbacks`.""")
+    verbose: bool | int = parameter(False, read.verbosity, """bool or int
+        Show one progress bar for the fit. In a log file that is a line every ten seconds, or with 2
+        or more a line for each epoch.""")
+    warm_start: bool = parameter(False, check_flag, """bool
+        Let ``fit`` keep the weights, transformers and optimizer state of the last call. It restarts
+        the schedule, the patience and the best score.""")
+    random_state: int | np.random.RandomState | None = parameter(
+        None, read.optional(read.random_state), """int, RandomState instance or None
+        Seeds the weights, splits, shuffles and dropout.""")
+    dtype: As[Any, np.dtype] = parameter("auto", read.dtype, """{"float32", "float64", "auto"}
+        The network's precision. Classic: float32 for float32 input, else float64.""")
+    engine: str = parameter(
+        "auto", read.on_use, """{"auto", "native", "numpy", "torch", "cuda", "cuda:<n>"}
+        ``"auto"`` is the compiled engine if it is installed, else NumPy.""")
+    n_threads: int | None = parameter(None, read.optional(read.count_or_all), """int or None
+        Threads inside one fit or prediction. None or -1 means the cores available, within
+        ``OMP_NUM_THREADS``; ``threadpool_limits`` always applies. Results do not depend on it.""")
+    n_jobs: int | None = parameter(None, read.optional(read.n_jobs), """int or None
+        joblib workers across members and attempts.""")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ClassifierParameters:
+    """Those of every classifier."""
+
+    class_weight: str | Several[Mapping[Any, float]] | None = parameter(
+        None, read.optional(read.class_weight),
+        """"balanced", "effective", dict, list of dicts or None
+        Weights of the classes in the training and the validation loss. For multilabel targets a
+        list has a dict ``{0: ..., 1: ...}`` for each label, and a dict weights the positive rows of
+        the labels that it names.""")
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RegressorParameters:
+    """Those of every regressor."""
+
+    loss: As[str | Loss, Loss] = parameter("squared_error", read.loss, """str or Loss
+        "squared_error", "absolute_error", "huber", "poisson", "gamma", or an object from
+        `skmlp.losses`.""")
+    target_transformer: Any = parameter("auto", read.target_transformer,
+        """"standard", "minmax", "mean", transformer, None or "auto"
+        Fitted on y inside ``fit``. Predictions are in y's own units; the loss and ``tol`` in the
+        transformed ones. Tabular: standardised, with a few wild values cut; under a log link
+        ``"mean"``. Classic: None.""")
+# fmt: on
+
+
+class MLPSettings(Frozen, MLPParameters, ClassifierParameters, RegressorParameters):
+    """The settings of one fit of an MLP."""
