@@ -14,7 +14,7 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
     Scaling, links and inverse transforms run in float64 and the networks in float32, so the graph
     gives the model's answers within float32 rounding. It needs the ``onnx`` package, and
-    ``skl2onnx`` for most of scikit-learn's transformers.
+    ``skl2onnx`` for projections, clusterings and converters of your own.
 
     Parameters
     ----------

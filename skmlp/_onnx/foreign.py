@@ -1,28 +1,47 @@
-"""One transformer of scikit-learn, converted by skl2onnx."""
+"""One transformer, converted by skl2onnx."""
 
 from typing import Any
 
 import numpy as np
 import onnx
+from sklearn import cluster, decomposition, neighbors, random_projection
 from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import get_tags
 
-from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, refusal
-from skmlp._onnx.table import Column, Inputs, columns_of
+from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, Value, refusal
+from skmlp._onnx.table import Column, columns_of
+
+#: skl2onnx converts more, but not all of it rightly. The tests hold these to scikit-learn's answers
+#: on gaps, zeros, negatives and extremes.
+_AGREEING = (
+    cluster.KMeans,
+    cluster.MiniBatchKMeans,
+    decomposition.IncrementalPCA,
+    decomposition.KernelPCA,
+    decomposition.PCA,
+    decomposition.TruncatedSVD,
+    neighbors.NeighborhoodComponentsAnalysis,
+    random_projection.GaussianRandomProjection,
+)
+_AGREEING_KERNELS = ("linear", "poly", "rbf")
 
 
-def through_skl2onnx(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
-    """The columns that the transformer makes of these: in float64, if its converter can."""
-    name = type(step).__name__
-    if not hasattr(step, "n_features_in_"):
-        raise refusal(name, "it is not fitted, or does not take a table.")
+def through_skl2onnx(step: Any, x: Value) -> list[Column]:
+    """The columns that the transformer makes of a matrix: in float64, if its converter can.
+
+    A class from outside scikit-learn has the converter that its user registered and answers for.
+    """
+    kind, name = type(step), type(step).__name__
+    if kind.__module__.partition(".")[0] in ("sklearn", "skl2onnx") and kind not in _AGREEING:
+        raise refusal(name, "it has no ONNX form that is known to give the same answers.")
+    if kind is decomposition.KernelPCA and step.kernel not in _AGREEING_KERNELS:
+        raise refusal(name, f"its kernel must be one of {_AGREEING_KERNELS}.")
     if is_classifier(step) or is_regressor(step):
         raise refusal(name, "skl2onnx converts its predictions, and not its transform.")
     import skl2onnx  # noqa: F401  Its absence must not read as a failed conversion.
 
     for dtype in (DOUBLE, FLOAT):
         try:
-            converted = _convert(step, dtype, len(columns))
+            converted = _convert(step, dtype, step.n_features_in_)
         except Exception as error:  # Converters raise errors of every class.
             failure = error
         else:
@@ -32,10 +51,7 @@ def through_skl2onnx(inputs: Inputs, step: Any, columns: list[Column]) -> list[C
         raise refusal(name, f"skl2onnx cannot convert it. {reason}") from failure
     if contributed := sorted({n.op_type for n in converted.node if n.domain not in OPSETS}):
         raise refusal(name, f"skl2onnx needs operators outside the standard, {contributed}.")
-    values = inputs.numbers(columns)
-    if not get_tags(step).input_tags.allow_nan:
-        inputs.require_finite(values)
-    outputs = inputs.graph.inline(converted, values.cast(dtype))
+    outputs = x.graph.inline(converted, x.cast(dtype))
     if hasattr(step, "get_feature_names_out"):
         return columns_of(outputs, len(step.get_feature_names_out()))
     return columns_of(outputs, converted.output[-1].type.tensor_type.shape.dim[1].dim_value)

@@ -1,7 +1,7 @@
 """The steps in front of the networks.
 
 Pipelines and column transformers are walked here, and so are scalers, imputers and encoders, which
-must stay exact. Every other transformer of scikit-learn goes through skl2onnx.
+must stay exact. Other transformers of numbers have a formula of ours, or go through skl2onnx.
 """
 
 from collections.abc import Sequence
@@ -9,13 +9,16 @@ from typing import Any
 
 import numpy as np
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.utils import get_tags
 
 from skmlp._onnx.encoders import ENCODERS, encode
 from skmlp._onnx.foreign import through_skl2onnx
+from skmlp._onnx.formulas import FORMULAS, log1p
 from skmlp._onnx.graph import DOUBLE, Value, refusal
 from skmlp._onnx.levels import look_up
 from skmlp._onnx.scalers import affine_form, output_range
@@ -27,7 +30,7 @@ from skmlp.preprocessing._cells import GAP, read_cell
 #: The functions of a FunctionTransformer that have an ONNX form.
 _FUNCTIONS = {
     np.log: lambda x: x.apply("Log"),
-    np.log1p: lambda x: (x + 1).apply("Log"),
+    np.log1p: log1p,
     np.sqrt: lambda x: x.apply("Sqrt"),
     np.exp: lambda x: x.apply("Exp"),
     np.abs: lambda x: x.apply("Abs"),
@@ -62,9 +65,24 @@ def transform(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
         return encode(inputs, step, columns)
     if kind is FunctionTransformer:
         return _function(inputs, step, columns)
-    if (form := affine_form(step)) is not None:
-        return columns_of(_scale(inputs, step, inputs.numbers(columns), *form), len(columns))
-    return through_skl2onnx(inputs, step, columns)
+    return _of_numbers(inputs, step, columns)
+
+
+def _of_numbers(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
+    kind = type(step)
+    if not hasattr(step, "n_features_in_"):
+        raise refusal(kind.__name__, "it is not fitted, or does not take a table.")
+    x = inputs.numbers(columns)
+    if not get_tags(step).input_tags.allow_nan:
+        inputs.require_finite(x)
+    if isinstance(step, SelectorMixin) and kind.__module__.startswith("sklearn."):
+        return [columns[position] for position in step.get_support(indices=True)]
+    if (form := affine_form(step)) is None and kind not in FORMULAS:
+        return through_skl2onnx(step, x)
+    inputs.mark_unreadable(x.apply("IsInf"))
+    if form is not None:
+        return columns_of(_scale(step, x, *form), len(columns))
+    return columns_of(FORMULAS[kind](inputs, step, x), len(step.get_feature_names_out()))
 
 
 def _positions(step: ColumnTransformer, chosen: Any) -> list[int]:
@@ -94,9 +112,8 @@ def _union(
     return united
 
 
-def _scale(inputs: Inputs, step: Any, x: Value, offset: Any, scale: Any) -> Value:
+def _scale(step: Any, x: Value, offset: Any, scale: Any) -> Value:
     if type(step) is AffineScaler:
-        inputs.require_finite(x)
         if step.limits_ is not None:
             x = x.apply("Max", step.limits_[0]).apply("Min", step.limits_[1])
         return standardized(x, offset, scale, step._dtype)
@@ -127,6 +144,7 @@ def _impute(inputs: Inputs, step: SimpleImputer, columns: list[Column]) -> list[
             missing = look_up(cells, dict.fromkeys(spellings, 1)).apply("Equal", 1)
         else:
             cells = inputs.numbers([column])
+            inputs.mark_unreadable(cells.apply("IsInf"))
             missing = cells.apply("IsNaN") if is_gap else cells.apply("Equal", marker)
         gaps.append(missing)
         if statistic == statistic:  # Otherwise the column was empty, and is dropped.

@@ -1,7 +1,9 @@
 """The exported automatic preprocessor, on untidy tables."""
 
+import re
 import unicodedata
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -70,6 +72,17 @@ def test_each_kind_of_column(kind):
     for n_levels, gaps in (2, 0.0), (40, 0.1):
         model = linear_model(*untidy_table([kind], n_levels, gaps, 0), max_categories=12)
         assert_same_answers(model, untidy_table([kind], 50, 0.2, 1)[0])
+
+
+@pytest.mark.parametrize("kinds", [list(COLUMNS), ["float", "nullable", "boolean category"]])
+def test_the_manuals_way_to_feed_a_frame(kinds):
+    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
+    names = {"np": np, "pd": pd}
+    exec(re.search(r"^def feed\(.*?\n\n\n", page, re.MULTILINE | re.DOTALL)[0], names)
+    model = linear_model(*untidy_table(kinds, 40, 0.1, 0), max_categories=12)
+    new = untidy_table(kinds, 50, 0.2, 1)[0]
+    served = open_session(model).run(None, names["feed"](to_onnx(model), new))[0]
+    assert_allclose(served, model.predict(new), atol=1e-4)
 
 
 @given(
