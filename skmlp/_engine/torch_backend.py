@@ -1,5 +1,6 @@
 """Arrays on torch. All the code that is particular to CUDA is `CudaBackend` and `Graph`."""
 
+import gc
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -75,14 +76,40 @@ class TorchBackend(Backend):
 
     @contextmanager
     def working(self, n_threads: int) -> Iterator[None]:
-        """The setting for all work on tensors."""
-        with _TURN:
+        """The setting for all work on tensors, whatever the caller has set for models of theirs."""
+        plain = torch.autocast(self.device.type, enabled=False)
+        with _TURN, plain, torch.inference_mode(False), _full_precision():
             before = torch.get_num_threads()
             torch.set_num_threads(n_threads)
             try:
                 yield
             finally:
                 torch.set_num_threads(before)
+
+
+@contextmanager
+def _full_precision() -> Iterator[None]:
+    """Keep float32 products from being rounded to TF32 or bfloat16.
+
+    Since torch 2.9 each backend has a setting besides the common one, which cannot be read while
+    they disagree.
+    """
+    backends = torch.backends.cuda, torch.backends.mkldnn
+    own = [backend.matmul for backend in backends] if hasattr(backends[1], "matmul") else []
+    rounding = [(m, m.fp32_precision) for m in own if m.fp32_precision not in ("none", "ieee")]
+    if own and not rounding:
+        yield
+        return
+    for matmul, _ in rounding:
+        matmul.fp32_precision = "ieee"
+    common, exact = torch.get_float32_matmul_precision(), [(m, m.fp32_precision) for m in own]
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(common)
+        for matmul, precision in exact + rounding:
+            matmul.fp32_precision = precision
 
 
 def _wrap(values: NDArray) -> Tensor:
@@ -154,10 +181,23 @@ class Graph:
             return
         if self.graph is None:
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+            capture = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
+            with _no_collection(), capture:
                 step()  # This records the kernels, and runs none.
             self.graph = graph
         self.graph.replay()
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """CUDA gives a capture up if an earlier graph, left in a cycle, is destroyed during it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def check_device(name: str) -> None:

@@ -1,15 +1,17 @@
 """``engine="torch"`` and ``"cuda"`` as a user meets them."""
 
+import gc
 import pickle
 import subprocess
 import sys
+from contextlib import contextmanager
 from unittest import mock
 
 import numpy as np
 import pytest
 import scipy.sparse
 
-from skmlp import MLPClassifier, MLPRegressor
+from skmlp import MLPClassifier, MLPRegressor, Trainer
 
 from .tables import child_environment, raw_table
 
@@ -86,6 +88,72 @@ def test_torchs_thread_count_follows_n_threads_and_is_restored(n_threads, monkey
         assert (seen, torch.get_num_threads()) == ({n_threads}, 3)
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def fast_products(way):
+    matmuls = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    if way == "by function":
+        torch.set_float32_matmul_precision("medium")
+    else:
+        matmuls[0].fp32_precision, matmuls[1].fp32_precision = "tf32", "bf16"
+    try:
+        yield
+        assert [matmul.fp32_precision for matmul in matmuls] == ["tf32", "bf16"]
+        assert way != "by function" or torch.get_float32_matmul_precision() == "medium"
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@contextmanager
+def default_dtype(dtype):
+    torch.set_default_dtype(dtype)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+SETTINGS = {
+    "autocast": lambda engine: torch.autocast(engine.replace("torch", "cpu"), torch.bfloat16),
+    "products by function": lambda _: fast_products("by function"),
+    "products by attribute": lambda _: fast_products("by attribute"),
+    "default dtype": lambda _: default_dtype(torch.float16),
+    "default device": lambda _: torch.device("meta"),
+    "inference mode": lambda _: torch.inference_mode(),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS.values(), ids=SETTINGS)
+def test_the_callers_torch_settings_stay_out_of_a_fit(setting, engine, monkeypatch):
+    params = {"hidden_layer_sizes": (64, 64), "dtype": "float32", "dropout": 0.1, "max_iter": 1}
+    model = MLPRegressor(engine=engine, n_threads=1, **SMALL | params | {"n_members": 1})
+    expected = model.fit(X, Y).predict(X)
+    # Only some processors make use of the permission to round, so it is looked at too.
+    seen, exp = set(), torch.exp
+    matmuls = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    monkeypatch.setattr(
+        torch, "exp", lambda *z, **k: seen.update(m.fp32_precision for m in matmuls) or exp(*z, **k)
+    )
+    with setting(engine):
+        trainer = Trainer(model, X, Y)
+        trainer.step(5)
+    np.testing.assert_array_equal(trainer.finish().predict(X), expected)
+    assert seen and seen <= {"none", "ieee"}
+
+
+def test_no_garbage_is_collected_during_a_capture(monkeypatch):
+    from skmlp._engine.torch_backend import Graph
+
+    from .recorded_graph import RecordedGraph, capture
+
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
+    monkeypatch.setattr(torch.cuda, "graph", capture)
+    replay, collecting = Graph(stream=None), []
+    for _ in range(5):
+        replay(lambda: collecting.append(gc.isenabled()))
+    assert collecting == [True, True, True, False]
+    assert gc.isenabled()
 
 
 @pytest.mark.parametrize("free_bytes", [2**30, 1000])
