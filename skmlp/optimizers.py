@@ -16,6 +16,7 @@ from skmlp._base.checks import check_flag, check_integer, check_real, invalid
 from skmlp._base.option import Option
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import RuleSettings
+from skmlp._network.base import Block
 
 __all__ = [
     "LBFGS",
@@ -28,6 +29,7 @@ __all__ = [
     "Adamax",
     "GroupRates",
     "LevenbergMarquardt",
+    "Muon",
     "Optimizer",
     "Padam",
     "RMSProp",
@@ -118,6 +120,10 @@ class Optimizer(Option):
     def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return {}
 
+    def _matrix(self, block: Block, n_layers: int) -> tuple[int, ...] | None:
+        """The block's shape, if the rule steps it as a whole matrix."""
+        return None
+
 
 _ADAM_SETTINGS = ("beta_1", "beta_2", "epsilon")
 
@@ -185,6 +191,49 @@ class AdamW(Adam):
     """
 
     _name = "adamw"
+
+
+@dataclass(eq=False, repr=False)
+class Muon(Optimizer):
+    """Orthogonal steps for the hidden layers' weight matrices, and AdamW for all else.
+
+    With μ the ``momentum``: m ← μm + (1 − μ)g, and w ← (1 − ηλ)w − η·rms·√n·O(μm + (1 − μ)g).
+    O brings a matrix's singular values near to 1, and n is its longer side. So the weak directions
+    of the gradient are learned as fast as the strong ones.
+
+    Parameters
+    ----------
+    rms : float, default=0.3
+        About the root mean square of a matrix's step, over η. AdamW's is about as large, so the
+        two can share a rate.
+    n_steps : int from 1 to 20, default=5
+        Newton-Schulz steps in O. Each reaches singular values 3.4 times smaller than the last.
+    first_layer : bool, default=True
+        Whether the matrix that takes the inputs counts as hidden.
+    """
+
+    rms: float = 0.3
+    n_steps: int = 5
+    first_layer: bool = True
+
+    n_slots = 2
+    _name = "muon"
+    _reads = (*_ADAM_SETTINGS, "momentum")
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__rms", self.rms, ends="()")
+        if check_integer(f"{name}__n_steps", self.n_steps) > 20:
+            raise invalid(f"{name}__n_steps", self.n_steps, "an integer from 1 to 20")
+        check_flag(f"{name}__first_layer", self.first_layer)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        momentum = float(params["momentum"])
+        return {"momentum": momentum, "rms": float(self.rms), "n_steps": int(self.n_steps)}
+
+    def _matrix(self, block: Block, n_layers: int) -> tuple[int, ...] | None:
+        hidden = (0 if self.first_layer else 1) <= block.layer < n_layers - 1
+        matrix = block.role == "coef" and len(block.shape) == 2 and block.stop > block.start
+        return block.shape if hidden and matrix else None
 
 
 class Adamax(Optimizer):
@@ -420,7 +469,7 @@ class GroupRates(Option):
 _BY_NAME: dict[str, type[Optimizer]] = {
     kind._name: kind
     for kind in (
-        *(Adam, AdamW, Adamax, AdaBelief, Padam, Adagrad, Adadelta, RMSProp, SGD),
+        *(Adam, AdamW, Muon, Adamax, AdaBelief, Padam, Adagrad, Adadelta, RMSProp, SGD),
         *(Rprop, LBFGS, LevenbergMarquardt),
     )
 }

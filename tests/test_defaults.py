@@ -20,6 +20,7 @@ from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
 FIRST_ORDER = [
     "adam",
+    "muon",
     "adamax",
     "adabelief",
     "padam",

@@ -110,7 +110,33 @@ def _rprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step)
     return last_move
 
 
-RULES: dict[str, Callable[[Namespace, Tensor, Tensor, RuleSettings, Step], Tensor]] = {
+def orthogonalize(xp: Namespace, x: Tensor, n_steps: int) -> Tensor:
+    """The matrix with the same singular vectors, and its singular values brought near to 1.
+
+    Each Newton-Schulz step applies one odd quintic to those values. It is steep at 0, for which
+    it gives up converging: they end between about 0.7 and 1.2.
+    """
+    if x.shape[-2] < x.shape[-1]:  # xᵀx is then the smaller of the two squares.
+        return orthogonalize(xp, x.swapaxes(-1, -2), n_steps).swapaxes(-1, -2)
+    x = x / xp.clip(xp.sqrt((x * x).sum((-2, -1))), 1e-7, None)[..., None, None]
+    for _ in range(n_steps):
+        gram = x.swapaxes(-1, -2) @ x
+        x = 3.4445 * x + x @ (2.0315 * (gram @ gram) - 4.7750 * gram)
+    return x
+
+
+def _muon(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+    slots[1] = _blend(slots[0], g, c.momentum)
+    direction = _blend(slots[1], g, c.momentum)  # Nesterov's look ahead
+    # An orthogonal matrix has a root mean square of 1/√(its longer side).
+    size = c.rms * max(g.shape[-2:]) ** 0.5
+    return -step.rate * size * orthogonalize(xp, direction, c.n_steps)
+
+
+Rule = Callable[[Namespace, Tensor, Tensor, RuleSettings, Step], Tensor]
+
+#: These treat each weight alone, so they take any run of the flat vector.
+RULES: dict[str, Rule] = {
     "sgd": _sgd,
     "adam": _adam,
     "adamw": _adamw,
@@ -121,4 +147,7 @@ RULES: dict[str, Callable[[Namespace, Tensor, Tensor, RuleSettings, Step], Tenso
     "adadelta": _adadelta,
     "rmsprop": _rmsprop,
     "rprop": _rprop,
+    "muon": _adamw,
 }
+#: What takes their place for a block that is marked as a matrix. It is given that block, shaped.
+MATRIX_RULES: dict[str, Rule] = {"muon": _muon}

@@ -56,6 +56,10 @@ class RuleSettings:
     shrinkage: float = 0.0
     min_step: float = 0.0
     max_step: float = 0.0
+    #: Muon's, for the hidden matrices: their momentum, the size of a step, Newton-Schulz's steps.
+    momentum: float = 0.0
+    rms: float = 0.0
+    n_steps: int = 0
     #: ``custom(weights, gradient, slots, rate, t)`` gives the change of one block, on NumPy.
     custom: Callable[[NDArray, NDArray, NDArray, float, int], NDArray] | None = None
 
@@ -70,6 +74,8 @@ class BlockSettings(NamedTuple):
     l2: float = 0.0  # ½·l2·‖w‖²
     #: Its gradient reads 0, and its weights and slots never change. Its penalties still count.
     frozen: bool = False
+    #: Its shape, if the rule is to step it as a whole matrix (see `MATRIX_RULES`).
+    matrix: tuple[int, ...] | None = None
 
 
 class DropoutSettings(NamedTuple):

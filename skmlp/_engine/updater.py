@@ -1,12 +1,10 @@
 """From a summed gradient to new weights, on arrays: penalties, clipping, step and norm limits."""
 
-import itertools
-
 import numpy as np
 
 from skmlp._base.typing import Tensor
 from skmlp._engine.backend import Backend
-from skmlp._engine.rules import RULES, Step
+from skmlp._engine.rules import MATRIX_RULES, RULES, Step
 from skmlp._engine.settings import Method
 from skmlp._network.base import Network
 
@@ -27,12 +25,21 @@ class Updater:
         self.weights, self.slots, self.gradient = weights, slots, gradient
         self.factors = {name: self._spread(name) for name in ("rate", "decay", "alpha", "l1", "l2")}
         # Neighbouring blocks are updated together: on a GPU the cost is per operation.
-        self.free: list[slice] = []
+        self.free: list[tuple[slice, tuple[int, ...] | None]] = []
         self.frozen: list[slice] = []
-        pairs = zip(network.blocks, method.blocks, strict=True)
-        for frozen, group in itertools.groupby(pairs, key=lambda pair: pair[1].frozen):
-            blocks = [block for block, _ in group]
-            (self.frozen if frozen else self.free).append(slice(blocks[0].start, blocks[-1].stop))
+        whole = method.rule.name in MATRIX_RULES
+        for block, settings in zip(network.blocks, method.blocks, strict=True):
+            span, shape = slice(block.start, block.stop), settings.matrix if whole else None
+            if settings.frozen:
+                self.frozen.append(span)
+            elif (
+                self.free
+                and self.free[-1][0].stop == span.start
+                and not (shape or self.free[-1][1])
+            ):
+                self.free[-1] = slice(self.free[-1][0].start, span.stop), None
+            else:
+                self.free.append((span, shape))
 
     def _spread(self, name: str) -> Tensor | None:
         """A setting of the blocks as a value per parameter, or None if it is 0 throughout."""
@@ -65,18 +72,24 @@ class Updater:
         """As `Engine.apply`."""
         self._clip()
         rule, rates, decay = self.method.rule, self.factors["rate"], self.factors["decay"]
-        for span in self.free:
+        for span, shape in self.free:
             weights = self.weights[span]
             if decay is not None:
                 weights *= 1 - step.rate * strength * decay[span]
             if rule.custom is None:
-                scaled = step._replace(rate=0.0 if rates is None else step.rate * rates[span])
-                weights += RULES[rule.name](
-                    self.backend.xp, self.gradient[span], self.slots[:, span], rule, scaled
-                )
+                rate = 0.0 if rates is None else step.rate * rates[span].reshape(shape or -1)
+                weights += self._change(span, shape, step._replace(rate=rate))
         if rule.custom is not None:
             self._custom_step(step)
         self._limit_norms()
+
+    def _change(self, span: slice, shape: tuple[int, ...] | None, step: Step) -> Tensor:
+        xp, rule = self.backend.xp, self.method.rule
+        gradient, slots = self.gradient[span], self.slots[:, span]
+        if shape is None:
+            return RULES[rule.name](xp, gradient, slots, rule, step)
+        gradient, slots = gradient.reshape(shape), slots.reshape(len(slots), *shape)
+        return MATRIX_RULES[rule.name](xp, gradient, slots, rule, step).reshape(-1)
 
     def _clip(self) -> None:
         xp, gradient = self.backend.xp, self.gradient

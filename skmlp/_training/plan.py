@@ -107,8 +107,12 @@ class Plan:
 
     def method_for(self, network: Network, frozen: frozenset[str] = frozenset()) -> Method:
         """The engine's settings for one network, with some blocks frozen by name."""
+        n_layers = len(self.layers.penalties)
         blocks = tuple(
-            self.layers.of(block)._replace(frozen=block.name in frozen) for block in network.blocks
+            self.layers.of(block)._replace(
+                frozen=block.name in frozen, matrix=self.optimizer._matrix(block, n_layers)
+            )
+            for block in network.blocks
         )
         norms = tuple(norm for norm in self.method.norms if f"coef_{norm.layer}" not in frozen)
         return replace(self.method, blocks=blocks, norms=norms)

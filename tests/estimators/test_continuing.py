@@ -20,6 +20,7 @@ X, y = problem("multiclass")
     [
         {},
         {"solver": "sgd", "learning_rate": "invscaling", "power_t": 0.1},
+        {"solver": "muon"},
         {"solver": "rmsprop", "dropout": 0.3, "learning_rate": Step(4, 0.5), "n_members": 2},
     ],
 )

@@ -39,6 +39,7 @@ RULE_CASES = {
     "adadelta": RuleSettings("adadelta", (0.0,) * 2, **_MOMENTS),
     "rmsprop": RuleSettings("rmsprop", (0.0,) * 2, **_MOMENTS),
     "centred": RuleSettings("rmsprop", (0.0,) * 3, variant=True, **_MOMENTS),
+    "muon": RuleSettings("muon", (0.0,) * 2, momentum=0.7, rms=0.3, n_steps=3, **_MOMENTS),
     "rprop": RuleSettings(
         "rprop", (0.05, 0.0, 0.0), growth=1.2, shrinkage=0.5, min_step=0.02, max_step=0.07
     ),
@@ -84,6 +85,10 @@ class Problem:
             case.slopes,
         )
         blocks = tuple(self._block_settings(i) for i in range(len(self.network.blocks)))
+        blocks = tuple(
+            settings._replace(matrix=block.shape) if block.role == "coef" else settings
+            for block, settings in zip(self.network.blocks, blocks, strict=True)
+        )
         self.method = Method(loss, RULE_CASES[case.rule], blocks, **case.options)
         self.weights = np.concatenate([self._initial(b).ravel() for b in self.network.blocks])
         self.weights = self.weights.astype(case.dtype)

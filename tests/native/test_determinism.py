@@ -32,6 +32,8 @@ seeded = settings(
         {"batch_size": 17, "n_rows": 60, "embedding": (3, 3, 4), "input_scales": True},
         {"batch_size": 40, "n_rows": 100, "sparse": "int32", "n_inputs": 2000},
         {"batch_size": 1100, "n_rows": 1200, "hidden": (70, 50)},
+        {"batch_size": 30, "n_rows": 60, "rule": "muon"},  # a matrix for each thread
+        {"batch_size": 30, "n_rows": 30, "rule": "muon", "hidden": (400, 380)},  # threads share one
     ],
     ids=str,
 )

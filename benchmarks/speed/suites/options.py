@@ -19,6 +19,7 @@ LEAST_SKILL = 0.1
 CLASSIFICATION: dict[str, list[Any]] = {
     "solver": [
         *["adamw", "adamax", "adabelief", "padam", "adagrad", "adadelta", "rmsprop", "sgd"],
+        "muon",
         optimizers.Adam(amsgrad=True),
         optimizers.RMSProp(centered=True),
     ],

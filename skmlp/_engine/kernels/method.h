@@ -12,6 +12,7 @@ namespace skmlp {
 struct BlockSettings {
     double rate, decay, alpha, l1, l2;
     bool frozen;
+    Index fan_in, fan_out;  // of `matrix`, or 0
 };
 
 struct DropoutSettings {

@@ -4,8 +4,7 @@
 #include <cmath>
 
 #include "method.h"
-#include "pool.h"
-#include "support.h"
+#include "orthogonal.h"
 
 namespace skmlp {
 
@@ -43,7 +42,12 @@ class Optimizer {
         if (method.rule) rule_ = &kernels.rules.entries[*method.rule];
         require(!rule_ || state.n_slots >= rule_->n_slots, "The update rule needs more slots.");
         for (const BlockSettings& block : method.blocks) penalised_ |= penalised(block);
+        for (Index block = 0; block < Index(steps_.size()); ++block)
+            if (steps_whole(block)) add_matrix(block);
     }
+
+    // About how many multiply-adds an update takes as long as.
+    double work() const { return 16.0 * double(state_.n_parameters) + matrix_work_; }
 
     const Span& span(Index number) const { return spans_[number]; }
     bool frozen(Index number) const { return settings(number).frozen; }
@@ -54,12 +58,7 @@ class Optimizer {
     // Steps measure the weights that they write, so in a run of them this reads no weight.
     double penalty(Team& team, double total_weight) {
         if (!penalised_) return 0;
-        if (!measured_)
-            team.run(spans_.size(), [&](Index i, Index) {
-                if (penalised(settings(i)))
-                    magnitudes_[i] = kernels_.measure(state_.weights + spans_[i].start,
-                                                      spans_[i].size, settings(i).l1 != 0);
-            });
+        if (!measured_) team.run(spans_.size(), [&](Index i, Index) { measure(i); });
         measured_ = true;
         const double scale = 1 / total_weight;
         double total = 0;
@@ -97,6 +96,7 @@ class Optimizer {
         plan(update, std::nullopt, method_.clip_norm != 0 ? clip_factor(team) : 1);
         team.run(spans_.size(),
                  [&](Index i, Index) { step(i, state_.gradient + spans_[i].start); });
+        step_matrices(team);
     }
 
     // Readies `step`. With a total weight, that takes summed gradients and finishes them itself.
@@ -123,12 +123,68 @@ class Optimizer {
     void step(Index number, const T* gradient) {
         if (frozen(number)) return;
         const auto [block, start, size] = spans_[number];
+        const auto apply = steps_whole(block) ? rule_->aim : rule_->apply;
         magnitudes_[number] =
-            rule_->apply(state_.weights + start, state_.slots + start, state_.n_parameters,
-                         gradient, size, method_.rule_settings, steps_[block]);
+            apply(state_.weights + start, state_.slots + start, state_.n_parameters, gradient, size,
+                  method_.rule_settings, steps_[block]);
+    }
+
+    // Completes an update, once every span has had its `step`.
+    void step_matrices(Team& team) {
+        if (matrices_.empty()) return;
+        // Threads share a matrix only where a phase of that is long enough to pay.
+        if (matrix_work_ > 1e8 * double(matrices_.size()))
+            for (const Matrix& matrix : matrices_) step_matrix(team, matrix);
+        else
+            team.run(matrices_.size(), [&](Index i, Index) {
+                Team alone(1);
+                step_matrix(alone, matrices_[i]);
+            });
     }
 
   private:
+    struct Matrix {
+        Index block, start;
+        std::vector<Index> spans;
+        Orthogonalizer<T> orthogonalizer;
+    };
+
+    bool steps_whole(Index block) const {
+        const BlockSettings& settings = method_.blocks[block];
+        return rule_ && rule_->aim && settings.fan_in > 0 && !settings.frozen;
+    }
+
+    void add_matrix(Index block) {
+        const BlockSettings& settings = method_.blocks[block];
+        std::vector<Index> numbers;
+        Index start = state_.n_parameters, size = 0;
+        for (Index i = 0; i < Index(spans_.size()); ++i)
+            if (spans_[i].block == block) {
+                numbers.push_back(i);
+                start = std::min(start, spans_[i].start);
+                size += spans_[i].size;
+            }
+        require(
+            size > 0 && size % settings.fan_in == 0 && size / settings.fan_in == settings.fan_out,
+            "The shape of a matrix does not fit its block.");
+        matrices_.push_back({block, start, numbers, {kernels_, settings.fan_in, settings.fan_out}});
+        matrix_work_ += matrices_.back().orthogonalizer.work() * method_.rule_settings.n_steps;
+    }
+
+    void step_matrix(Team& team, const Matrix& matrix) {
+        const RuleSettings& rule = method_.rule_settings;
+        const T* direction = state_.slots + state_.n_parameters + matrix.start;
+        matrix.orthogonalizer.add(team, state_.weights + matrix.start, direction, rule.n_steps,
+                                  -steps_[matrix.block].rate * rule.rms);
+        for (Index span : matrix.spans) measure(span);
+    }
+
+    void measure(Index number) {
+        if (penalised(settings(number)))
+            magnitudes_[number] = kernels_.measure(state_.weights + spans_[number].start,
+                                                   spans_[number].size, settings(number).l1 != 0);
+    }
+
     static bool penalised(const BlockSettings& block) {
         return block.alpha != 0 || block.l1 != 0 || block.l2 != 0;
     }
@@ -159,6 +215,8 @@ class Optimizer {
     std::vector<Magnitude> magnitudes_;
     std::vector<double> squares_;
     std::vector<Step> steps_;  // by block
+    std::vector<Matrix> matrices_;
+    double matrix_work_ = 0;
     bool penalised_ = false, measured_ = false;
 };
 

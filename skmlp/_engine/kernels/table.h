@@ -66,6 +66,8 @@ struct Loss {
 struct RuleSettings {
     double beta_1, beta_2, epsilon, dampening, power;
     double first_step, growth, shrinkage, min_step, max_step;
+    double momentum, rms;
+    Index n_steps;
 };
 
 // From a summed gradient g to a finished one: scale·g + l2·w + l1·sign(w).
@@ -95,8 +97,24 @@ struct Rule {
     bool variant;
     Index n_slots;
     // Returns the magnitude of the new weights, with the same bits as `Kernels::measure`.
-    Magnitude (*apply)(T* weights, T* slots, Index slot_stride, const T* gradient, Index count,
-                       const RuleSettings&, const Step&);
+    using Apply = Magnitude (*)(T* weights, T* slots, Index slot_stride, const T* gradient,
+                                Index count, const RuleSettings&, const Step&);
+    Apply apply;
+    // If not null, what takes the place of that for a hidden matrix. It only decays the weights,
+    // and leaves a direction in the second slot, along which the whole matrix then steps.
+    Apply aim;
+};
+
+// A row-major matrix with room after its rows and its columns.
+template <class T>
+struct Padded {
+    const T* values;
+    Index n_rows, n_columns, stride;
+};
+
+template <class T>
+struct Quadratic {
+    T constant, linear, square;
 };
 
 // The embedding of one column, or the gradient of its learned part.
@@ -158,6 +176,10 @@ struct Kernels {
     void (*sum_rows)(T* sums, Panels<T>, Index n_units);
     void (*sum_arrays)(T* sums, const T* first, Index stride, Index n_arrays, Index count);
     void (*add_scaled)(T* sums, const T* values, T factor, Index count);
+
+    // squares.h
+    void (*gram)(T* out, const Padded<T>&, Index strip, const Quadratic<T>&);
+    void (*times_square)(T* out, const Padded<T>&, const T* square, Index strip);
 
     // inputs.h
     void (*scale)(const Units<T>&, const T* unscaled, const T* scales);

@@ -52,14 +52,14 @@ def _is_linear(fixed: Params) -> bool:
 def momentum(solver: Optimizer) -> dict[str, Any]:
     """The two settings of momentum, under any preset."""
     return {
-        "momentum": 0.0 if solver._name == "rmsprop" else 0.9,
+        "momentum": {"rmsprop": 0.0, "muon": 0.95}.get(solver._name, 0.9),
         "nesterovs_momentum": not getattr(solver, "dampening", 0),
     }
 
 
 def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
-    decoupled = solver._name == "adamw"
+    decoupled = solver._name in ("adamw", "muon")
     n_layers = _layers_implied(fixed, default=1)
     return {
         "hidden_layer_sizes": (100,) * n_layers,
@@ -204,6 +204,7 @@ def _embeddings(facts: Facts) -> list[Embedding] | None:
 #: Each solver's rate for classification and for regression.
 _RATES = {
     **dict.fromkeys(("adam", "adamw", "adabelief", "rmsprop"), (0.04, 0.1)),
+    "muon": (0.02, 0.05),
     "adamax": (0.06, 0.2),
     "adagrad": (0.09, 0.15),
     "sgd": (0.03, 0.15),
@@ -211,7 +212,7 @@ _RATES = {
     "adadelta": (1.0, 3.0),
 }
 #: The solvers whose steps do not depend on the gradient's size. The others need it clipped.
-NORMALIZED = ("adam", "adamw", "adabelief", "rmsprop", "adamax", "adagrad")
+NORMALIZED = ("adam", "adamw", "muon", "adabelief", "rmsprop", "adamax", "adagrad")
 
 
 def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:

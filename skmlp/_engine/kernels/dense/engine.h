@@ -139,8 +139,7 @@ class Engine {
         return settings;
     }
 
-    // Updating a parameter takes about as long as this many multiply-adds.
-    double update_work() const { return 16.0 * double(state_.n_parameters); }
+    double update_work() const { return optimizer_.work(); }
 
     // Allocates everything that batches of these rows need, and returns how many threads to use.
     Index prepare(const Data<T>& data, const Index* rows, Index n_rows, Index batch_size,
@@ -180,6 +179,7 @@ class Engine {
             optimizer_.plan(update, total_weight);
             sum_gradients(team, rows,
                           [&](Index span, const T* sum) { optimizer_.step(span, sum); });
+            optimizer_.step_matrices(team);
         } else {
             optimizer_.finish(team, total_weight);
             optimizer_.apply(team, update);

@@ -28,6 +28,8 @@ void read_rule(nb::handle rule, Method& method) {
         number(rule, "power"),    nb::len(slots) > 0 ? nb::cast<double>(slots[0]) : 0,
         number(rule, "growth"),   number(rule, "shrinkage"),
         number(rule, "min_step"), number(rule, "max_step"),
+        number(rule, "momentum"), number(rule, "rms"),
+        integer(rule, "n_steps"),
     };
 }
 
@@ -37,10 +39,13 @@ Method read_method(nb::handle source) {
     Method method = {};
     read_loss(source.attr("loss"), method);
     read_rule(source.attr("rule"), method);
-    for (nb::handle block : source.attr("blocks"))
+    for (nb::handle block : source.attr("blocks")) {
+        const nb::object matrix = block.attr("matrix");
+        auto side = [&](int axis) { return matrix.is_none() ? 0 : nb::cast<Index>(matrix[axis]); };
         method.blocks.push_back({number(block, "rate"), number(block, "decay"),
                                  number(block, "alpha"), number(block, "l1"), number(block, "l2"),
-                                 flag(block, "frozen")});
+                                 flag(block, "frozen"), side(0), side(1)});
+    }
     for (nb::handle dropout : source.attr("dropouts")) {
         const Index kind = find(kernels<float>().dropouts, text(dropout.attr("kind")), "dropout");
         method.dropouts.push_back({integer(dropout, "layer"), kind, number(dropout, "rate")});

@@ -93,10 +93,11 @@ void gather(Real* panel, const Real* matrix, Index width, const Index* rows, Ind
     }
 }
 
-SKMLP_INLINE void copy_square(Real* rows, Index row_stride, const Real* panel) {
+SKMLP_INLINE void copy_square(Real* rows, Index row_stride, const Real* panel,
+                              Index unit_stride = PANEL) {
     Vec square[LANES];
     SKMLP_UNROLL
-    for (int i = 0; i < LANES; ++i) square[i] = load(panel + i * PANEL);
+    for (int i = 0; i < LANES; ++i) square[i] = load(panel + i * unit_stride);
     transpose(square);
     SKMLP_UNROLL
     for (int i = 0; i < LANES; ++i) store(rows + i * row_stride, square[i]);

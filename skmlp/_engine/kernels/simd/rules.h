@@ -92,9 +92,15 @@ SKMLP_INLINE Vec rprop(Vec g, Vec* slots, Inputs c) {
     return last_move = agreement < 0 ? backward : -c.relative_rate * size * sign(g);
 }
 
+SKMLP_INLINE Vec muon_direction(Vec g, Vec* slots, Inputs c) {
+    slots[1] = blend(slots[0], g, c.momentum, c.rest_of_momentum);
+    blend(slots[1], g, c.momentum, c.rest_of_momentum);
+    return ZERO;
+}
+
 template <RuleFunction change, int N_SLOTS>
 constexpr Rule<Real> entry(const char* name, bool variant = false) {
-    return {name, variant, N_SLOTS, update<change, N_SLOTS>};
+    return {name, variant, N_SLOTS, update<change, N_SLOTS>, nullptr};
 }
 
 }  // namespace rule
@@ -116,6 +122,7 @@ constexpr Rule<Real> RULES[] = {
     rule::entry<rule::rmsprop<false>, 2>("rmsprop"),
     rule::entry<rule::rmsprop<true>, 3>("rmsprop", true),
     rule::entry<rule::rprop, 3>("rprop"),
+    {"muon", false, 2, update<rule::adamw<false>, 2>, update<rule::muon_direction, 2>},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "peak.h"
 #include "products.h"
 #include "rules.h"
+#include "squares.h"
 
 namespace skmlp {
 namespace {
@@ -30,6 +31,8 @@ constexpr Kernels<Real> fill_table() {
     table.sum_rows = sum_rows;
     table.sum_arrays = sum_arrays;
     table.add_scaled = add_scaled;
+    table.gram = gram;
+    table.times_square = times_square;
     table.scale = scale;
     table.embed = embed;
     table.embedding_gradient = embedding_gradient;

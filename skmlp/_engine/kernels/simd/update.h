@@ -70,6 +70,7 @@ struct RuleInputs {
     Real epsilon, corrected_epsilon, power, undampened;
     Real rate, mean_corrected_rate, corrected_rate, relative_rate;
     Real growth, shrinkage, min_step, max_step;
+    Real momentum, rest_of_momentum;
     bool cost_rose;
 
     SKMLP_INLINE RuleInputs(const RuleSettings& c, const Step& step)
@@ -89,6 +90,8 @@ struct RuleInputs {
           shrinkage(Real(c.shrinkage)),
           min_step(Real(c.min_step)),
           max_step(Real(c.max_step)),
+          momentum(Real(c.momentum)),
+          rest_of_momentum(Real(1 - c.momentum)),
           cost_rose(step.cost_rose) {}
 };
 
