@@ -48,6 +48,7 @@ class Loss(Option):
         Returns
         -------
         loss : ndarray of shape (n_rows, n_targets) or (n_rows,)
+            Where y is NaN, the loss and the gradient are ignored. That needs the first shape.
         """
         raise NotImplementedError
 
@@ -80,6 +81,13 @@ class Loss(Option):
                 f"{type(self).__name__} returned a loss of shape {loss.shape} and a gradient of "
                 f"shape {gradient.shape} for outputs of shape {raw.shape}."
             )
+        if (missing := np.isnan(y)).any():
+            if loss.ndim == 1:
+                raise ValueError(
+                    f"y has missing values, so {type(self).__name__}.loss must return a loss for "
+                    "each value, and not one for each row."
+                )
+            loss, gradient = np.where(missing, 0, loss), np.where(missing, 0, gradient)
         return loss if loss.ndim == 1 else loss.sum(axis=1), gradient
 
 

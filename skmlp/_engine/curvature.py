@@ -55,7 +55,8 @@ def curvature_roots(loss: LossSettings, z: NDArray, y: NDArray) -> Iterator[NDAr
     if loss.name == "softmax":  # diag(p) − ppᵀ = Σₖ pₖ(eₖ − p)(eₖ − p)ᵀ
         scales = np.sqrt(centre := softmax(z, axis=1))
     else:
-        scales, centre = np.sqrt(_DIAGONALS[loss.name](z, y, loss)), np.zeros(())
+        diagonal = np.where(np.isnan(y), 0, _DIAGONALS[loss.name](z, y, loss))
+        scales, centre = np.sqrt(diagonal), np.zeros(())
     outputs = np.arange(z.shape[1])
     for k in outputs:
         yield scales[:, k, None] * ((outputs == k) - centre)

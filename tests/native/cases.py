@@ -59,6 +59,7 @@ class Case:
     slopes: bool = False
     sparse: str | None = None  # the dtype of the indices
     weighted: bool = False
+    missing: bool = False  # some targets
     penalties: bool = False
     frozen: tuple = ()  # numbers of blocks
     options: dict = field(default_factory=dict)  # further fields of Method
@@ -93,6 +94,8 @@ class Problem:
         self.weights = np.concatenate([self._initial(b).ravel() for b in self.network.blocks])
         self.weights = self.weights.astype(case.dtype)
         weights = rng.uniform(0.1, 2, case.n_rows).astype(case.dtype) if case.weighted else None
+        if case.missing and case.loss != "softmax":
+            y = np.where(rng.random(y.shape) < 0.3, np.nan, y)
         self.data = Data(self._inputs(), y.astype(case.dtype), weights)
         self.rows = rng.permutation(case.n_rows)
         n_updates = -(-case.n_rows // case.batch_size)
@@ -240,6 +243,7 @@ def cases(draw, sizes=(1, 2, 7, 8, 13, 17, 32, 50, 129), dtypes=("float64",)):
         slopes=draw(flag),
         sparse=sparse,
         weighted=draw(flag),
+        missing=draw(flag),
         penalties=draw(flag),
         frozen=tuple(draw(st.sets(st.integers(0, 8), max_size=2))),
         options=options,

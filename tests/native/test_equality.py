@@ -38,6 +38,7 @@ def test_activation(name, dtype):
 def test_loss(name, dtype):
     assert_matches_array_engine(Problem(loss=name, dtype=dtype))
     assert_matches_array_engine(Problem(loss=name, n_targets=17, weighted=True, dtype=dtype))
+    assert_matches_array_engine(Problem(loss=name, missing=True, dtype=dtype))
 
 
 @both_dtypes

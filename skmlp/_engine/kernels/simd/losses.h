@@ -1,5 +1,5 @@
 // The losses of losses.py. Each takes one vector of rows: it returns their losses, and replaces
-// their outputs by the derivative.
+// their outputs by the derivative. A target that is NaN is missing: it adds nothing to either.
 #pragma once
 
 #include "maths.h"
@@ -54,14 +54,17 @@ SKMLP_INLINE Term logistic(Vec z, Vec y, Index output, Settings settings) {
     return {weight * softplus(sign * z), weight * sign * skmlp::logistic(sign * z)};
 }
 
+SKMLP_INLINE Vec if_known(Vec y, Vec value) { return y == y ? value : ZERO; }
+
 template <Term (*term)(Vec, Vec, Index, Settings)>
 SKMLP_INLINE Vec by_output(Real* outputs, const Real* targets, Settings settings) {
     Vec total = ZERO;
     for (Index output = 0; output < settings.n_outputs; ++output) {
         Real* z = outputs + output * PANEL;
-        const Term part = term(load(z), load(targets + output * PANEL), output, settings);
-        total += part.loss;
-        store(z, part.derivative);
+        const Vec y = load(targets + output * PANEL);
+        const Term part = term(load(z), y, output, settings);
+        total += if_known(y, part.loss);
+        store(z, if_known(y, part.derivative));
     }
     return total;
 }
@@ -70,9 +73,9 @@ SKMLP_INLINE Vec quantile(Real* outputs, const Real* targets, Settings settings)
     Vec total = ZERO;
     for (Index target = 0; target < settings.n_targets; ++target)
         for (Index j = 0; j < settings.n_constants; ++j, outputs += PANEL) {
-            const Vec error = load(outputs) - load(targets + target * PANEL);
+            const Vec y = load(targets + target * PANEL), error = if_known(y, load(outputs) - y);
             const Vec level = splat(settings.constants[j]);
-            const Vec derivative = error > 0 ? 1 - level : -level;
+            const Vec derivative = if_known(y, error > 0 ? 1 - level : -level);
             total = fma(derivative, error, total);
             store(outputs, derivative);
         }
