@@ -255,7 +255,7 @@ class AdaBelief(Optimizer):
 
 @dataclass(eq=False, repr=False)
 class Padam(Optimizer):
-    """Partially adaptive Adam: w ← w − η(√c₂/c₁)·m/(v̄ + ε)ᵖ, with v̄ the largest v so far.
+    """Partially adaptive Adam: w ← w − η(√c₂/c₁)·m/(√v̄ + ε)²ᵖ, with v̄ the largest v so far.
 
     Parameters
     ----------

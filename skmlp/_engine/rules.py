@@ -55,7 +55,7 @@ def _adamw(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step)
 
 def _padam(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
     mean, square = _moments(xp, g, slots, c)  # ``variant`` is always set
-    return -_corrected_rate(c, step) * mean / (square + c.epsilon) ** c.power
+    return -_corrected_rate(c, step) * mean / (xp.sqrt(square) + c.epsilon) ** (2 * c.power)
 
 
 def _adabelief(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:

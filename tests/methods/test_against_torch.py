@@ -68,10 +68,12 @@ def uncorrected_epsilon(optimizer, t):
         group["eps"] = 1e-8 / np.sqrt(1 - 0.999**t)
 
 
-@pytest.mark.parametrize("amsgrad", [False, True])
-def test_adam(amsgrad, engine):
+@pytest.mark.parametrize(
+    ("solver", "amsgrad"), [(Adam(), False), (Adam(True), True), (Padam(0.5), True)]
+)
+def test_adam(solver, amsgrad, engine):
     twin = lambda groups: optim.Adam(groups, RATE, amsgrad=amsgrad)  # noqa: E731
-    compare(engine, {"solver": Adam(amsgrad)}, twin, before_step=uncorrected_epsilon)
+    compare(engine, {"solver": solver}, twin, before_step=uncorrected_epsilon)
 
 
 @pytest.mark.parametrize(
@@ -94,11 +96,6 @@ def test_adam(amsgrad, engine):
             {"solver": RMSProp(0.9, centered=True), "momentum": 0.5},
             "RMSprop",
             {"alpha": 0.9, "centered": True, "momentum": 0.5},
-        ),
-        (
-            {"solver": Padam(0.5), "epsilon": 1e-300, "beta_2": 0.5},
-            "Adam",
-            {"amsgrad": True, "eps": 0, "betas": (0.9, 0.5)},
         ),
         # While the cost falls, iRprop+ is torch's iRprop-.
         (

@@ -44,7 +44,7 @@ def test_adabelief(engine):
 def test_first_steps(engine):
     # Adamax corrects its bias once, so its first step is exactly its rate.
     assert_allclose(descend(engine, 1, solver="adamax"), [1 - 0.002])
-    padam = 0.01 * 0.001**0.5 / (0.001 + 1e-8) ** 0.125
+    padam = 0.01 * 0.001**0.5 / (0.001**0.5 + 1e-8) ** 0.25
     assert_allclose(descend(engine, 1, solver="padam"), [1 - padam])
     adadelta = ((1e-4 + 1e-8) / (0.95e-4 + 0.05 + 1e-8)) ** 0.5
     assert_allclose(descend(engine, 1, solver="adadelta"), [1 - adadelta])

@@ -46,7 +46,7 @@ SKMLP_INLINE Vec adamw(Vec g, Vec* slots, Inputs c) {
 template <bool AMSGRAD>
 SKMLP_INLINE Vec padam(Vec g, Vec* slots, Inputs c) {
     const Vec square = mean_square<AMSGRAD>(g, slots, c);
-    return -c.corrected_rate * mean(g, slots, c) * pow(square + c.epsilon, -c.power);
+    return -c.corrected_rate * mean(g, slots, c) * pow(sqrt(square) + c.epsilon, -2 * c.power);
 }
 
 SKMLP_INLINE Vec adabelief(Vec g, Vec* slots, Inputs c) {
