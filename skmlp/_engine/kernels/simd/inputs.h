@@ -117,8 +117,11 @@ void embedding_gradient(const Basis<Real>& gradient, Panels<Real> column, const 
         constexpr int N = count.value;
         const Real* deltas = all_deltas + first * PANEL;
         if (basis.n_ordered > 0)
-            ordered_ramps_gradient<N>(gradient.mixing + basis.n_waves * basis.n_outputs + first,
-                                      column, deltas, basis);
+            with_table_size(basis.n_ordered, [&](auto size) SKMLP_LAMBDA {
+                ordered_ramps_gradient<N, size.value>(
+                    gradient.mixing + basis.n_waves * basis.n_outputs + first, column, deltas,
+                    basis);
+            });
         for (Index index = 0; index < basis.n_waves + n_unordered_ramps(basis); ++index) {
             const Index place = index * basis.n_outputs + first;
             Vec by_mixing[N] = {};

@@ -1,4 +1,4 @@
-// The vector type of one instruction set and dtype, and the only intrinsics in the project.
+// The vector type of one instruction set and dtype, and the intrinsics that they all share.
 //
 // The build defines SKMLP_REAL and SKMLP_VECTOR_BYTES. Everything under simd/ lies in an unnamed
 // namespace and uses no function of the standard library, so none of its code can be shared with
@@ -87,6 +87,25 @@ SKMLP_INLINE void store(Real* target, Vec value) {
     *reinterpret_cast<Unaligned*>(target) = value;
 }
 
+#if SKMLP_VECTOR_BYTES == 64 && defined(__AVX512F__)
+SKMLP_INLINE std::uint16_t first_bits(Index count) { return count > 0 ? (1 << count) - 1 : 0; }
+
+template <class T>
+SKMLP_INLINE Vec load_some(const T* source, Index count) {
+    if constexpr (sizeof(T) == 4)
+        return _mm512_maskz_loadu_ps(first_bits(count), source);
+    else
+        return _mm512_maskz_loadu_pd(first_bits(count), source);
+}
+
+template <class V>
+SKMLP_INLINE void store_some(Real* target, V value, Index count) {
+    if constexpr (SINGLE)
+        _mm512_mask_storeu_ps(target, first_bits(count), value);
+    else
+        _mm512_mask_storeu_pd(target, first_bits(count), value);
+}
+#else
 // The ends of arrays are rare, and inlining these two everywhere would double the build time.
 __attribute__((noinline)) inline Vec load_some(const Real* source, Index count) {
     Real lanes[LANES] = {};
@@ -101,6 +120,7 @@ __attribute__((noinline)) inline void store_some(Real* target, Vec value, Index 
     for (int i = 0; i < LANES - 1; ++i)
         if (i < count) target[i] = value[i];
 }
+#endif
 
 // The first `count` lanes, or all if there are fewer. The others read 0.
 SKMLP_INLINE Vec load(const Real* source, Index count) {
@@ -177,6 +197,16 @@ SKMLP_INLINE V sqrt(V x) {
     return x;
 #endif
 }
+
+// For each lane, the one at its place among those of `low` and then `high`. For AVX-512's floats.
+template <class V>
+SKMLP_INLINE V permute(V low, V high, Words places);
+#if SKMLP_VECTOR_BYTES == 64 && defined(__AVX512F__)
+template <class V>
+SKMLP_INLINE V permute(V low, V high, Words places) {
+    return _mm512_permutex2var_ps(low, __m512i(places), high);
+}
+#endif
 
 SKMLP_INLINE Vec clip(Vec x, Vec low, Vec high) { return at_most(at_least(x, low), high); }
 SKMLP_INLINE Vec abs(Vec x) { return Vec(Words(x) & ~SIGN_BIT); }
