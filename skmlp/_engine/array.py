@@ -111,7 +111,8 @@ class ArrayEngine(Engine):
             dropout = self.dropouts[layer]
             return noise.drop(self.backend, dropout, values, self.seed, update, strength, positions)
 
-        tape = self.network.forward(self.xp, self.arrays, batch.X, drop)
+        rounded = self.method.rounded_layers
+        tape = self.network.forward(self.xp, self.arrays, batch.X, drop, rounded)
         total, delta = self._weighted_loss(batch, tape)
         flat_spot = self.method.flat_spot
         self.network.backward(self.xp, self.arrays, tape, delta, self.gradients, flat_spot)

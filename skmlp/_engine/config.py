@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from skmlp._base.public import public
 from skmlp._engine import native
+from skmlp._engine.precision import has_bfloat16
 from skmlp._engine.threads import thread_limit
 
 __version__ = "0.1.0"
@@ -16,6 +17,7 @@ def show_config() -> None:
     if native.AVAILABLE:
         facts["engine"] = "native"
         facts["vectors"] = f"{native.instruction_set()}, {native.vector_bits()} bits"
+        facts["bfloat16"] = "yes" if has_bfloat16() else "no"
     else:
         facts["engine"] = "numpy (the compiled core was not found)"
     facts["threads"] = str(thread_limit(None))

@@ -107,3 +107,5 @@ class Method:
     clip_value: float = 0.0  # 0 is off
     clip_norm: float = 0.0
     flat_spot: float = 0.0
+    #: The layers whose products, in training, take inputs rounded to bfloat16.
+    rounded_layers: tuple[int, ...] = ()

@@ -9,6 +9,7 @@ from skmlp._base.memory import require_memory
 from skmlp._data.target import Target
 from skmlp._engine.curvature import require_curvature
 from skmlp._engine.interface import BLOCK_ROWS
+from skmlp._engine.precision import roundable_layers
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import DropoutSettings, Method, NormSettings
 from skmlp._engine.threads import thread_limit
@@ -76,6 +77,7 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
     plan = plain_plan(settings, facts, target, design, layers)
     if isinstance(settings.solver, LevenbergMarquardt):
         require_curvature(plan.method.loss)
+    roundable = roundable_layers(settings.hidden_layer_sizes, facts.nonzeros_per_row is not None)
     inverse = settings.learning_rate == "invscaling"
     return replace(
         plan,
@@ -85,6 +87,7 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
             norms=_norms(settings, n_layers),
             clip_value=settings.clip_value or 0.0,
             flat_spot=settings.flat_spot,
+            rounded_layers=roundable if settings.precision == "bfloat16" else (),
         ),
         # An engine sums a batch in blocks of rows, so k batches are just one longer batch.
         batch_size=plan.batch_size * settings.accumulate,

@@ -70,8 +70,10 @@ def of_job(job: Job, recipe: int) -> dict[str, str]:
         folds.insert(0, fold)
     step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
     sample = data.take(rows[:: min(step, 1 + len(rows) // 16)])
+    # These two follow the machine, and a fit may be resumed on another.
+    params = {name: value for name, value in job.fit.params.items() if name != "precision"}
     return {
-        **_of_settings({**job.fit.params, "engine": None}, recipe),
+        **_of_settings({**params, "engine": None}, recipe),
         "the preprocessed rows": digest([sample.X, sample.y, sample.weights]),
         "the splits": digest(folds),
     }

@@ -40,6 +40,7 @@ class Tape:
     xp: Namespace
     arrays: Arrays
     drop: Drop = lambda layer, values: (values, None)
+    rounded: tuple[int, ...] = ()  # the layers whose products take inputs rounded to bfloat16
     flat_spot: float = 0.0  # added to the derivative of logistic units
     outputs: Tensor = None
     #: Per layer, the values before the activation, and after it and its learned slope.
@@ -68,7 +69,14 @@ class Network(ABC):
         """Every parameter array, in the flat vector's order."""
 
     @abstractmethod
-    def forward(self, xp: Namespace, arrays: Arrays, X: Matrix, drop: Drop | None = None) -> Tape:
+    def forward(
+        self,
+        xp: Namespace,
+        arrays: Arrays,
+        X: Matrix,
+        drop: Drop | None = None,
+        rounded: tuple[int, ...] = (),
+    ) -> Tape:
         """Raw outputs (before any link) of the rows of X."""
 
     @abstractmethod

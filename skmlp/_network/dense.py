@@ -55,8 +55,15 @@ class DenseNetwork(Network):
         n_before = [isinstance(stage, Linear) for stage in self.stages].index(True)
         return replace(self, stages=self.stages[:n_before]).forward(np, arrays, X).outputs
 
-    def forward(self, xp: Namespace, arrays: Arrays, X: Matrix, drop: Drop | None = None) -> Tape:
-        tape = Tape(xp, arrays, drop or Tape.drop, outputs=X)
+    def forward(
+        self,
+        xp: Namespace,
+        arrays: Arrays,
+        X: Matrix,
+        drop: Drop | None = None,
+        rounded: tuple[int, ...] = (),
+    ) -> Tape:
+        tape = Tape(xp, arrays, drop or Tape.drop, rounded=rounded, outputs=X)
         for stage in self.stages:
             tape.outputs = stage.forward(tape.outputs, tape)
         return tape

@@ -59,7 +59,14 @@ class GraphNetwork(Network):
     def multiply_adds(self, X: Matrix) -> float:
         return self.n_parameters
 
-    def forward(self, xp: Namespace, arrays: Arrays, X: Matrix, drop: Drop | None = None) -> Tape:
+    def forward(
+        self,
+        xp: Namespace,
+        arrays: Arrays,
+        X: Matrix,
+        drop: Drop | None = None,
+        rounded: tuple[int, ...] = (),
+    ) -> Tape:
         coef, intercept = arrays["coef_0"], arrays["intercept_0"]
         columns, first = dense_columns(X, self.used_inputs), len(self.used_inputs)
         # Both have a row for each node, so that a node's values lie together.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from skmlp._base.checks import is_word
+from skmlp._engine.precision import has_bfloat16, roundable_layers
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
@@ -27,6 +28,7 @@ def conflicts(settings: Settings, facts: Facts, continuing: bool) -> Iterator[Co
     yield from _of_solver(settings)
     if isinstance(settings, MLPSettings):
         yield from _of_layers(settings, facts)
+        yield from _of_precision(settings, facts)
     yield from _of_validation(settings, facts)
     if facts.incremental:
         for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
@@ -93,6 +95,18 @@ def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
     noisy = any(dropout.rate for dropout in (*_each(settings.dropout), settings.input_dropout))
     if not (noisy or any(_each(settings.weight_decay)) or settings.input_scales):
         yield Conflict("regularization_schedule", "without dropout or weight decay", "constant")
+
+
+def _of_precision(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
+    if not settings.solver._first_order:
+        yield Conflict("precision", f"with the solver {type(settings.solver).__name__}", "full")
+    if settings.dtype != "float32":
+        yield Conflict("precision", "unless dtype is float32", "full")
+    if not roundable_layers(settings.hidden_layer_sizes, facts.nonzeros_per_row is not None):
+        reason = "without a hidden layer of 16 to 2,048 units whose inputs are dense"
+        yield Conflict("precision", reason, "full")
+    if settings.engine in ("auto", "native") and not has_bfloat16():
+        yield Conflict("precision", "without the AVX512_BF16 instructions", "full")
 
 
 def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:

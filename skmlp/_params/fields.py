@@ -56,8 +56,8 @@ class MLPParameters:
         Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.""")
 
     solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
-        "adam" (classic), "adamw", "adamax", "adabelief", "padam", "adagrad", "adadelta", "rmsprop",
-        "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""")
+        "adam" (classic), "adamw", "muon", "adamax", "adabelief", "padam", "adagrad", "adadelta",
+        "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""")
     learning_rate: As[str | Schedule, str | Schedule | None] = parameter(
         "auto", read.learning_rate, """str or Schedule
         "constant" (classic), "invscaling", "adaptive", "cosine", or an object from
@@ -72,7 +72,7 @@ class MLPParameters:
         ``"invscaling"`` divides the rate by (rows seen + 1) ** power_t.""")
     momentum: As[float | Auto, float] = parameter(
         "auto", read.probability, """float in [0, 1] or "auto"
-        For SGD, where ``"auto"`` is 0.9, and RMSProp, where it is 0.""")
+        For SGD, where ``"auto"`` is 0.9, Muon (0.95) and RMSProp (0).""")
     nesterovs_momentum: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         For SGD. ``"auto"`` is on unless there is dampening.""")
     beta_1: float = parameter(0.9, read.share, """float in [0, 1)
@@ -187,7 +187,12 @@ class MLPParameters:
         None, read.optional(read.random_state), """int, RandomState instance or None
         Seeds the weights, splits, shuffles and dropout.""")
     dtype: As[Any, np.dtype] = parameter("auto", read.dtype, """{"float32", "float64", "auto"}
-        The network's precision. Classic: float32 for float32 input, else float64.""")
+        The type of the network's numbers. Classic: float32 for float32 input, else float64.""")
+    precision: str = parameter(
+        "auto", read.one_of("full", "bfloat16"), """{"auto", "full", "bfloat16"}
+        The inputs of the hidden layers' matrix products in training. Weights, sums and predictions
+        stay in ``dtype``. ``"auto"`` is bfloat16 from 2,000 rows on a processor where that is
+        faster, if the tabular preprocessor scales the inputs. Classic: "full".""")
     engine: str = parameter(
         "auto", read.on_use, """{"auto", "native", "numpy", "torch", "cuda", "cuda:<n>"}
         ``"auto"`` is the compiled engine if it is installed, else NumPy.""")

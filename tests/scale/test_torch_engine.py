@@ -72,6 +72,7 @@ def noisy(kind):
 OPTIONS = [
     *({"activations": (a,), "slopes": True, "options": {"flat_spot": 0.1}} for a in ACTIVATIONS),
     *({"loss": name, "weighted": True} for name in LOSSES),
+    *({"loss": name, "missing": True} for name in ("quantile", "logistic")),
     *({"rule": name, "penalties": True} for name in RULE_CASES),
     *({"options": noisy(kind)} for kind in DROPOUT_KINDS),
     *({"options": noisy(kind), "sparse": "int32"} for kind in DROPOUT_KINDS[:2]),

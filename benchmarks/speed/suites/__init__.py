@@ -5,6 +5,7 @@ from benchmarks.speed.suites import fits, options, overheads, predict, scaling, 
 SUITES = {
     "shapes": fits.shapes,
     "float64": fits.float64,
+    "bfloat16": fits.bfloat16,
     "sparse": fits.sparse,
     "recipe": fits.recipe,
     "threads": threads.threads,

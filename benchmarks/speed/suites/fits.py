@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import product
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 from benchmarks.speed.machine import share_of_peak
 from benchmarks.speed.peers import ours, scikit_learn
@@ -11,6 +14,7 @@ from benchmarks.speed.results import Result
 from benchmarks.speed.timing import Settings, race
 from benchmarks.speed.workloads import Data, Fit, Shape, documents, raw_table
 from skmlp import MLPClassifier, MLPRegressor
+from skmlp._engine.precision import has_bfloat16
 
 CPU_TARGETS = {
     "scikit-learn": {"tiny": 20, "default": 7, "medium": 2, "wide": 2},
@@ -18,6 +22,8 @@ CPU_TARGETS = {
 }
 GPU_TARGETS = {"torch": {"medium": 3, "wide": 3}}
 PEAK_TARGETS = {"medium": 75}
+BFLOAT16_TARGETS = {"medium": 1.5, "wide": 1.5}
+LOSS_SEEDS = 8
 
 
 def shapes(settings: Settings) -> Iterator[Result]:
@@ -66,6 +72,31 @@ def float64(settings: Settings) -> Iterator[Result]:
         if settings.engine == "native":
             speed = shape.flops / outcome.median("skmlp")
             yield share_of_peak(outcome.case, "share of peak", speed, "float64")
+
+
+def bfloat16(settings: Settings) -> Iterator[Result]:
+    """Four shapes with ``precision="bfloat16"``, against ``"full"``."""
+    if not has_bfloat16():
+        return
+    for shape in settings.shapes():
+        data = shape.data()
+        models = {
+            name: ours.estimator(shape, settings.engine, precision=name)
+            for name in ("full", "bfloat16")
+        }
+        fits = {name: partial(scikit_learn.fit_every_epoch, m, data) for name, m in models.items()}
+        outcome = race(str(shape), fits, settings.rounds, data.skill)
+        yield from outcome.times("us/step", 1e6 / shape.n_updates)
+        target = BFLOAT16_TARGETS.get(shape.name)
+        yield outcome.ratio("speed-up over full", "full", "bfloat16", at_least=target)
+        # The last weights of any one run are noisy, so the losses are summed over seeds.
+        losses = dict.fromkeys(models, 0.0)
+        for seed, name in product(range(LOSS_SEEDS), models):
+            models[name].set_params(random_state=seed)
+            fits[name]()
+            losses[name] += log_loss(data.y_test, models[name].predict_proba(data.X_test))
+        change = 100 * (losses["bfloat16"] / losses["full"] - 1)
+        yield Result(outcome.case, "rise in test loss", change, "%", at_most=target and 0.3)
 
 
 def sparse(settings: Settings) -> Iterator[Result]:

@@ -63,4 +63,22 @@ const Kernels<double>& kernels() {
     return SETS[selected].for_double(0);
 }
 
+template <>
+const RoundedProducts<float>* rounded_products() {
+#ifdef SKMLP_HAS_BFLOAT16
+    if (instruction_set() == "avx512" && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512bf16"))
+        return &avx512::rounded_products();
+#endif
+    return nullptr;
+}
+
+bool is_amd() {
+#ifdef __x86_64__
+    return __builtin_cpu_is("amd");
+#else
+    return false;
+#endif
+}
+
 }  // namespace skmlp

@@ -21,6 +21,16 @@ const Kernels<float>& kernels();
 template <>
 const Kernels<double>& kernels();
 
+// Those that go with the selected set, or null where this build or processor has none.
+template <class T>
+const RoundedProducts<T>* rounded_products() {
+    return nullptr;
+}
+template <>
+const RoundedProducts<float>* rounded_products();
+
+bool is_amd();
+
 // The place of a name in a list of kernels. It is the same for every set and dtype.
 template <class Entry>
 Index find(const List<Entry>& list, const std::string& name, const char* kind) {

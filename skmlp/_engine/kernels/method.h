@@ -39,6 +39,7 @@ struct Method {
     std::vector<BlockSettings> blocks;
     std::vector<DropoutSettings> dropouts;
     std::vector<NormSettings> norms;
+    std::vector<Index> rounded_layers;
     double clip_value, clip_norm, flat_spot;
 };
 

@@ -205,6 +205,23 @@ struct Kernels {
     double (*multiply_adds)(Index rounds);
 };
 
+constexpr Index MAX_ROUNDED_UNITS = 2048, MAX_ROUNDED_ROWS = 1024;
+
+// The products of a layer on inputs rounded to bfloat16. They are as those in `Kernels`, but the
+// passes take several panels, all with one stride, and a panel fills half as much of a strip.
+template <class T>
+struct RoundedProducts {
+    void (*forward)(T* sums, Index n_units, Panels<T> inputs, Index depth, const T* weights,
+                    Index fan_out, const T* bias);
+    void (*backward)(const Units<T>&, Panels<T> deltas, const T* weights, Index fan_out);
+    decltype(Kernels<T>::to_strips) to_strips;
+    decltype(Kernels<T>::wide_gradient) wide_gradient;
+};
+
+namespace avx512 {
+const RoundedProducts<float>& rounded_products();  // needs AVX512_BF16 too
+}
+
 // Defined by each build of simd/table.cpp. Call one only where the processor has its instructions.
 #define SKMLP_DECLARE_KERNELS(set)          \
     namespace set {                         \

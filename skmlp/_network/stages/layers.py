@@ -53,16 +53,26 @@ class Linear(Stage):
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         values, _ = tape.saved[self] = tape.drop(self.layer, values)
         coef, intercept = (tape.arrays[f"{name}_{self.layer}"] for name in ("coef", "intercept"))
-        tape.sums.append(values @ coef + intercept)
+        tape.sums.append(self._operand(values, tape) @ self._operand(coef, tape) + intercept)
         return tape.sums[-1]
 
     def backward(self, delta: Tensor, tape: Tape) -> Tensor:
-        delta, mask = delta @ tape.arrays[f"coef_{self.layer}"].T, tape.saved[self][1]
+        coef = self._operand(tape.arrays[f"coef_{self.layer}"], tape)
+        delta, mask = self._operand(delta, tape) @ coef.T, tape.saved[self][1]
         return delta if mask is None else delta * mask
 
     def factors(self, delta: Tensor, tape: Tape) -> Factors:
-        inputs = tape.saved[self][0]
-        return {f"coef_{self.layer}": (inputs, delta), f"intercept_{self.layer}": (None, delta)}
+        pair = self._operand(tape.saved[self][0], tape), self._operand(delta, tape)
+        return {f"coef_{self.layer}": pair, f"intercept_{self.layer}": (None, delta)}
+
+    def _operand(self, values: Tensor, tape: Tape) -> Tensor:
+        return as_bfloat16(values) if self.layer in tape.rounded else values
+
+
+def as_bfloat16(values: Tensor) -> Tensor:
+    """float32 values rounded to 8 significant bits, ties to even, by Veltkamp's splitting."""
+    scaled = values * (2**16 + 1)
+    return scaled - (scaled - values)
 
 
 @dataclass(frozen=True, eq=False)

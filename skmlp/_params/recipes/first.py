@@ -83,6 +83,7 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
         "regularization_schedule": "constant",
         "weight_averaging": 0.0,
         "clip_norm": None,
+        "precision": "full",
         "max_iter": 200,
         "tol": 1e-4,
         "n_iter_no_change": 10,

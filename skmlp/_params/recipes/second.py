@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from skmlp._engine.precision import bfloat16_is_faster
 from skmlp._params.facts import Facts
 from skmlp._params.recipes import first
 from skmlp._params.recipes.first import Params
+from skmlp.preprocessing import TabularPreprocessor
 
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
@@ -12,7 +14,16 @@ def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     values = first.after_data(fixed, facts)
     if fixed["preset"] != "classic" and getattr(fixed.get("solver"), "_name", None) == "rmsprop":
         values["learning_rate_init"] *= _rmsprop_share(fixed, facts)
-    return values
+    return values | {"precision": _precision(fixed, facts)}
+
+
+def _precision(fixed: Params, facts: Facts) -> str:
+    """Eight bits are enough for centred columns, and batches are noisier than the rounding."""
+    scaled = fixed["preset"] != "classic" and isinstance(fixed["preprocessor"], TabularPreprocessor)
+    noisy = not ("solver" in fixed and fixed["solver"]._full_batch)
+    # A small fit has little to gain, and engines that are chosen by name should agree.
+    faster = facts.n_rows >= 2000 and fixed["engine"] == "auto" and bfloat16_is_faster()
+    return "bfloat16" if scaled and noisy and faster else "full"
 
 
 def _rmsprop_share(fixed: Params, facts: Facts) -> float:

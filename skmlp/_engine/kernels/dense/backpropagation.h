@@ -126,6 +126,9 @@ class Backpropagation {
             if (is_sparse(level - 1))
                 kernels_.scatter(tape_->row_major(panel) + units.begin, shape_.width(level), deltas,
                                  units.size(), pass.rows_of(panel).size());
+            else if (const RoundedProducts<T>* rounded = pass.rounded(level - 1))
+                rounded->to_strips(strips(level - 1) + panel * size * size / 2, strip_stride_,
+                                   deltas, units.begin, units.size());
             else if (uses_strips(level - 1))
                 kernels_.to_strips(strips(level - 1) + panel * size * size, strip_stride_, deltas,
                                    units.begin, units.size());
@@ -145,6 +148,9 @@ class Backpropagation {
             kernels_.sum_rows(gradient, rows_from(tape_->deltas(0, level)), units.size());
         else if (is_sparse(level))
             sparse_.gradient(pass, units, gradient);
+        else if (const RoundedProducts<T>* rounded = pass.rounded(level))
+            rounded->wide_gradient(gradient, rows_from(tape_->values(0, level)), units.size(),
+                                   strips(level), strip_stride_, shape_.width(level + 1));
         else if (uses_strips(level))
             kernels_.wide_gradient(gradient, rows_from(tape_->values(0, level)), units.size(),
                                    strips(level), strip_stride_, shape_.width(level + 1));

@@ -1,6 +1,7 @@
 // `Engine` of interface.py, for a layered network. Its callers have checked the row indices.
 #pragma once
 
+#include "../dispatch.h"
 #include "evaluate.h"
 #include "groups.h"
 
@@ -8,6 +9,7 @@ namespace skmlp::dense {
 
 // BLOCK_ROWS of interface.py.
 constexpr Index BLOCK_ROWS = 1024;
+static_assert(BLOCK_ROWS <= MAX_ROUNDED_ROWS);
 
 // The rows of one update, or some of them.
 struct Batch {
@@ -36,6 +38,8 @@ class Engine {
           noises_(shape.n_layers() + 1) {
         for (const Block& block : shape.blocks)
             model_.arrays.push_back(state.weights + block.start);
+        model_.rounded.resize(shape.n_layers());
+        for (Index layer : method_.rounded_layers) model_.rounded[layer] = rounded_products<T>();
     }
 
     Index n_outputs() const { return model_.shape.n_outputs(); }
@@ -118,6 +122,10 @@ class Engine {
             require(exists(dropout.layer), "A dropout names a layer that does not exist.");
         for (const NormSettings& norm : method.norms)
             require(exists(norm.layer), "A norm limit names a layer that does not exist.");
+        for (Index layer : method.rounded_layers)
+            require(exists(layer) && 16 <= shape.width(layer + 1) &&
+                        shape.width(layer + 1) <= MAX_ROUNDED_UNITS,
+                    "Only a layer of 16 to 2,048 units can have its products rounded.");
         return method;
     }
 

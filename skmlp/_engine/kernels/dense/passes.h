@@ -14,7 +14,8 @@ template <class T>
 struct Model {
     const Kernels<T>& kernels;
     const Shape& shape;
-    std::vector<const T*> arrays;  // by block
+    std::vector<const T*> arrays;                         // by block
+    std::vector<const RoundedProducts<T>*> rounded = {};  // by layer, in training; null for none
 
     // The values of a block from an offset on, or null for NONE.
     const T* array(Index block, Index offset = 0) const {
@@ -114,6 +115,15 @@ struct Pass {
     void forward_layer(Index number, Range some_panels, Range units) const {
         const Layer& layer = shape.layers[number];
         const Index depth = number == 0 && data.sparse ? 0 : layer.fan_in;
+        if (const RoundedProducts<T>* products = rounded(number)) {
+            products->forward(tape.units(some_panels.begin, number + 1, units).value, units.size(),
+                              whole(tape.values(some_panels.begin, number), some_panels), depth,
+                              model.array(layer.coef, units.begin), layer.fan_out,
+                              model.array(layer.intercept, units.begin));
+            for (Index panel = some_panels.begin; panel < some_panels.end; ++panel)
+                activate(panel, number, units);
+            return;
+        }
         const Index length = cached_rows(depth, units.size(), some_panels);
         for (Index first = 0; first == 0 || first < depth; first += length)
             for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
@@ -125,11 +135,13 @@ struct Pass {
                         std::min(length, depth - first),
                         model.array(layer.coef, first * layer.fan_out + units.begin), layer.fan_out,
                         first == 0 ? model.array(layer.intercept, units.begin) : nullptr);
-                if (first + length < depth || layer.activation == NONE) continue;
-                kernels.activations.entries[layer.activation].apply(
-                    outputs, model.array(layer.slope, units.begin), rows.flat_spot);
-                drop(panel, number + 1, units);
+                if (first + length >= depth) activate(panel, number, units);
             }
+    }
+
+    // What takes the place of a layer's plain products, or null.
+    const RoundedProducts<T>* rounded(Index layer) const {
+        return tape.training && !(layer == 0 && data.sparse) ? model.rounded[layer] : nullptr;
     }
 
     // The units of a level that the backward pass must reach.
@@ -141,6 +153,11 @@ struct Pass {
     // The deltas of some of a layer's inputs, from those of its outputs.
     void backward_layer(Index number, Range some_panels, Range units) const {
         const Layer& layer = shape.layers[number];
+        if (const RoundedProducts<T>* products = rounded(number); products && units.size() > 0)
+            return products->backward(
+                tape.units(some_panels.begin, number, units),
+                whole(tape.deltas(some_panels.begin, number + 1), some_panels),
+                model.array(layer.coef, units.begin * layer.fan_out), layer.fan_out);
         const Index length = cached_rows(units.size(), layer.fan_out, some_panels);
         for (Index part = 0; part * length < units.size(); ++part) {
             const Range inputs = units.part(part, length);
@@ -181,6 +198,19 @@ struct Pass {
     }
 
   private:
+    Panels<T> whole(const T* first, Range some_panels) const {
+        return {first, tape.stride, some_panels.size() * kernels.panel};
+    }
+
+    void activate(Index panel, Index number, Range units) const {
+        const Layer& layer = shape.layers[number];
+        if (layer.activation == NONE) return;
+        kernels.activations.entries[layer.activation].apply(tape.units(panel, number + 1, units),
+                                                            model.array(layer.slope, units.begin),
+                                                            rows.flat_spot);
+        drop(panel, number + 1, units);
+    }
+
     // Fills a panel of the tape from the rows of a small matrix.
     void read_matrix(T* target, const T* matrix, Index width, Index count) const {
         Index numbers[MAX_PANEL];

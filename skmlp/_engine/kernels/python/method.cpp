@@ -53,6 +53,8 @@ Method read_method(nb::handle source) {
     for (nb::handle norm : source.attr("norms"))
         method.norms.push_back({integer(norm, "layer"), number(norm, "min_norm"),
                                 number(norm, "max_norm"), flag(norm, "include_bias")});
+    for (nb::handle layer : source.attr("rounded_layers"))
+        method.rounded_layers.push_back(nb::cast<Index>(layer));
     method.clip_value = number(source, "clip_value");
     method.clip_norm = number(source, "clip_norm");
     method.flat_spot = number(source, "flat_spot");

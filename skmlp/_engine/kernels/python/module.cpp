@@ -60,6 +60,8 @@ NB_MODULE(_core, module) {
     module.def("instruction_set", instruction_set);
     module.def("select_instruction_set", select_instruction_set);
     module.def("vector_bits", [] { return 32 * kernels<float>().lanes; });
+    module.def("has_bfloat16", [] { return rounded_products<float>() != nullptr; });
+    module.def("is_amd", is_amd);
     module.def("thread_cap", skmlp_get_thread_cap);
     module.def("peak_flops32", python::peak_flops<float>);
     module.def("peak_flops64", python::peak_flops<double>);

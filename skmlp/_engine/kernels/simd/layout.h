@@ -70,7 +70,7 @@ SKMLP_INLINE Vec sum_each(const Vec* vectors) {
 }
 
 // Fills a panel from the listed rows of a matrix, and with zeros after them.
-void gather(Real* panel, const Real* matrix, Index width, const Index* rows, Index n_rows) {
+inline void gather(Real* panel, const Real* matrix, Index width, const Index* rows, Index n_rows) {
     for (Index first = 0; first < PANEL; first += LANES, panel += LANES) {
         if (width < LANES || first + LANES > n_rows) {
             for (Index unit = 0; unit < width; ++unit) store(panel + unit * PANEL, ZERO);
@@ -104,7 +104,7 @@ SKMLP_INLINE void copy_square(Real* rows, Index row_stride, const Real* panel,
 }
 
 // Writes the first rows of a panel to consecutive rows of a matrix.
-void scatter(Real* matrix, Index row_stride, const Real* panel, Index width, Index n_rows) {
+inline void scatter(Real* matrix, Index row_stride, const Real* panel, Index width, Index n_rows) {
     Index row = 0;
     for (; width >= LANES && row + LANES <= n_rows; row += LANES)
         for (Index next = 0; next < width; next += LANES) {
@@ -117,8 +117,8 @@ void scatter(Real* matrix, Index row_stride, const Real* panel, Index width, Ind
 }
 
 // A strip holds PANEL units, row by row. Units are read LANES at a time, also past the last one.
-void to_strips(Real* strips, Index strip_stride, const Real* panel, Index first_unit,
-               Index n_units) {
+inline void to_strips(Real* strips, Index strip_stride, const Real* panel, Index first_unit,
+                      Index n_units) {
     for (Index unit = 0; unit < n_units; unit += LANES) {
         const std::size_t place = first_unit + unit;
         Real* strip = strips + place / PANEL * strip_stride + place % PANEL;
