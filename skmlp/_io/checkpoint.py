@@ -5,6 +5,7 @@ the SHA-256 of the rest, and a pickle of plain state. ``<fingerprint>-<seed>-don
 fit that is not to be loaded again.
 """
 
+import errno
 import glob
 import hashlib
 import os
@@ -45,7 +46,7 @@ class Folder:
     def __init__(
         self, settings: Checkpoint, fingerprint: str, recipe: int, seed: int, *, repeatable: bool
     ) -> None:
-        self.directory = Path(settings.directory).expanduser().absolute()
+        self.directory = Path(os.path.expanduser(settings.directory))
         self.keep, self.on_error = settings.keep, settings.on_error
         self.fingerprint, self.seed, self.repeatable = fingerprint, seed, repeatable
         self.recipe = recipe
@@ -57,6 +58,7 @@ class Folder:
             self._open()
 
     def _open(self) -> None:
+        self.directory = self.directory.absolute()
         self.directory.mkdir(parents=True, exist_ok=True)
         for marker in self._listed(r"-\d+-done"):
             seed = _seed_of(marker)
@@ -79,15 +81,19 @@ class Folder:
         return [self.directory / name for name in names if own.fullmatch(name)]
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _reporting(self, action: str = "write") -> Iterator[None]:
+        """Name the folder in an error or, if so asked, warn and go on after the block."""
         try:
             yield
-        except OSError as error:
+        except Exception as error:  # Unpickling raises errors of every class.
+            reason = getattr(error, "strerror", None) or str(error).rstrip(".")
             message = (
-                f"Cannot write a checkpoint in {str(self.directory)!r}: {error.strerror or error}. "
+                f"Cannot {action} a checkpoint in {str(self.directory)!r}: {reason}. "
                 "Earlier checkpoints are unharmed."
             )
             if self.on_error == "raise":
+                if not isinstance(error, OSError):
+                    raise
                 raise OSError(error.errno, message) from error
             warnings.warn(message, UserWarning, stacklevel=2)
 
@@ -95,14 +101,15 @@ class Folder:
         self.job_digests = of_job(job, self.recipe)
 
     def load(self, key: str) -> dict[str, Any] | None:
-        _remove(self._listed(rf"-{self.seed}-{key}-\w+\.part"))  # left by a kill in mid-write
-        files = self.files[key] = sorted(
-            self._listed(rf"-{self.seed}-{key}-\d+\.ckpt"), key=_number_of
-        )
+        files = self.files[key] = []
+        with self._reporting("read"):
+            _remove(self._listed(rf"-{self.seed}-{key}-\w+\.part"))  # left by a kill in mid-write
+            files += sorted(self._listed(rf"-{self.seed}-{key}-\d+\.ckpt"), key=_number_of)
         self.numbers[key] = _number_of(files[-1]) if files else 0
         while files:
-            if (state := self._read(files[-1], key)) is not None:
-                return state
+            with self._reporting("read"):
+                if (state := self._read(files[-1], key)) is not None:
+                    return state
             files.pop()
         return None
 
@@ -147,6 +154,7 @@ class Folder:
             self.directory.mkdir(parents=True, exist_ok=True)
             _write_whole(path, self.directory / f"{name}-{uuid.uuid4().hex}.part", body)
             files.append(path)
+            _sync(self.directory)
             _remove(files[: -self.keep])
             del files[: -self.keep]
             return True
@@ -156,11 +164,12 @@ class Folder:
         if not self.repeatable:
             with self._reporting():
                 (self.directory / f"{self._stem}-done").touch()
+                _sync(self.directory)
 
 
 def has_checkpoints(settings: Checkpoint, fingerprint: str) -> bool:
     """Whether the folder holds a fit of this name that is to be resumed or loaded."""
-    names = glob.glob(f"{fingerprint}-*", root_dir=Path(settings.directory).expanduser())
+    names = glob.glob(f"{fingerprint}-*", root_dir=os.path.expanduser(settings.directory))
     return any(n.endswith(".ckpt") for n in names) and not any(n.endswith("-done") for n in names)
 
 
@@ -189,6 +198,20 @@ def _write_whole(path: Path, part: Path, body: bytes) -> None:
     except BaseException:
         _remove([part])
         raise
+
+
+def _sync(directory: Path) -> None:
+    """Put the folder's names on the disk. Until then a power cut may undo a rename."""
+    if os.name == "nt":  # It cannot open a folder.
+        return
+    descriptor = os.open(directory, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some network file systems say
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def _remove(paths: Iterable[Path]) -> None:

@@ -34,7 +34,8 @@ class Checkpoint(Callback, Option):
     keep : int, default=2
         The files kept for each attempt. With two, a damaged one has another to fall back on.
     on_error : {"raise", "warn"}, default="raise"
-        What to do when a checkpoint cannot be written. Earlier ones are unharmed either way.
+        What to do when the folder or a file in it cannot be read or written. Earlier checkpoints
+        are unharmed either way.
     """
 
     directory: str | os.PathLike[str]
@@ -45,7 +46,8 @@ class Checkpoint(Callback, Option):
     on_error: str = "raise"
 
     def _check(self, name: str) -> None:
-        if not (isinstance(self.directory, str | os.PathLike) and os.fspath(self.directory)):
+        path = os.fsdecode(self.directory) if isinstance(self.directory, str | os.PathLike) else ""
+        if not path or "\0" in path:
             raise invalid(f"{name}.directory", self.directory, "the path of a folder")
         if self.every is not None:
             check_integer(f"{name}.every", self.every)

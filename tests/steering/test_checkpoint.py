@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import re
+import stat
 import threading
 import warnings
 
@@ -255,6 +256,77 @@ def test_an_unwritable_folder_is_named_before_training(tmp_path):
     model = regressor(callbacks=[Checkpoint(tmp_path / "file" / "runs"), crash_after(1, "update")])
     with pytest.raises(OSError, match=r"Cannot write a checkpoint in .*runs"):
         model.fit(X, y)
+
+
+def loop_of_links(folder, monkeypatch):
+    folder.symlink_to(folder)  # Unlike permissions, it also stops the superuser.
+
+
+def file_in_its_place(folder, monkeypatch):
+    folder.touch()
+
+
+def folder_in_a_files_place(folder, monkeypatch):
+    newest = crashed(folder)[-1]
+    newest.unlink()
+    newest.mkdir()
+
+
+def failing_listing(folder, monkeypatch):
+    def listdir(path):
+        raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    monkeypatch.setattr(os, "listdir", listdir)
+
+
+def deleted_working_folder(folder, monkeypatch):
+    (folder.parent / "here").mkdir()
+    monkeypatch.chdir(folder.parent / "here")
+    (folder.parent / "here").rmdir()
+    return "runs"
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        loop_of_links,
+        file_in_its_place,
+        folder_in_a_files_place,
+        failing_listing,
+        deleted_working_folder,
+    ],
+)
+def test_any_fault_of_the_folder_only_warns_if_so_asked(tmp_path, monkeypatch, spoil):
+    expected = essence(regressor().fit(X, y))
+    with monkeypatch.context() as patches:
+        folder = spoil(tmp_path / "runs", patches) or tmp_path / "runs"
+        with pytest.raises(OSError, match=r"a checkpoint in .*runs"):
+            regressor(callbacks=[Checkpoint(folder)]).fit(X, y)
+        with pytest.warns(UserWarning, match=r"a checkpoint in .*runs"):
+            model = regressor(callbacks=[Checkpoint(folder, on_error="warn")]).fit(X, y)
+    assert essence(model) == expected
+
+
+def test_a_file_that_cannot_be_unpickled_is_kept_and_only_warns_if_so_asked(tmp_path):
+    newest, body = crashed(tmp_path)[-1], b"cno_such_module\nThing\n."
+    newest.write_bytes(b"skmlp checkpoint\n" + hashlib.sha256(body).digest() + body)
+    with pytest.warns(UserWarning, match="Cannot read a checkpoint.*no_such_module"):
+        assert epochs_trained(regressor(callbacks=[Checkpoint(tmp_path, on_error="warn")])) == 3
+    assert newest.exists()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows cannot sync a folder.")
+def test_the_folder_is_synced_after_the_rename_and_before_the_pruning(tmp_path, monkeypatch):
+    seen = []
+
+    def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            seen.append(sorted(path.name[-6:] for path in tmp_path.iterdir()))
+            raise OSError(errno.EINVAL, "This file system has no need of it")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    regressor(callbacks=[Checkpoint(tmp_path, keep=1)]).fit(X, y)
+    assert seen[:3] == [["1.ckpt"], ["1.ckpt", "2.ckpt"], ["2.ckpt", "3.ckpt"]]
 
 
 def test_diverged_weights_are_not_saved(tmp_path):
