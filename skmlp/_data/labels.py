@@ -1,5 +1,6 @@
 """A classifier's targets: labels of any type to class indices, and class weights."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -56,6 +57,31 @@ def _refuse_missing(missing: NDArray, name: str) -> None:
     if missing.any():
         row = np.unravel_index(missing.argmax(), missing.shape)[0]
         raise ValueError(f"{name} contains NaN, infinity or a missing label, first in row {row}.")
+
+
+def warn_of_stray_classes(classes: NDArray, n_rows: int | None) -> None:
+    """Name classes that are likely to be slips. ``n_rows`` is None if they were listed."""
+    if n_rows is not None and len(classes) > max(20, n_rows / 2):
+        warn(
+            f"y has {len(classes):,} classes in {n_rows:,} rows, so most have one or two rows to "
+            "be learned from. For amounts use a regressor; an identifier cannot be predicted."
+        )
+    spellings: dict[str, list[Any]] = {}
+    for label in classes.tolist() if classes.dtype.kind in "OSUT" else ():
+        text = label.decode(errors="replace") if isinstance(label, bytes) else label
+        if isinstance(text, str):
+            plain = " ".join(unicodedata.normalize("NFC", text).casefold().split())
+            spellings.setdefault(plain, []).append(label)
+    if blank := [label for word in ("", "nan", "<na>") for label in spellings.pop(word, ())]:
+        warn(
+            f"y has the blank labels {blank[:5]}, which become classes of their own. If they "
+            "stand for a missing label, leave those rows out."
+        )
+    if alike := [labels for labels in spellings.values() if len(labels) > 1]:
+        warn(
+            f"y has labels that differ only in case, spaces or the coding of accents, such as "
+            f"{alike[0][:5]}. Each becomes a class of its own. If they are one, spell them alike."
+        )
 
 
 def class_indices(labels: NDArray, classes: NDArray, argument: str = "y") -> NDArray:

@@ -13,7 +13,7 @@ from skmlp._base.warn import warn
 from skmlp._data import inputs, joint_fit, shards
 from skmlp._data.classes import Classes
 from skmlp._data.dataset import Dataset, read_dataset
-from skmlp._data.labels import read_labels
+from skmlp._data.labels import read_labels, warn_of_stray_classes
 from skmlp._data.target import Target
 from skmlp._data.values import Values, read_values
 from skmlp._fit.call import Call
@@ -87,6 +87,7 @@ def _classes(call: Call, dataset: Dataset, settings: Settings, earlier: Classes 
         target = Classes(np.arange(y.shape[1]), "sparse multilabel" if sparse else "multilabel")
     else:
         target = Classes(np.unique(y) if listed is None else listed, "labels")
+        warn_of_stray_classes(target.classes, len(y) if listed is None else None)
     return target.weighted(setting, y, dataset.weights)
 
 

@@ -98,3 +98,37 @@ def test_r2_of_huge_targets():
     model = MLPRegressor(**QUICK, n_members=1, scoring="r2")
     expected = model.fit(X, y).validation_scores_
     assert model.fit(X, 1e200 * y).validation_scores_ == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("stray", "message"),
+    [
+        ("café au lait ", "differ only in.*'café au lait '"),
+        ("Café Au Lait", "differ only in.*'Café Au Lait'"),
+        ("café\u00a0 au lait", "differ only in"),
+        ("cafe\u0301 au lait", "differ only in"),
+        ("", r"blank labels \[''\]"),
+        ("\t", "blank labels"),
+        ("nan", "blank labels"),
+    ],
+)
+@pytest.mark.parametrize("form", [list, np.array, pd.Categorical])
+def test_labels_that_look_like_slips_are_named(stray, message, form):
+    given = form([stray, *np.where(y[1:] > 0, "café au lait", "tea").tolist()])
+    with pytest.warns(UserWarning, match=message):
+        model = MLPClassifier(**QUICK, n_members=1).fit(X, given)
+    assert len(model.classes_) == 3
+    with pytest.warns(UserWarning, match=message):
+        MLPClassifier(**QUICK).partial_fit(X, given, classes=model.classes_)
+
+
+@pytest.mark.parametrize("given", [np.arange(200), np.arange(200.0), [f"#{n}" for n in range(200)]])
+def test_a_class_for_each_row_is_named(given):
+    with pytest.warns(UserWarning, match="200 classes in 200 rows"):
+        MLPClassifier(**QUICK, n_members=1).fit(X, given)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_labels_and_a_streams_small_batch_pass_in_silence():
+    MLPClassifier(**QUICK, n_members=1).fit(X, np.array(["none", "no", "n o"])[labels])
+    MLPClassifier(**QUICK).partial_fit(X[:40], np.arange(40), classes=np.arange(100))
