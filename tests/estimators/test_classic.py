@@ -4,6 +4,7 @@ import inspect
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn.neural_network
@@ -130,6 +131,17 @@ def test_dtype_follows_the_input(given, expected, engine):
     assert model.coefs_[0].dtype == model.predict_proba(X).dtype == expected
     assert model.predict_proba(X.astype(float)).dtype == np.float64
     assert model.engine_ == engine
+
+
+def test_differences_that_the_manual_lists():
+    X, y = problem("binary")
+    assert classic.MLPRegressor((3,), "tanh").hidden_layer_sizes == (3,)
+    with pytest.raises(ValueError, match="hidden_layer_sizes.*'poisson'"):
+        classic.MLPRegressor("poisson").fit(X, y)
+    with pytest.raises(ValueError, match="must hold only 0 and 1"):
+        classic.MLPClassifier().fit(X, np.where(X > 0, 1, -1))
+    frame = pd.DataFrame({"size": X[:, 0].astype("float32"), "flag": X[:, 1] > 0})
+    assert classic.MLPClassifier(max_iter=1).fit(frame, y).coefs_[0].dtype == np.float64
 
 
 def test_reaching_max_iter_warns_and_a_column_target_is_flattened():

@@ -85,6 +85,28 @@ def run_script(code):
     return result.stdout
 
 
+def test_fits_go_on_in_a_thread_that_outlives_the_main_one():
+    output = run_script("""
+import threading
+import numpy as np
+import skmlp
+
+def train():
+    threading.main_thread().join()
+    X = np.random.default_rng(0).normal(size=(3000, 3))
+    for model in (
+        skmlp.MLPRegressor(n_members=2, verbose=1),
+        skmlp.MLPRegressor(solver="lm", n_members=1),
+        skmlp.EvolvedRegressor(n_updates=5, polish=1),
+    ):
+        model.set_params(max_iter=1, n_threads=2).fit(X, X[:, 0]).predict(X)
+        print("fitted")
+
+threading.Thread(target=train).start()
+""")
+    assert output.count("fitted") == 3
+
+
 @linux
 def test_a_thousand_fits_leave_memory_and_threads_flat():
     output = run_script("""
