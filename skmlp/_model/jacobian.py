@@ -48,19 +48,19 @@ def require_derivatives(predictor: Predictor) -> None:
 
 def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> None:
     network, n_inputs = voter.member.network, matrix.shape[1]
-    sources, slopes = np.arange(n_inputs), np.ones(())
+    outputs, sources, slopes = np.arange(n_inputs), np.arange(n_inputs), np.ones(())
     if voter.preprocessor is not None:
-        sources, slopes = voter.preprocessor._derivative(X)
+        outputs, sources, slopes = voter.preprocessor._derivative(X)
     # Being sparse, it keeps the NaN of a category out of the other columns.
     to_columns = scipy.sparse.csr_array(
-        (np.full(n_inputs, voter.weight), (np.arange(n_inputs), sources)),
-        shape=(n_inputs, jacobian.shape[2]),
+        (np.full(len(sources), voter.weight), (np.arange(len(sources)), sources)),
+        shape=(len(sources), jacobian.shape[2]),
     )
     arrays = voter.member.arrays(np.dtype(np.float64)) | network.constants
     tape = network.forward(np, arrays, matrix)
     for answer, delta in enumerate(voter.target.slopes(tape.outputs)):
         by_input: Tensor = network.backward(np, arrays, tape, delta, None)
-        jacobian[:, answer] += (by_input * slopes) @ to_columns
+        jacobian[:, answer] += (by_input[:, outputs] * slopes) @ to_columns
 
 
 def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:

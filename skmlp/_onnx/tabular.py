@@ -7,17 +7,22 @@ import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._onnx import table
-from skmlp._onnx.graph import DOUBLE, INTEGER, Value, refusal, refuse_unknown, side_by_side
-from skmlp._onnx.levels import find_levels, form_of
+from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, refuse_unknown, side_by_side
+from skmlp._onnx.levels import find_levels, form_of, look_up
 from skmlp._onnx.table import Column, Inputs, columns_of
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._cells import ANY_DATE, DURATION
-from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers
+from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers, Tails
+from skmlp.preprocessing._encoders.arithmetic import Arithmetic
+from skmlp.preprocessing._encoders.crosses import Crosses
+from skmlp.preprocessing._encoders.generated import CLIP
+from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._formulas import _FAR
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
-_CATEGORY_FIELDS = ("column", "kinds", "levels", "aliases", "first_level", "wide")
+_CATEGORY_FIELDS = ("column", "kinds", "levels", "aliases", "first_level", "wide", "spare")
 _WIDE_FIELDS = ("first_output", "values", "target_means")
+_OPERATORS = {"-": "Sub", "/": "Div", "*": "Mul"}
 _NAME = "TabularPreprocessor"
 
 #: Some outputs, and how many.
@@ -31,6 +36,7 @@ class Cells:
 
     def __init__(self, inputs: Inputs, columns: Sequence[Column]) -> None:
         self.inputs, self.columns = inputs, columns
+        self.levels: dict[int, Value] = {}  # by input column, each numbered from 0
 
 
 def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]) -> list[Column]:
@@ -59,7 +65,10 @@ def _read(cells: Cells, positions: NDArray) -> Value:
 
 def _sparse(cells: Cells, encoder: SparseNumbers) -> Parts:
     x, n_columns = _read(cells, encoder.columns), len(encoder.columns)
-    z = standardized(x, np.zeros(n_columns), encoder.scale, encoder.dtype)
+    offset = np.zeros(n_columns) if encoder.offset is None else encoder.offset
+    z = standardized(x, offset, encoder.scale, encoder.dtype)
+    if encoder.limit is not None:
+        z = z.apply("Max", -encoder.limit).apply("Min", encoder.limit)
     yield z.replace(x.apply("IsNaN"), 0), n_columns
 
 
@@ -86,6 +95,13 @@ def _smooth_clip(z: Value, clip: float | None) -> Value:
     return z / (ratio * ratio + 1).apply("Sqrt")
 
 
+def _tails(cells: Cells, encoder: Tails) -> Parts:
+    x = cells.numbers.columns(encoder.positions)
+    inside = x.apply("Max", encoder.limits[0]).apply("Min", encoder.limits[1])
+    z = standardized(inside, encoder.offset, encoder.scale, "f8")
+    yield z.replace(x.apply("IsNaN"), 0), len(encoder.positions)
+
+
 def _cycles(cells: Cells, encoder: Cycles) -> Parts:
     seconds, periods = cells.numbers.columns(encoder.positions.repeat(2)), encoder.periods.repeat(2)
     angles = seconds.apply("Mod", periods, fmod=1) / periods * (2 * np.pi)
@@ -102,9 +118,9 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
         refuse_unknown(_NAME, wide or (), _WIDE_FIELDS)
         inputs.expect(column, form_of(category))
         outputs = np.flatnonzero(encoder.sources == category["column"])
-        if len(outputs) == 0:
+        if len(outputs) == 0 and len(category["levels"]) < 2:
             continue
-        levels = find_levels(inputs, column, category)
+        cells.levels[category["column"]] = levels = find_levels(inputs, column, category)
         if len(hot := outputs[outputs < wide["first_output"]] if wide else outputs):
             own = np.arange(len(category["levels"]) + 1) + category["first_level"]
             places = graph.constant(encoder.hot_output[own], INTEGER).shaped("Gather", levels)
@@ -115,10 +131,52 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
             yield extras, wide["values"].shape[1]
 
 
+def _arithmetic(cells: Cells, encoder: Arithmetic) -> Parts:
+    parts = []
+    for operator, _, left, right, offset, scale in encoder.batches:
+        a, b = cells.numbers.columns(left), cells.numbers.columns(right)
+        result = a.apply(_OPERATORS[operator], b.replace(b.apply("Equal", 0), 0))
+        z = standardized(result, offset, scale, "f8").replace(result.apply("IsNaN"), 0)
+        parts.append(_smooth_clip(z, CLIP))
+    order = np.argsort(np.hstack([batch[1] for batch in encoder.batches]))
+    yield side_by_side(parts).columns(order), len(order)
+
+
+def _crosses(cells: Cells, encoder: Crosses) -> Parts:
+    codes = dict(cells.levels)
+    for feature in encoder.features:
+        key = None
+        for column, part in zip(feature["parents"], feature["parts"], strict=True):
+            if column not in codes:
+                x = cells.numbers.columns([part["at"]])
+                level = x.cast(FLOAT).cast(DOUBLE).replace(x.apply("Floor").apply("Equal", x), x)
+                codes[column] = _place(level.replace(x.apply("IsNaN"), np.inf), part["numbers"])
+            key = codes[column] if key is None else key * part["size"] + codes[column]
+        assert key is not None
+        values = np.vstack([np.zeros_like(feature["values"][:1]), feature["values"]])
+        found = _place(key, feature["keys"]).columns(0)
+        yield key.graph.constant(values, FLOAT).shaped("Gather", found).cast(DOUBLE), len(values.T)
+
+
+def _ranks(cells: Cells, encoder: Ranks) -> Parts:
+    for feature in encoder.features:
+        x, knots, ranks = cells.numbers.columns([feature["at"]]), feature["knots"], feature["ranks"]
+        ramps = (x.shift(-knots[:-1]) / np.diff(knots)).apply("Clip", 0, 1)
+        yield (ramps @ np.diff(ranks)[:, None] + ranks[0]).replace(x.apply("IsNaN"), 0), 1
+
+
+def _place(values: Value, known: NDArray) -> Value:
+    return look_up(values, {value: place for place, value in enumerate(known.tolist(), 1)})
+
+
 #: By the encoder's name. One that is not here is refused.
 _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Numbers": _numbers,
+    "Tails": _tails,
     "Cycles": _cycles,
     "Categories": _categories,
     "SparseNumbers": _sparse,
+    "Arithmetic": _arithmetic,
+    "Crosses": _crosses,
+    "Ranks": _ranks,
 }

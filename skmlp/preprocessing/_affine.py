@@ -184,7 +184,7 @@ class AffineScaler(SummaryTransformer):
         set_columns(self, len(zero), summary.names)
         return self
 
-    def _transform_checked(self, X: Any) -> Any:
+    def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
         table = Table(X)
         if self._is_sparse:
             return self._transform_to_sparse(table)
@@ -233,9 +233,9 @@ class AffineScaler(SummaryTransformer):
         values += self.offset_
         return values
 
-    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slopes = np.broadcast_to(1 / self.scale_, table_shape(X))
         if self.limits_ is not None:
             values = _read_complete(Table(X), slice(0, len(slopes)))
             slopes = slopes * (values == np.clip(values, *self.limits_))
-        return np.arange(len(self.scale_)), slopes
+        return np.arange(len(self.scale_)), np.arange(len(self.scale_)), slopes

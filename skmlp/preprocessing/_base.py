@@ -39,19 +39,22 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         """Fit from the summaries of all shards."""
 
     @abstractmethod
-    def _transform_checked(self, X: Any) -> Any:
-        """Transform a table that has passed `check_columns`, ignoring `set_output`."""
+    def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
+        """Transform a table that has passed `check_columns`, ignoring `set_output`.
+
+        Transformers that are given one `cache` for one table may leave shared work there.
+        """
 
     @abstractmethod
-    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Differentiate `_transform_checked`.
 
         Returns
         -------
-        sources : ndarray of shape (n_outputs,)
-            The input column that each output comes from.
-        slopes : ndarray of shape (n_samples, n_outputs)
-            Each output's derivative by that column, in its own units (seconds, for dates and
+        outputs, sources : ndarray of shape (n_terms,)
+            Each output, paired with each input column that it depends on.
+        slopes : ndarray of shape (n_samples, n_terms)
+            The output's derivative by that column, in its own units (seconds, for dates and
             durations): NaN for categories and missing cells, 0 for indicators. It may be read-only.
         """
 

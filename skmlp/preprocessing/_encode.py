@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.base import Encoder, Rows
-from skmlp.preprocessing._encoders.sparse import SparseNumbers
 from skmlp.preprocessing._readers import Table
 
 
@@ -26,20 +26,42 @@ def encode(encoders: Sequence[Encoder], table: Table, dtype: str) -> Any:
     for span in table.chunks(table.n_columns):
         rows = Rows(table, span)
         for encoder, block in places:
+            encoder.read(rows)
             encoder.transform(rows, output[span, block])
     return output
 
 
+def read_rows(encoders: Sequence[Encoder], table: Table) -> Rows:
+    """Read the numbers and the levels of a whole table."""
+    widths = {type(encoder): len(encoder.columns) for encoder in encoders}
+    whole = Rows(table, slice(0, table.n_rows))
+    whole.numbers = np.empty((table.n_rows, widths.get(Numbers, 0)))
+    whole.levels = np.empty((widths.get(Categories, 0), table.n_rows), np.int32)
+    for span in table.chunks(table.n_columns):
+        rows = whole.take(span)
+        for encoder in encoders:
+            if type(encoder) in (Numbers, Categories):
+                encoder.read(rows)
+        whole.numbers[span], whole.levels[:, span] = rows.numbers, rows.levels
+    return whole
+
+
+def terms(encoders: Sequence[Encoder]) -> tuple[np.ndarray, np.ndarray]:
+    """Pair the outputs with the input columns that they depend on."""
+    parts = [(*encoder.terms(), block.start) for encoder, block in blocks(encoders)]
+    return np.hstack([o + start for o, _, start in parts]), np.hstack([s for _, s, _ in parts])
+
+
 def slopes(encoders: Sequence[Encoder], table: Table) -> np.ndarray:
-    """Differentiate each output by the input column that it comes from."""
-    places = blocks(encoders)
-    shape = table.n_rows, places[-1][1].stop or 1
-    if isinstance(encoders[0], SparseNumbers) and sparse.issparse(table.source):
-        return np.broadcast_to(1 / encoders[0].scale, shape)
-    result = np.zeros(shape)
+    """Differentiate each of the `terms`."""
+    ends = np.cumsum([0, *(len(encoder.terms()[0]) for encoder in encoders)])
+    first = encoders[0]
+    if isinstance(first, SparseNumbers) and first.limit is None and sparse.issparse(table.source):
+        return np.broadcast_to(1 / first.scale, (table.n_rows, ends[-1]))
+    result = np.zeros((table.n_rows, ends[-1]))
     for span in table.chunks(table.n_columns):
         rows = Rows(table, span)
-        for encoder, block in places:
-            encoder.transform(rows, np.zeros_like(result[span, block]))  # This reads the cells.
-            encoder.derivative(rows, result[span, block])
+        for k, encoder in enumerate(encoders):
+            encoder.read(rows)
+            encoder.derivative(rows, result[span, ends[k] : ends[k + 1]])
     return result

@@ -1,6 +1,7 @@
 """Scaling that leaves zeros alone."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,19 @@ def sparse_moments(matrix: Any, weights: np.ndarray) -> Moments:
     largest = np.zeros(matrix.shape[1])
     np.maximum.at(largest, matrix.indices, np.nan_to_num(np.abs(matrix.data, dtype=np.float64)))
     return Moments.empty(len(largest))._replace(low=-largest, high=largest)
+
+
+def log_moments(matrix: Any, weights: np.ndarray) -> Moments:
+    """Describe log |x| over each column's nonzeros, unweighted. `low` and `high` are signs."""
+    matrix = matrix if weights.all() else matrix[np.flatnonzero(weights)]
+    kept = np.abs(matrix.data) > 0
+    columns, x = matrix.indices[kept], matrix.data[kept].astype(np.float64)
+    total = partial(np.bincount, columns, minlength=matrix.shape[1])
+    count, n_negative, logs = total(), total(x < 0), np.log(np.abs(x))
+    mean = total(logs) / np.maximum(count, 1)
+    std = np.sqrt(total((logs - mean[columns]) ** 2) / np.maximum(count, 1))
+    low, high = np.where(n_negative > 0, -1.0, 1.0), np.where(n_negative < count, 1.0, -1.0)
+    return Moments(count, low, high, mean, std)
 
 
 def compress(table: Table, read_rows: Callable[[Table, slice], np.ndarray]) -> Any:

@@ -19,8 +19,8 @@ def from_format_1(state: dict[str, Any]) -> list[Encoder]:
     b = a + 2 * len(state["cyclic"])
     fields = {k: state[k] for k in ("kinds", "scaled", "offset", "scale", "fill", "flagged")}
     categories: Any = [
-        {**c, "wide": c["wide"] and {**c["wide"], "first_output": c["wide"]["first_output"] - b}}
-        for c in state["categories"]
+        {**c, "spare": [], "wide": wide and {**wide, "first_output": wide["first_output"] - b}}
+        for c, wide in ((c, c["wide"]) for c in state["categories"])
     ]
     columns = np.array([category["column"] for category in categories], np.intp)
     hot = np.maximum(state["hot_output"] - b, 0), state["hot_value"]

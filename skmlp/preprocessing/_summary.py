@@ -31,10 +31,13 @@ class Summary:
     moments: Moments
     sample: np.ndarray  # some rows as numbers, for quantiles
     sample_weights: np.ndarray
+    sample_rows: np.ndarray  # their places in the shard, until shards are merged or thinned
     # For categorical columns, and for empty ones, which another shard may find categorical.
     counts: dict[int, Counts] = field(default_factory=dict)
     classes: np.ndarray | None = None
     target_moments: Moments | None = None
+    tail_gains: dict[int, float] = field(default_factory=dict)  # of `Tails`, times `weight`
+    log_moments: Moments | None = None  # of `SparseNumbers`
 
 
 def sample_size(n_columns: int) -> int:
@@ -66,6 +69,7 @@ def summarize_numbers(
         moments=Moments.empty(n_columns),
         sample=np.empty((len(drawn), n_columns), order="F"),
         sample_weights=np.empty(len(drawn)),
+        sample_rows=drawn if n_rows == len(weights) else np.flatnonzero(weights)[drawn],
     )
     if is_sparse:
         matrix = read_sparse(table)

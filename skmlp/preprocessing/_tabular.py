@@ -14,9 +14,10 @@ from skmlp._base.public import public
 from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
-from skmlp.preprocessing._encode import blocks, encode, slopes
+from skmlp.preprocessing._encode import blocks, encode, slopes, terms
 from skmlp.preprocessing._encoders import ENCODERS, Categories
 from skmlp.preprocessing._encoders.base import Encoder, Options
+from skmlp.preprocessing._folds.folds import Folds, check_kinds
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._state import from_format_1
 from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
@@ -54,6 +55,12 @@ default="from_dtype"
     target_type : {"auto", "classes", "continuous"}, default="auto"
         How to read `y`. ``"auto"`` takes strings, and up to 20 distinct whole numbers, as classes.
         A multilabel indicator matrix is ``"continuous"``.
+    generated_features : str, list of str or None, default=None
+        Kinds of further columns to search for, with `y`: ``"differences"``, ``"ratios"`` and
+        ``"products"`` of two numbers, and the frequency and target means of ``"repeats"`` (a
+        number that repeats, as a category), ``"pairs"`` and ``"triples"`` of such columns. Those
+        that add most to an additive model are appended, and there may be none. ``"ranks"`` appends
+        the ranks of the 24 most telling numbers.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of the result. Arithmetic is always float64.
     random_state : int, RandomState instance or None, default=0
@@ -77,6 +84,11 @@ default="from_dtype"
     ['size', 'size_missing', 'hue_blue', 'hue_green', 'hue_red']
     """
 
+    #: The estimators set these two on their own copy; see `Options`.
+    _recipe, _streamed = 1, False
+    #: A preprocessor whose outputs include this one's, and their places there; see _sharing.py.
+    _pool: "tuple[TabularPreprocessor, np.ndarray] | None" = None
+
     def __init__(
         self,
         *,
@@ -86,6 +98,7 @@ default="from_dtype"
         max_categories: int = 64,
         target_encoding: bool = True,
         target_type: str = "auto",
+        generated_features: Any = None,
         dtype: Any = "float64",
         random_state: Any = 0,
     ) -> None:
@@ -95,8 +108,16 @@ default="from_dtype"
         self.max_categories = max_categories
         self.target_encoding = target_encoding
         self.target_type = target_type
+        self.generated_features = generated_features
         self.dtype = dtype
         self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the transformation. The arguments are those of `fit_transform`."""
+        if not check_kinds(self.generated_features):
+            return super().fit(X, y, sample_weight)
+        self._fit_generated(X, y, sample_weight)
+        return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the transformation, and apply it to the training rows.
@@ -110,7 +131,7 @@ default="from_dtype"
         X : table of shape (n_samples, n_features)
             An array, a list of rows, a sparse matrix, or a pandas or polars data frame.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            The targets, which only target encoding uses.
+            The targets, for target means and generated columns.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows. Rows of weight zero are transformed, but not learned from.
 
@@ -119,6 +140,8 @@ default="from_dtype"
         ndarray or CSR matrix of shape (n_samples, n_features_out)
             Sparse if and only if `X` is.
         """
+        if check_kinds(self.generated_features):
+            return self._fit_generated(X, y, sample_weight)
         return self.fit(X, y, sample_weight)._transform_training(X, y, sample_weight)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -143,7 +166,44 @@ default="from_dtype"
             names[name] = None
         return np.array(list(names), dtype=object)
 
+    def _fit_generated(self, X: Any, y: Any, sample_weight: Any) -> Any:
+        if y is None:
+            raise ValueError(
+                "generated_features requires y to be passed, but the target y is None."
+            )
+        base = self._with([], None)
+        matrix = base.fit(X, y, sample_weight)._transform_training(X, y, sample_weight)
+        folds, rows = base._by_fold(X, y, sample_weight, matrix), np.arange(matrix.shape[0])
+        fitted = folds.fit(rows, self.generated_features)
+        matrix = folds.matrix(fitted, rows, self._seed())
+        self.__dict__ = vars(fitted) | {"generated_features": self.generated_features}
+        return matrix
+
+    def _by_fold(
+        self, X: Any, y: Any, weights: Any, matrix: Any, groups: Any = None, time: Any = None
+    ) -> Folds:
+        """Prepare to encode the fitted table for each fold. `Folds` describes the arguments."""
+        return Folds(self, X, y, weights, matrix, groups, time)
+
+    def _updated(self, X: Any, sample_weight: Any = None) -> Self:
+        """Return a copy that also reads the columns and levels that are new in a stream's batch."""
+        if not self._streamed:
+            return self
+        table = Table(X)
+        weights = shard_weights(sample_weight, table.n_rows)
+        encoders = [encoder.updated(table, weights) for encoder in self._encoders]
+        return self._with(encoders, self.generated_features)
+
+    def _with(self, encoders: list[Encoder], generated_features: Any) -> Self:
+        """Return a copy that has other encoders, and shares all else."""
+        other = object.__new__(type(self))
+        other.__dict__ = vars(self) | {"generated_features": generated_features}
+        other._encoders, other._pool = encoders, None
+        return other
+
     def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
+        if check_kinds(self.generated_features):
+            raise ValueError("generated_features cannot be searched for over several processes.")
         options = self._options()
         table = Table(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
@@ -172,13 +232,18 @@ default="from_dtype"
                 free = np.setdiff1d(free, encoder.columns, assume_unique=True)
         if not any(len(encoder.sources) for encoder in encoders):
             _warn_of_identifiers(encoders, summary)
-        self._encoders, self._dtype = encoders, options.dtype
+        self._encoders, self._dtype, self._pool = encoders, options.dtype, None
         self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
         set_columns(self, len(summary.kinds), summary.names)
         return self
 
-    def _transform_checked(self, X: Any) -> Any:
-        return encode(self._encoders, Table(X), self._dtype)
+    def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
+        if cache is None:
+            return encode(self._encoders, Table(X), self._dtype)
+        pool, outputs = self._pool or (self, None)
+        if id(pool) not in cache:
+            cache[id(pool)] = pool._transform_checked(X)
+        return cache[id(pool)] if outputs is None else cache[id(pool)].take(outputs, axis=1)
 
     def _transform_training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Transform the arguments of one `_summarize` call, cross-fitting the target means."""
@@ -190,8 +255,8 @@ default="from_dtype"
                 encoder.transform_training(table, output[:, block], y, weights, self._seed)
         return output
 
-    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
-        return self._sources(), slopes(self._encoders, Table(X))
+    def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return *terms(self._encoders), slopes(self._encoders, Table(X))
 
     def _sources(self) -> np.ndarray:
         """For each output, the input column that it comes from."""
@@ -200,9 +265,9 @@ default="from_dtype"
 
     def _used_columns(self, outputs: Any = None) -> np.ndarray:
         """Tell which input columns lie behind some outputs, or behind any."""
-        sources = np.concatenate([encoder.sources for encoder in self._encoders])
-        if outputs is not None and len(sources):
-            sources = sources[outputs]
+        users, sources = terms(self._encoders)
+        if outputs is not None:
+            sources = sources[np.isin(users, outputs)]
         return np.isin(np.arange(self.n_features_in_), sources)
 
     def _seed(self) -> int:
@@ -216,16 +281,19 @@ default="from_dtype"
             check_integer("max_categories", self.max_categories),
             check_choice("target_type", self.target_type, ("auto", "classes", "continuous")),
             check_dtype(self.dtype),
+            self._recipe,
+            self._streamed,
         )
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
+        state.pop("_pool", None)
         if "_encoders" in state:
             state["_encoders"] = to_plain(state["_encoders"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
+        super().__setstate__({"generated_features": None, **state})
         if "_state" in state:
             self._dtype = state["_state"]["dtype"]
             self._encoders = from_format_1(self.__dict__.pop("_state"))

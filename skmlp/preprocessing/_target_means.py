@@ -11,7 +11,7 @@ from skmlp.preprocessing._targets import read_targets
 _MOST_MEANS = 8
 _LEVELS_STUDIED = 1000
 _SMOOTHING_RANGE = 1.0, 200.0
-_N_FOLDS = 10
+N_FOLDS = 10
 
 
 class TargetMeans(TypedDict):
@@ -60,7 +60,7 @@ def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> Targ
         "sums": np.vstack([np.zeros(centred.shape[1]), centred]),
         "weight": np.append(0.0, weight),
         "row_weight": row_weight,
-        "smoothing": _smoothing(scores, float(studied_weight.mean())),
+        "smoothing": estimate_smoothing(scores, float(studied_weight.mean())),
     }
 
 
@@ -70,7 +70,7 @@ def _main_directions(scores: np.ndarray) -> np.ndarray:
     return directions * np.sign(directions[largest, np.arange(len(largest))])
 
 
-def _smoothing(scores: np.ndarray, level_size: float) -> float:
+def estimate_smoothing(scores: np.ndarray, level_size: float) -> float:
     """Estimate the variance within levels over that between them, the best weight for the prior.
 
     If levels explain a share s of a target's variance, the squared score of a level of n rows has
@@ -80,23 +80,30 @@ def _smoothing(scores: np.ndarray, level_size: float) -> float:
     return float(np.clip(1 / max(share, 1e-9) - 1, *_SMOOTHING_RANGE))
 
 
-def cross_fitted_means(
-    means: TargetMeans, levels: np.ndarray, y: Any, weights: np.ndarray, seed: int
-) -> np.ndarray:
-    """Return the means for training rows, each without the targets of its own random fold."""
+def projected_targets(means: TargetMeans, y: Any, n_rows: int) -> np.ndarray:
+    """Return the centred targets that are averaged, with a row for each mean."""
     projection = means["projection"]
-    targets = read_targets(y, len(levels), "continuous" if means["classes"] is None else "classes")
+    targets = read_targets(y, n_rows, "continuous" if means["classes"] is None else "classes")
     if targets.classes is not None:
         # A class may be unknown, but only if its rows have no weight.
         positions = np.searchsorted(np.array(means["classes"]), targets.classes)
         projection = projection.take(positions, axis=0, mode="clip")
-    folds = np.random.default_rng(seed).integers(_N_FOLDS, size=len(levels))
-    groups = levels * _N_FOLDS + folds
+    priors = means["prior"] @ means["projection"]
+    return np.array([targets.matrix @ projection[:, k] - prior for k, prior in enumerate(priors)])
+
+
+def cross_fitted_means(
+    means: TargetMeans, levels: np.ndarray, y: Any, weights: np.ndarray, seed: int
+) -> np.ndarray:
+    """Return the means for training rows, each without the targets of its own random fold."""
+    targets = projected_targets(means, y, len(levels))
+    folds = np.random.default_rng(seed).integers(N_FOLDS, size=len(levels))
+    groups = levels * N_FOLDS + folds
     weights = weights * (levels > 0) / means["row_weight"]
     others = means["weight"][levels] - np.bincount(groups, weights)[groups]
-    result = np.empty((len(levels), projection.shape[1]))
-    for k, prior in enumerate(means["prior"] @ means["projection"]):
-        own = np.bincount(groups, weights * (targets.matrix @ projection[:, k] - prior))[groups]
+    result = np.empty((len(levels), len(targets)))
+    for k, target in enumerate(targets):
+        own = np.bincount(groups, weights * target)[groups]
         result[:, k] = (means["sums"][levels, k] - own) / (others.clip(0) + means["smoothing"])
     # With no other row the difference is only rounding, but even that depends on the target.
     result[others < 1e-9] = 0

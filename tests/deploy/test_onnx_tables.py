@@ -189,3 +189,20 @@ def test_unknown_parts_of_the_state_are_refused(part):
         {"category": category, "wide": category["wide"]}[part]["new"] = 1
     with pytest.raises(ValueError, match="TabularPreprocessor.*does not know"):
         to_onnx(model)
+
+
+def test_generated_columns():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.lognormal(size=(1500, 3)), columns=[*"abc"])
+    X["code"], X["u"] = rng.integers(40, size=1500) / 10, rng.choice([*"pqrs"], 1500)
+    X["v"] = rng.integers(3, size=1500)
+    X = X.mask(rng.random(X.shape) < 0.03)
+    y = np.nansum([np.cos(np.log(X.a / X.b) * 3), np.sin(X.b * X.c), np.sign(X.a - X.c)], axis=0)
+    y += np.nan_to_num(np.sin(1e3 * X.code)) + 2 * (X.u == "p") * (X.v == 1)
+    kinds = ["differences", "ratios", "products", "repeats", "pairs", "ranks"]
+    model = linear_model(X, y, generated_features=kinds)
+    names = set(model.preprocessor_.get_feature_names_out())
+    assert {"a - c", "a / b", "b * c", "code_target0", "u & v_target0", "a_rank"} <= names
+    odd = X[:5].assign(a=[0, 1, 1, -1e300, 1], b=[0, 0, -0.0, 1e-300, 1], code=77.0, u="new")
+    assert_same_answers(model, pd.concat([X, odd]))
+    assert_same_answers(model, X.astype({"code": "float32"}))

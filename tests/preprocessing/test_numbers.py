@@ -161,7 +161,7 @@ def test_sparse_duplicates_gaps_and_infinity():
 @each_transformer
 def test_derivative_matches_finite_differences(transformer):
     data = np.column_stack([np.ones(200), X])
-    sources, slopes = transformer.fit(data)._derivative(data)
+    _, sources, slopes = transformer.fit(data)._derivative(data)
     for column, step in enumerate(np.eye(4) * 1e-6):
         change = transformer.transform(data + step) - transformer.transform(data - step)
         assert_allclose(slopes * (sources == column), change / 2e-6, atol=1e-7)
@@ -171,7 +171,7 @@ def test_derivative_of_a_mixed_table():
     when = pd.date_range("2020", periods=40, freq="401h")
     data = pd.DataFrame({"word": ["a", "b"] * 20, "when": when, "x": [np.nan, *range(39)]})
     fitted = TabularPreprocessor().fit(data)
-    sources, slopes = fitted._derivative(data)
+    _, sources, slopes = fitted._derivative(data)
     second = pd.Timedelta(1, "s")
     later, earlier = (fitted.transform(data.assign(when=when + s)) for s in (second, -second))
     assert_allclose(slopes[:, sources == 1], (later - earlier)[:, sources == 1] / 2, 1e-5, 1e-14)

@@ -18,6 +18,8 @@ class Options(NamedTuple):
     max_categories: int
     target_type: str
     dtype: str
+    recipe: int  # 1 keeps the columns of the first release
+    streamed: bool  # whether to leave room for what later batches may bring
 
 
 class Rows:
@@ -28,6 +30,12 @@ class Rows:
 
     def __init__(self, table: Table, span: slice) -> None:
         self.table, self.span = table, span
+
+    def take(self, span: slice) -> "Rows":
+        """Return what has been read of some of these rows."""
+        part = Rows(self.table, span)
+        part.numbers, part.levels = self.numbers[span], self.levels[:, span]
+        return part
 
 
 @dataclass(eq=False)
@@ -64,6 +72,9 @@ class Encoder:
         """Return the outputs of a kind that is not dense."""
         raise NotImplementedError
 
+    def read(self, rows: Rows) -> None:
+        """Read the columns that it takes into `rows`. The other methods find them there."""
+
     def transform(self, rows: Rows, out: np.ndarray) -> None:
         """Write the outputs into a block of zeros."""
 
@@ -72,8 +83,16 @@ class Encoder:
     ) -> None:
         """Replace those outputs of the fitted rows that would give their own targets away."""
 
+    def updated(self, table: Table, weights: np.ndarray) -> Self:
+        """Return a copy whose unused outputs take what a new batch of a stream brings."""
+        return self
+
+    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Pair outputs with the input columns that they depend on. Most have only their source."""
+        return np.arange(len(self.sources)), self.sources
+
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
-        """Write each output's derivative by its source into a block of zeros."""
+        """Write the derivative of each of the `terms` into a block of zeros."""
         out[:] = np.nan
 
     def names(self, inputs: Sequence[str]) -> list[str]:

@@ -1,15 +1,15 @@
 """Categories: one-hot columns and, where levels are many, their frequency and target means."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
 import numpy as np
 
 from skmlp._base.plain import saved_as
+from skmlp._base.warn import warn
 from skmlp.preprocessing._cells import TEXT, UnreadableCell, read_cell
-from skmlp.preprocessing._counts import Counts
+from skmlp.preprocessing._counts import Counts, count_levels
 from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._levels import Levels, admit_numbers, column_levels, find_level
@@ -42,6 +42,7 @@ class Category(Levels):
 
     first_level: int  # where its n_levels + 1 entries start in `hot_output` and `hot_value`
     wide: Wide | None
+    spare: list[int]  # one-hot outputs that wait for the new levels of a stream
 
 
 @saved_as("encoder.categories")
@@ -74,11 +75,17 @@ class Categories(Encoder):
         columns = free[np.isin(free, list(summary.counts))]
         encoder = cls(columns, free[:0], [], [], free[:0], np.zeros(0), options.clip)
         for column in columns.tolist():
-            encoder._add_column(summary, column, options.max_categories)
+            encoder._add_column(summary, column, options)
         return encoder if len(columns) else None
 
+    def read(self, rows: Rows) -> None:
+        rows.levels = self._read(rows.table, rows.span)
+
     def transform(self, rows: Rows, out: np.ndarray) -> None:
-        rows.levels = levels = self._read(rows.table, rows.span)
+        self.write(rows.levels, out)
+
+    def write(self, levels: np.ndarray, out: np.ndarray) -> None:
+        """Write the outputs for some `Rows.levels` into a block of zeros."""
         values = self.hot_value[levels]
         hot = values.nonzero()
         out[hot[1], self.hot_output[levels[hot]]] = values[hot]
@@ -97,6 +104,31 @@ class Categories(Encoder):
                 means = cross_fitted_means(wide["target_means"], levels, y, weights, seed())
                 first = wide["first_output"] + 1
                 out[:, first : first + means.shape[1]] = smooth_clip(means, self.clip)
+
+    def updated(self, table: Table, weights: np.ndarray) -> Self:
+        """Give the commonest new levels the spare outputs."""
+        new = replace(self, categories=[], suffixes=list(self.suffixes))
+        for category in self.categories:
+            start, known = category["first_level"], category["levels"]
+            category = category | {"first_level": start + len(new.hot_value) - len(self.hot_value)}
+            fresh = _new_levels(category, table, weights)
+            if len(fresh) > len(category["spare"]) and not category["wide"]:
+                problem = "has more new levels than the first batch left room for."
+                advice = "They count as unknown. Start with a batch that holds more of them."
+                warn(f"{table.error(category['column'], problem)} {advice}")
+            if places := dict(zip(category["spare"], fresh, strict=False)):
+                end = category["first_level"] + len(known) + 1
+                new.hot_output = np.insert(new.hot_output, end, list(places))
+                new.hot_value = np.insert(new.hot_value, end, np.ones(len(places)))
+                for output, name in places.items():
+                    new.suffixes[output] = f"_{name or 'missing'}"
+                added = {name: level for level, name in enumerate(places.values(), len(known) + 1)}
+                category |= {"levels": known | added, "spare": category["spare"][len(places) :]}
+                if wide := category["wide"]:  # Their extras stay those of an unknown level.
+                    values = np.vstack([wide["values"], wide["values"][[0] * len(places)]])
+                    category["wide"] = wide | {"values": values, "target_means": None}
+            new.categories.append(category)
+        return new
 
     def _read(self, table: Table, span: slice) -> np.ndarray:
         categories, few_rows = self.categories, table.few_rows()
@@ -119,12 +151,12 @@ class Categories(Encoder):
         self.suffixes += suffixes
         return first
 
-    def _add_column(self, summary: Summary, column: int, max_categories: int) -> None:
-        counts = summary.counts[column]
+    def _add_column(self, summary: Summary, column: int, options: Options) -> None:
+        counts, max_categories = summary.counts[column], options.max_categories
         if counts.kinds & TEXT and not summary.declared[column] and counts.levels:
             problem = describe_misread_text(counts)
             if problem is not None:
-                warnings.warn(f"{column_label(summary.names, column)} {problem}", stacklevel=2)
+                warn(f"{column_label(summary.names, column)} {problem}")
         is_wide = len(counts.levels) > max_categories
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
         kept = _kept_levels(counts)
@@ -138,11 +170,17 @@ class Categories(Encoder):
         else:
             hot_output[hot + 1] = self._add_outputs(column, suffixes) + np.arange(len(hot))
             hot_value[hot + 1] = 1
+        spare: list[int] = []
+        if options.streamed:
+            n_spare = min(max(len(hot), _FEW_LEVELS), max_categories)
+            first = self._add_outputs(column, [f"_unused{k}" for k in range(n_spare)])
+            spare += range(first, first + n_spare)
         category: Category = {
             "column": column,
             "kinds": counts.kinds,
             "levels": {name: i for i, name in enumerate(names, 1)},
             "aliases": {},
+            "spare": spare,
             "first_level": len(self.hot_value),
             "wide": self._wide(summary, column, kept) if has_extras and any(names) else None,
         }
@@ -170,6 +208,18 @@ class Categories(Encoder):
             "values": smooth_clip(values, self.clip),
             "target_means": means,
         }
+
+
+def _new_levels(category: Category, table: Table, weights: np.ndarray) -> list[str]:
+    """Name a batch's unknown levels that are worth an output, the commonest first."""
+    column = category["column"]
+    unknown = np.hstack([column_levels(category, table, span) for span in table.chunks(1)]) == 0
+    if not unknown.any():
+        return []
+    counts = count_levels(table, column, weights * unknown, None)
+    fewest_rows = 1 if len(category["levels"]) + len(counts.levels) <= _FEW_LEVELS else 2
+    order = np.argsort(-counts.rows, kind="stable")
+    return [counts.levels[i] for i in order[counts.rows[order] >= fewest_rows]]
 
 
 def _kept_levels(counts: Counts) -> np.ndarray:

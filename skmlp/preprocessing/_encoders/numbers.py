@@ -1,17 +1,18 @@
 """Numbers, booleans and durations, and dates as linear time."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from skmlp._base.plain import saved_as
+from skmlp._base.warn import warn
 from skmlp.preprocessing import _cells
 from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
 from skmlp.preprocessing._formulas import representable, smooth_clip, smooth_clip_slope, standardize
 from skmlp.preprocessing._levels import changed_kind
 from skmlp.preprocessing._moments import median_and_spread
+from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import column_label
 
@@ -57,12 +58,20 @@ class Numbers(Encoder):
         offset, scale = median, spread
         if options.scaling == "standard":
             offset, scale = moments.mean[free[scaled]], moments.std[free[scaled]]
+        fill = (median - offset) / scale
+        if options.streamed:  # An infinite scale keeps an output at 0 until its column varies.
+            scaling = np.array([np.nan_to_num(moments.low[free]), np.inf + 0 * free, 0 * free])
+            scaling[:, scaled] = offset, scale, fill
+            scaled, (offset, scale, fill) = np.arange(len(free)), scaling
         outputs = free, free[np.append(scaled, flagged)], ["_missing"] * len(flagged)
-        scaling = scaled, offset, scale, (median - offset) / scale
-        return cls(*outputs, kinds[free], *scaling, flagged, options.clip, options.dtype)
+        return cls(
+            *outputs, kinds[free], scaled, offset, scale, fill, flagged, options.clip, options.dtype
+        )
+
+    def read(self, rows: Rows) -> None:
+        rows.numbers = read_numbers(rows, self.columns, self.kinds)
 
     def transform(self, rows: Rows, out: np.ndarray) -> None:
-        rows.numbers = read_numbers(rows, self.columns, self.kinds)
         if len(self.flagged):
             out[:, len(self.scaled) :] = np.isnan(rows.numbers[:, self.flagged])
         z = self._standardized(rows.numbers)
@@ -70,6 +79,27 @@ class Numbers(Encoder):
         if self.clip is None:
             representable(z, self.dtype)
         out[:, : len(self.scaled)] = smooth_clip(z, self.clip)
+
+    def updated(self, table: Table, weights: np.ndarray) -> Self:
+        waiting = np.flatnonzero(np.isinf(self.scale))
+        if len(waiting) == 0:
+            return self
+        new = replace(self, kinds=self.kinds.copy(), offset=self.offset.copy(), scale=+self.scale)
+        values, kinds = table.numbers(slice(0, table.n_rows), self.columns[waiting])
+        for k, x, kind in zip(waiting, values[weights > 0].T, kinds, strict=True):
+            x = x[x == x]
+            if self.kinds[k] == _cells.MISSING and kind not in _PURE_KINDS:
+                message = "was empty in the first batch, so what it holds now is ignored."
+                advice = "Name it in categorical_features, or start with a batch that fills it."
+                warn(f"{table.error(self.columns[k], message)} {advice}")
+                continue
+            if self.kinds[k] == _cells.MISSING and len(x):
+                new.kinds[k], new.offset[k] = kind, np.median(x)
+            # The offset stays, so that the rows before this batch keep their output of 0.
+            others = x[~np.isclose(x, new.offset[k], rtol=1e-15, atol=0)]
+            if len(others):
+                new.scale[k] = np.median(np.abs(others - new.offset[k]))
+        return new
 
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         z = self._standardized(rows.numbers)
@@ -90,5 +120,5 @@ def read_numbers(rows: Rows, columns: np.ndarray, fitted_kinds: np.ndarray) -> n
         error = rows.table.error(column, changed_kind(fitted, given & ~fitted))
         if (fitted | given) != _cells.ANY_DATE:
             raise error
-        warnings.warn(f"{error} Dates without a time zone are taken as UTC.", stacklevel=2)
+        warn(f"{error} Dates without a time zone are taken as UTC.")
     return values

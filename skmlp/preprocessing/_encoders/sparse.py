@@ -1,46 +1,96 @@
 """The columns of a sparse matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
 from skmlp._base.plain import saved_as
 from skmlp.preprocessing._cells import NUMBER
 from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
 from skmlp.preprocessing._encoders.numbers import read_numbers
+from skmlp.preprocessing._formulas import standardize
+from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._sparse import compress, divide_columns
+from skmlp.preprocessing._sparse import compress, divide_columns, log_moments, read_sparse
 from skmlp.preprocessing._summary import Summary
 
 # A column whose largest magnitude is in this range stays as it is. Dividing TF-IDF by each
 # column's largest value would undo its weighting and its rows' equal length.
 _WELL_SCALED = 1e-3, 1.0
+# Values whose logarithms vary less than this, such as years, lie far from 0 for their spread.
+_NARROW = 0.25
+# A largest value this many times beyond the usual ones is wild.
+_WILD = 100
+_LIMIT = 6.0
 
 
 @saved_as("encoder.sparse")
 @dataclass(eq=False)
 class SparseNumbers(Encoder):
-    """Every column divided by its scale, as CSR. A missing value is 0."""
+    """Every column as (x − offset) / scale, cut to ±limit, as CSR. A missing value gives 0.
+
+    The offset is 0 and the limit infinite, but for a few columns that would otherwise be lost:
+    those that are mostly nonzero and far from 0, and those with a wild value.
+    """
 
     output = "sparse"
 
     scale: np.ndarray
     dtype: str
+    offset: np.ndarray | None = None
+    limit: np.ndarray | None = None
+
+    @classmethod
+    def summarize(
+        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+    ) -> None:
+        if summary.is_sparse and options.recipe >= 2:
+            summary.log_moments = log_moments(read_sparse(table), weights)
+
+    @classmethod
+    def merge(cls, merged: Summary, shards: Sequence[Summary]) -> None:
+        if parts := [shard.log_moments for shard in shards if shard.log_moments]:
+            merged.log_moments = reduce(Moments.merge, parts)
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
         if not summary.is_sparse:
             return None
-        largest = summary.moments.magnitude
+        largest, logs = summary.moments.magnitude, summary.log_moments
         untouched = (largest == 0) | ((largest >= _WELL_SCALED[0]) & (largest <= _WELL_SCALED[1]))
-        return cls(free, free, [], np.where(untouched, 1.0, largest), options.dtype)
+        encoder = cls(free, free, [], np.where(untouched, 1.0, largest), options.dtype)
+        if logs is None:
+            return encoder
+        far = (logs.low == logs.high) & (2 * logs.weight > summary.n_rows) & ~untouched
+        far &= (logs.std > 1e-12) & (logs.std < _NARROW)
+        usual = np.exp(np.minimum(logs.mean + logs.std, 700))
+        wild = (largest / _WILD > usual) & ~untouched & ~far
+        if (far | wild).any():
+            centre = np.exp(logs.mean)
+            encoder.offset = np.where(far, logs.low * centre, 0)
+            encoder.scale = np.select([far, wild], [3 * logs.std * centre, usual], encoder.scale)
+            encoder.limit = np.where(far | wild, _LIMIT, np.inf)
+        return encoder
 
     def encode(self, table: Table) -> Any:
-        return divide_columns(compress(table, self._read), self.scale, self.dtype)
+        matrix = compress(table, self._read)
+        if self.offset is None or self.limit is None:
+            return divide_columns(matrix, self.scale, self.dtype)
+        shifts = sparse.csr_array(self.offset[None])[np.zeros(table.n_rows, np.intp)]
+        matrix = divide_columns(matrix - shifts, self.scale, self.dtype)
+        limits = self.limit[matrix.indices]
+        matrix.data[:] = matrix.data.clip(-limits, limits)
+        return matrix
 
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
-        out[:] = (0 * self._read(rows.table, rows.span) + 1) / self.scale
+        x = self._read(rows.table, rows.span)
+        out[:] = (0 * x + 1) / self.scale
+        if self.offset is not None:
+            out *= np.abs(standardize(x, self.offset, self.scale)) <= self.limit
 
     def _read(self, table: Table, span: slice) -> np.ndarray:
         return read_numbers(Rows(table, span), self.columns, np.full(len(self.columns), NUMBER))

@@ -1,0 +1,40 @@
+"""What the encoders of generated columns share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from skmlp.preprocessing._encoders.base import Encoder
+
+#: Generated columns have long tails and poles, so they are clipped whatever `clip` says.
+CLIP = 3.0
+
+
+@dataclass(eq=False)
+class Generated(Encoder):
+    """Outputs that a search made of other encoders' columns. They follow all others.
+
+    A feature is a dict with at least `parents`, its input columns, and `names`, a template for each
+    of its outputs, to be filled with their names. Within one table, those two identify it.
+    """
+
+    features: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, features: Sequence[dict[str, Any]]) -> Self:
+        """Make the encoder that computes these features, in this order."""
+        sources = np.array([f["parents"][0] for f in features for _ in f["names"]], np.intp)
+        return cls(sources[:0], sources, [], list(features))
+
+    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+        parents = [f["parents"] for f in self.features for _ in f["names"]]
+        return np.arange(len(parents)).repeat(list(map(len, parents))), np.concatenate(parents)
+
+    def names(self, inputs: Sequence[str]) -> list[str]:
+        return [
+            name.format(*(inputs[column] for column in feature["parents"]))
+            for feature in self.features
+            for name in feature["names"]
+        ]

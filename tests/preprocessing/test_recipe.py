@@ -1,0 +1,93 @@
+"""What the estimators' own preprocessor does beyond a lone one: tails, sparse columns, streams."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from skmlp.preprocessing import TabularPreprocessor
+
+rng = np.random.default_rng(0)
+LONG = np.column_stack([rng.lognormal(0, 2, (1000, 2)), rng.normal(size=1000)])
+
+
+def own(streamed=False, **params):
+    preprocessor = TabularPreprocessor(target_type="continuous", **params)
+    preprocessor._recipe, preprocessor._streamed = 2, streamed
+    return preprocessor
+
+
+def test_a_line_in_a_long_tail_gets_an_unclipped_column():
+    y = LONG[:, 1] + LONG[:, 2]
+    fitted = own().fit(LONG, y)
+    assert fitted.get_feature_names_out().tolist() == ["x0", "x1", "x2", "x1_unclipped"]
+    x = LONG[:, 1]
+    assert_allclose(fitted.transform(LONG)[:, 3], (x - x.mean()) / x.std())
+    rows = [[1, 1e300, 0], [1, np.nan, 0], [1, 5, 0]]
+    assert_allclose(fitted.transform(rows)[:2, 3], [(x.max() - x.mean()) / x.std(), 0])
+    assert_allclose(fitted._derivative(rows)[2][:, 3], [0, 0, 1 / x.std()])
+    assert own().fit_transform(LONG, np.log(x)).shape[1] == 3
+    assert TabularPreprocessor().fit_transform(LONG, y).shape[1] == 3
+    shards = [own()._summarize(LONG[s], y[s]) for s in (slice(0, 0), slice(500), slice(500, None))]
+    assert_allclose(own()._fit_summaries(shards).transform(LONG), fitted.transform(LONG))
+
+
+def test_sparse_years_and_wild_values_do_not_flatten_their_columns():
+    dense = np.random.default_rng(0).normal(size=(500, 5))
+    dense[:, 0], dense[:, 1] = np.round(2010 + 5 * dense[:, 0]), -100 + dense[:, 1]
+    dense[::2, 2:], dense[:, 4] = 0, 7 * (dense[:, 4] > 0)
+    dense[3, 2] = 1e6
+    X = sparse.csr_matrix(dense)
+    fitted = own().fit(X)
+    output = fitted.transform(X)
+    assert output.nnz <= X.nnz and type(output) is type(X)
+    assert (output.toarray()[4:].std(axis=0) > 0.1).all()
+    assert output[3, 2] == 6
+    assert_array_equal(
+        output[:, 3:].toarray(), TabularPreprocessor().fit_transform(X)[:, 3:].toarray()
+    )
+    assert_array_equal(fitted.transform(dense).toarray(), output.toarray())
+    assert_allclose(fitted.transform([[0, np.nan, 0, 0, 0]]).toarray(), [[-6, 0, 0, 0, 0]])
+    moved = (fitted.transform(dense + 1e-3) - output).toarray() / 1e-3
+    assert_allclose(fitted._derivative(X)[2], moved, atol=1e-8)
+
+
+FIRST = pd.DataFrame({"flat": 5.0, "empty": np.nan, "one": "a", "two": ["p", "q"] * 2})
+LATER = pd.DataFrame(
+    {"flat": [5, 7, 9, 9], "empty": [10, 30, 20, np.nan], "one": [*"abcc"], "two": [*"pqr", None]}
+)
+
+
+def test_a_stream_reads_what_later_batches_bring():
+    first = own(streamed=True).fit(FIRST)
+    saved, later = pickle.dumps(first), first._updated(LATER)
+    assert pickle.dumps(first) == saved
+    assert_array_equal(later.transform(FIRST), first.transform(FIRST))
+    assert not first.transform(LATER)[:, :2].any()
+    output = pd.DataFrame(later.transform(LATER), columns=later.get_feature_names_out())
+    assert_allclose(output["flat"], [0, 0.49, 0.95, 0.95], atol=0.005)
+    assert_allclose(output["empty"], [-0.95, 0.95, 0, 0], atol=0.005)
+    expected = [[0, 0, -1, 0, 0], [1, 0, 1, 0, 0], [0, 1, 0, 1, 0], [0, 1, 0, 0, 1]]
+    assert_array_equal(output[["one_b", "one_c", "two_q", "two_r", "two_missing"]], expected)
+    assert_array_equal(later._updated(LATER).transform(LATER), output)
+    assert_array_equal(first._updated(LATER, [1, 0, 0, 0]).transform(LATER)[:, 2:18], 0)
+
+
+def test_a_wide_column_of_a_stream_takes_new_levels():
+    first = pd.DataFrame({"c": [f"v{k % 20}" for k in range(100)]})
+    fitted = own(streamed=True).fit(first, np.arange(100) % 20)
+    rows = pd.DataFrame({"c": ["new", "new", "once"]})
+    change = fitted._updated(rows).transform(rows) - fitted.transform(rows)
+    assert_array_equal(change.sum(axis=1), [1, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [({"empty": "text"}, "'empty' was empty"), ({"one": [*"wwxx"]}, "'one' has more new levels")],
+)
+def test_a_stream_names_what_it_cannot_take(change, message):
+    with pytest.warns(UserWarning, match=message):
+        own(streamed=True, max_categories=1).fit(FIRST)._updated(FIRST.assign(**change))
