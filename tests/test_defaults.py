@@ -54,13 +54,21 @@ def test_wine():
     assert cross_val_score(MLPClassifier(random_state=0), X, y, cv=folds).mean() >= 0.96
 
 
-@pytest.mark.parametrize("solver", FIRST_ORDER)
-def test_each_solver_learns_at_its_own_rate(solver):
-    model = MLPRegressor(solver=solver, n_members=1, random_state=0).fit(*curved(300, 0))
-    assert model.score(*curved(500, 1)) > 0.85  # A line scores 0.1.
+@pytest.mark.parametrize(
+    "params",
+    [*({"solver": s} for s in FIRST_ORDER), {"solver": "rmsprop", "momentum": 0.9}],
+    ids=str,
+)
+def test_each_solver_learns_at_its_own_rate(params):
+    # The last weights are scored. A handful of validation rows would choose an epoch by chance, and
+    # would hide a run that went astray after it.
+    params = params | {"n_members": 1, "early_stopping": False}
     X, y = load_wine(return_X_y=True)
-    model = MLPClassifier(solver=solver, n_members=1, random_state=0).fit(X[::2], y[::2])
-    assert model.score(X[1::2], y[1::2]) > 0.88
+    for seed in range(4):
+        model = MLPRegressor(random_state=seed, **params).fit(*curved(300, 0))
+        assert model.score(*curved(500, 1)) > 0.9  # A line scores 0.1.
+        model = MLPClassifier(random_state=seed, **params).fit(X[::2], y[::2])
+        assert model.score(X[1::2], y[1::2]) > 0.88
 
 
 @pytest.mark.parametrize("sparse", [False, True])

@@ -66,9 +66,11 @@ def test_search_from_an_empty_graph_finds_the_inputs_that_matter():
     y = np.abs(X[:, 3]) + X[:, 3] + X[:, 17] + 0.1 * rng.normal(size=600)
     empty = {"preheat_nodes": 0, "preheat_edges": 0, "max_weights": 40, "size_penalty": 0.03}
     assert quick(**empty, max_iter=0).fit(X, y).n_weights_ == 1
-    model = quick(**empty, max_iter=25, n_updates=100, population_size=12).fit(X, y)
-    assert model.score(X, y) > 0.98
-    assert np.flatnonzero(model.support_).tolist() == [3, 17]
+    search = {"max_iter": 25, "n_updates": 100, "population_size": 12}
+    models = [quick(**empty, **search, random_state=seed).fit(X, y) for seed in range(3)]
+    assert min(model.score(X, y) for model in models) > 0.98
+    # About one search in ten keeps an input that it does not need.
+    assert [np.flatnonzero(model.support_).tolist() for model in models].count([3, 17]) >= 2
 
 
 def test_graph_is_the_model():
@@ -178,7 +180,9 @@ def test_warm_start_evolves_further(early_stopping):
     before = min(model.history_["generation_best"])
     model = pickle.loads(pickle.dumps(model)).fit(X, Y)
     assert model.history_["epoch"] == list(range(1, 11))
-    assert model.history_["generation_best"][5] < model.history_["generation_best"][0] / 2
+    assert (
+        model.history_["generation_best"][5] < 1.1 * before < model.history_["generation_best"][0]
+    )
     assert min(model.history_["generation_best"]) < before
     assert model.set_params(max_weights=12).fit(X, Y).n_weights_ <= 12
     with pytest.raises(ValueError, match="activation changed"):

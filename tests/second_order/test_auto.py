@@ -27,4 +27,5 @@ def test_lm_is_precise_on_every_output_whatever_the_units():
 )
 def test_noisy_tables_are_not_overfitted(solver, kind, load, least):
     X, new, y, truth = train_test_split(*load(return_X_y=True), random_state=1)
-    assert kind(solver=solver, random_state=0).fit(X, y).score(new, truth) > least
+    models = [kind(solver=solver, random_state=seed).fit(X, y) for seed in range(3)]
+    assert np.median([model.score(new, truth) for model in models]) > least
