@@ -6,13 +6,20 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from native.cases import Problem, assert_close, assert_matches_array_engine, assert_same_bits
+from native.cases import (
+    TOKEN_STAGES,
+    Problem,
+    assert_close,
+    assert_matches_array_engine,
+    assert_same_bits,
+)
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmlp._base.plain import from_plain, to_plain
 from skmlp._engine import native
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.settings import DropoutSettings
+from skmlp._network.inputs import Inputs, numbers_of
 from skmlp._network.stages import STAGES
 
 #: For each tag, the fields of a `Case` whose network has such a stage.
@@ -21,15 +28,19 @@ EXAMPLES = {
     "scales": {"input_scales": True},
     "linear": {"hidden": ()},
     "nonlinearity": {"slopes": True},
+    "linear_path": {"linear_path": True},
+    **{tag: {"tokens": (tag,)} for tag in TOKEN_STAGES},
+    "offset": {"offset": True},
 }
 ALL_AT_ONCE = {name: value for case in EXAMPLES.values() for name, value in case.items()}
+ALL_AT_ONCE |= {"hidden": (4, 3), "tokens": TOKEN_STAGES}
 SMALL = {"n_inputs": 3, "hidden": (4, 3), "n_targets": 2, "n_rows": 40, "batch_size": 17}
 NOISY = {"dropouts": (DropoutSettings(0, "bernoulli", 0.3),)}
 
 
 @pytest.fixture(params=[*STAGES, "all"])
 def problem(request):
-    changes = EXAMPLES.get(request.param, ALL_AT_ONCE | {"hidden": (4, 3)})
+    changes = EXAMPLES.get(request.param, ALL_AT_ONCE)
     problem = Problem(**SMALL | changes, options=NOISY, penalties=True, weighted=True)
     expected = STAGES if request.param == "all" else [request.param]
     assert set(expected) <= {stage.tag for stage in problem.network.stages}
@@ -39,6 +50,10 @@ def problem(request):
 def arrays_of(problem, weights=None):
     network = problem.network
     return network.split(problem.weights if weights is None else weights) | network.constants
+
+
+def moved(X, step):
+    return replace(X, numbers=X.numbers + step) if isinstance(X, Inputs) else X + step
 
 
 def test_derivatives_by_the_weights_and_the_inputs(problem):
@@ -60,7 +75,10 @@ def test_derivatives_by_the_weights_and_the_inputs(problem):
     assert_allclose(np.vstack(shares), expected, atol=1e-8)
 
     steps = 1e-6 * np.eye(network.n_inputs)
-    expected = np.array([by_row(weights, X + s) - by_row(weights, X - s) for s in steps]) / 2e-6
+    expected = (
+        np.array([by_row(weights, moved(X, s)) - by_row(weights, moved(X, -s)) for s in steps])
+        / 2e-6
+    )
     assert_allclose(network.backward(np, arrays, tape, delta, None), expected.T, atol=1e-8)
 
 
@@ -103,16 +121,23 @@ def test_saving(problem):
 
 def test_export(problem):
     onnxruntime = pytest.importorskip("onnxruntime")
-    from skmlp._onnx.graph import FLOAT, Graph, Value, describe
+    from skmlp._onnx.graph import FLOAT, INTEGER, Graph, Value, describe
     from skmlp._onnx.networks import raw_outputs
 
     network, X, graph = problem.network, problem.data.X, Graph()
     member = SimpleNamespace(network=network, arrays=lambda _: network.split(problem.weights))
-    graph.output("raw", raw_outputs(member, Value(graph, "X", FLOAT)), [network.n_outputs])
+    inputs = Inputs(Value(graph, "X", FLOAT), {})
+    if problem.case.offset:
+        inputs = replace(inputs, offsets=graph.constant(X.offsets[:, None], FLOAT))
+    for _, start, stop in problem.fields if problem.case.tokens else ():
+        values = X.tokens[:, start:stop].toarray()
+        tokens = graph.constant(np.indices(values.shape)[1], INTEGER)
+        inputs.tokens[start] = tokens, graph.constant(values, FLOAT)
+    graph.output("raw", raw_outputs(member, inputs), [network.n_outputs])
     model = graph.model("stages", [describe("X", FLOAT, [network.n_inputs])])
     session = onnxruntime.InferenceSession(model.SerializeToString())
     expected = network.forward(np, arrays_of(problem), X).outputs
-    assert_close(session.run(None, {"X": X.astype(FLOAT)})[0], expected, "float32")
+    assert_close(session.run(None, {"X": numbers_of(X).astype(FLOAT)})[0], expected, "float32")
 
 
 @pytest.mark.parametrize("order", [(1, 0, 2, 3, 4), (0, 1, 2, 4), (0, 1, 2, 3), (2, 3, 3, 4), ()])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from skmlp._base.typing import Matrix, NDArray, Tensor
-from skmlp._engine import noise
+from skmlp._engine import noise, tables
 from skmlp._engine.backend import Backend
 from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.losses import LOSSES
@@ -39,6 +39,8 @@ class ArrayEngine(Engine):
         self.gradients = network.split(self.buffers["gradient"])
         self.loss_constants = backend.asarray(method.loss.constants.astype(float))
         self.dropouts = {dropout.layer: dropout for dropout in method.dropouts}
+        pairs = zip(network.blocks, method.blocks, strict=True)
+        self.noisy_tables = {block.name: s.table for block, s in pairs if s.table.dropout}
 
     def read(self, buffer: Buffer) -> NDArray:
         return self.backend.to_numpy(self.buffers[buffer])
@@ -105,8 +107,10 @@ class ArrayEngine(Engine):
     ) -> Tensor:
         """Add one block of rows to the gradient, and return its summed loss."""
 
-        def drop(layer: int, values: Matrix) -> tuple[Matrix, Tensor | None]:
-            if layer not in self.dropouts:
+        def drop(layer: int | str, values: Matrix) -> tuple[Matrix, Tensor | None]:
+            if isinstance(layer, str) and (table := self.noisy_tables.get(layer)):
+                return tables.drop(self.backend, table, values, self.seed, update, positions), None
+            if isinstance(layer, str) or layer not in self.dropouts:
                 return values, None
             dropout = self.dropouts[layer]
             return noise.drop(self.backend, dropout, values, self.seed, update, strength, positions)

@@ -112,8 +112,7 @@ class NativeEngine(Engine):
 
     def write(self, buffer: Buffer, values: NDArray) -> None:
         self.buffers[buffer][...] = values
-        if buffer == "weights":
-            self._kernels.weights_changed()
+        self._kernels.weights_changed()
 
     def stage(self, data: Data) -> Data:
         staged = _StagedData(*data)
@@ -155,6 +154,8 @@ class NativeEngine(Engine):
         return self._kernels.add_gradient(*arguments, custom, exchange)
 
     def finish_gradient(self, total_weight: float) -> float:
+        if self.method.rule.custom is not None:
+            self._updater.total_weight = total_weight
         return self._kernels.finish_gradient(total_weight, self.n_threads)
 
     def apply(self, update: int, rate: float, strength: float, cost: float) -> None:

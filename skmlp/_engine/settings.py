@@ -12,7 +12,7 @@ from skmlp._base.typing import Matrix, NDArray, Tensor
 class Data(NamedTuple):
     """Rows to learn from, all in the engine's dtype and in C order."""
 
-    X: Matrix  # (rows, inputs), dense or CSR; it may be read-only
+    X: Matrix  # (rows, inputs), dense, CSR or `Inputs`; it may be read-only
     y: Tensor  # (rows, targets); under "softmax" one column of class indices
     weights: Tensor | None  # (rows,)
 
@@ -64,6 +64,14 @@ class RuleSettings:
     custom: Callable[[NDArray, NDArray, NDArray, float, int], NDArray] | None = None
 
 
+class TableSettings(NamedTuple):
+    """What only a table of tokens has. See tables.py."""
+
+    damping: float = 1.0
+    dropout: float = 0.0  # the share of the tokens that it is not given; ``strength`` has no say
+    gain: float = 1.0  # on the values of the others
+
+
 class BlockSettings(NamedTuple):
     """How one parameter block is trained."""
 
@@ -76,6 +84,8 @@ class BlockSettings(NamedTuple):
     frozen: bool = False
     #: Its shape, if the rule is to step it as a whole matrix (see `MATRIX_RULES`).
     matrix: tuple[int, ...] | None = None
+    #: Of the above a table knows only ``rate``, ``frozen`` and ``alpha``, which costs leave out.
+    table: TableSettings = TableSettings()
 
 
 class DropoutSettings(NamedTuple):

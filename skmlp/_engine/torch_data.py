@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from skmlp._base.typing import NDArray, Tensor
+from skmlp._base.typing import Matrix, NDArray, Tensor
 from skmlp._engine.interface import BLOCK_ROWS
 from skmlp._engine.settings import Data
 from skmlp._engine.torch_backend import Replay, TorchBackend
+from skmlp._network.inputs import Inputs, numbers_of
 
 #: About how much of data that does not fit on the device is sent at a time.
 WINDOW_BYTES = 2**26
@@ -34,9 +35,20 @@ class Entries:
         terms = self.values[:, None] * dense.index_select(0, self.columns)
         return dense.new_zeros(self.shape[0], dense.shape[1]).index_add_(0, self.rows, terms)
 
+    def __getitem__(self, key: tuple[slice, slice]) -> "Entries":
+        """All rows of a range of columns. The other entries become padding."""
+        start, stop = key[1].start, key[1].stop
+        inside = (start <= self.columns) & (self.columns < stop)
+        shape = self.shape[0], stop - start
+        return Entries(self.rows, (self.columns - start) * inside, self.values * inside, shape)
+
     def scaled(self, factors: Tensor) -> "Entries":
         """Each entry times its factor."""
         return replace(self, values=self.values * factors)
+
+
+def _sparse_part(X: Matrix) -> Matrix:
+    return X if scipy.sparse.issparse(X) else getattr(X, "tokens", None)
 
 
 class Source:
@@ -48,7 +60,7 @@ class Source:
 
     def __init__(self, backend: TorchBackend, data: Data) -> None:
         self.backend, self.host = backend, data
-        self.sparse = scipy.sparse.issparse(data.X)
+        self.sparse = _sparse_part(data.X) is not None
         # A product with sparse rows holds a row of the layer for each entry.
         self.block_rows = BLOCK_ROWS if self.sparse else backend.block_rows
         self.tensors: dict[str, Tensor] = {}
@@ -61,12 +73,12 @@ class Source:
         self.window_rows = len(data.y) * (1 if self.resident else WINDOW_BYTES / n_bytes)
 
     def _arrays(self, data: Data) -> dict[str, NDArray]:
-        X, arrays = data.X, {"y": data.y}
-        if data.weights is not None:
-            arrays["weights"] = data.weights
+        X, sparse = data.X, _sparse_part(data.X)
+        arrays = {"y": data.y, "weights": data.weights, "offsets": getattr(X, "offsets", None)}
+        arrays["X"] = None if X is sparse else numbers_of(X)
         if self.sparse:
-            return arrays | {"starts": X.indptr, "columns": X.indices, "values": X.data}
-        return arrays | {"X": X}
+            arrays |= {"starts": sparse.indptr, "columns": sparse.indices, "values": sparse.data}
+        return {name: array for name, array in arrays.items() if array is not None}
 
     def fill(self, name: str, values: NDArray) -> None:
         """Put values at the start of the tensor of that name."""
@@ -89,18 +101,21 @@ class Source:
         """Room for the entries of any block of these rows: a power of two, so that it recurs."""
         if not self.sparse:
             return 0
-        starts = self.host.X.indptr
+        starts = _sparse_part(self.host.X).indptr
         blocks = np.arange(0, len(rows), self.block_rows)
         most = int(np.add.reduceat(starts[rows + 1] - starts[rows], blocks, dtype=np.int64).max())
         return 1 << (most - 1).bit_length() if most else 0
 
     def take(self, rows: Tensor, capacity: int) -> Data:
         """Loaded rows, by their numbers on the device."""
-        X, y, weights = (
+        X, y, weights, offsets = (
             self.tensors[name].index_select(0, rows) if name in self.tensors else None
-            for name in ("X", "y", "weights")
+            for name in ("X", "y", "weights", "offsets")
         )
-        return Data(self._entries(rows, capacity) if self.sparse else X, y, weights)
+        entries = self._entries(rows, capacity) if self.sparse else None
+        if isinstance(self.host.X, Inputs):
+            return Data(Inputs(X, entries, self.host.X.fields, offsets), y, weights)
+        return Data(entries or X, y, weights)
 
     def _entries(self, rows: Tensor, capacity: int) -> Entries:
         starts, columns, values = (self.tensors[name] for name in ("starts", "columns", "values"))
@@ -110,5 +125,5 @@ class Source:
         real = entries < ends[-1]
         owners = torch.searchsorted(ends, entries, right=True) * real
         places = ((stops - ends)[owners] + entries) * real
-        shape = len(rows), self.host.X.shape[1]
+        shape = len(rows), _sparse_part(self.host.X).shape[1]
         return Entries(owners, columns[places].long(), values[places] * real, shape)

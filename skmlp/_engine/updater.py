@@ -6,6 +6,7 @@ from skmlp._base.typing import Tensor
 from skmlp._engine.backend import Backend
 from skmlp._engine.rules import MATRIX_RULES, RULES, Step
 from skmlp._engine.settings import Method
+from skmlp._engine.tables import Table
 from skmlp._network.base import Network
 
 
@@ -23,15 +24,29 @@ class Updater:
     ) -> None:
         self.backend, self.network, self.method = backend, network, method
         self.weights, self.slots, self.gradient = weights, slots, gradient
+        pairs = list(zip(network.blocks, method.blocks, strict=True))
+        self.tables = [
+            Table(backend, block, settings, (weights, slots, gradient))
+            for block, settings in pairs
+            if block.field and not settings.frozen
+        ]
+        self.total_weight: Tensor = 1.0  # of the last gradient that was finished
+        self.limits = [
+            (weights[block.start : block.stop], *(backend.asarray(a.flatten()) for a in limits))
+            for block, settings in pairs
+            if (limits := network.limits.get(block.name)) and not settings.frozen
+        ]
         self.factors = {name: self._spread(name) for name in ("rate", "decay", "alpha", "l1", "l2")}
         # Neighbouring blocks are updated together: on a GPU the cost is per operation.
         self.free: list[tuple[slice, tuple[int, ...] | None]] = []
         self.frozen: list[slice] = []
         whole = method.rule.name in MATRIX_RULES
-        for block, settings in zip(network.blocks, method.blocks, strict=True):
+        for block, settings in pairs:
             span, shape = slice(block.start, block.stop), settings.matrix if whole else None
             if settings.frozen:
                 self.frozen.append(span)
+            elif block.field:
+                continue
             elif (
                 self.free
                 and self.free[-1][0].stop == span.start
@@ -43,14 +58,17 @@ class Updater:
 
     def _spread(self, name: str) -> Tensor | None:
         """A setting of the blocks as a value per parameter, or None if it is 0 throughout."""
-        values = np.array([getattr(block, name) for block in self.method.blocks], dtype=float)
+        pairs = zip(self.network.blocks, self.method.blocks, strict=True)
+        values = np.array([0 if b.field else getattr(s, name) for b, s in pairs], dtype=float)
         sizes = [block.stop - block.start for block in self.network.blocks]
         return self.backend.asarray(values.repeat(sizes)) if values.any() else None
 
     def finish(self, total_weight: Tensor) -> Tensor:
         """As `Engine.finish_gradient`."""
         xp, weights, gradient = self.backend.xp, self.weights, self.gradient
-        penalty = 0.0
+        penalty, self.total_weight = 0.0, total_weight
+        for table in self.tables:
+            table.add_penalty()
         if (alpha := self.factors["alpha"]) is not None:
             pull = alpha * weights
             gradient += pull
@@ -70,6 +88,8 @@ class Updater:
 
     def apply(self, step: Step, strength: Tensor) -> None:
         """As `Engine.apply`."""
+        for table in self.tables:  # First, so that clipping does not see them.
+            table.step(step.rate, self.total_weight)
         self._clip()
         rule, rates, decay = self.method.rule, self.factors["rate"], self.factors["decay"]
         for span, shape in self.free:
@@ -82,6 +102,8 @@ class Updater:
         if rule.custom is not None:
             self._custom_step(step)
         self._limit_norms()
+        for weights, low, high in self.limits:
+            self.backend.xp.clip(weights, low, high, out=weights)
 
     def _change(self, span: slice, shape: tuple[int, ...] | None, step: Step) -> Tensor:
         xp, rule = self.backend.xp, self.method.rule
@@ -102,7 +124,7 @@ class Updater:
         custom, host = self.method.rule.custom, self.backend.to_numpy
         assert custom is not None
         for block, settings in zip(self.network.blocks, self.method.blocks, strict=True):
-            if settings.frozen or block.start == block.stop:
+            if settings.frozen or block.field or block.start == block.stop:
                 continue
             span = slice(block.start, block.stop)
             slots = host(self.slots[:, span]).reshape(len(self.slots), *block.shape).copy()

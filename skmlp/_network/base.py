@@ -10,16 +10,28 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
+from skmlp._network.monotone import Limits
 
 #: Parameter arrays by block name, together with the network's constants.
 Arrays: TypeAlias = Mapping[str, Tensor]
 #: ``drop(layer, inputs)`` gives the noisy inputs of a layer and their derivative (None for 1).
-Drop: TypeAlias = Callable[[int, Tensor], tuple[Tensor, Tensor | None]]
+#: ``drop(name, tokens)`` does the same for a table.
+Drop: TypeAlias = Callable[[int | str, Tensor], tuple[Tensor, Tensor | None]]
 
 
-#: What a block is for, which decides its rate and its penalties. A layer has one "coef" and one
-#: "intercept"; "mixing" is a linear map before the first layer, and "wave" goes inside a cosine.
-Role: TypeAlias = Literal["coef", "intercept", "slope", "input_scale", "mixing", "wave"]
+#: What a block is for, which decides its rate and its penalties.
+Role: TypeAlias = Literal[
+    "coef",  # a layer has one of these, and one of the next
+    "intercept",
+    "slope",
+    "input_scale",
+    "mixing",  # a linear map before the first layer
+    "wave",  # inside a cosine
+    "path",  # from the inputs straight to the outputs
+    "pooled",  # the last three are tables
+    "token_path",
+    "products",
+]
 
 
 class Block(NamedTuple):
@@ -31,6 +43,8 @@ class Block(NamedTuple):
     shape: tuple[int, ...]
     start: int = 0
     stop: int = 0
+    #: For a table, whose rows belong to tokens, the kind of their field.
+    field: str | None = None
 
 
 @dataclass
@@ -40,6 +54,7 @@ class Tape:
     xp: Namespace
     arrays: Arrays
     drop: Drop = lambda layer, values: (values, None)
+    inputs: Matrix = None
     rounded: tuple[int, ...] = ()  # the layers whose products take inputs rounded to bfloat16
     flat_spot: float = 0.0  # added to the derivative of logistic units
     outputs: Tensor = None
@@ -100,6 +115,11 @@ class Network(ABC):
         """Fixed arrays that the passes read beside the parameters."""
         return {}
 
+    @property
+    def limits(self) -> Limits:
+        """Of the blocks that have any. An engine projects onto them after each update."""
+        return {}
+
     @cached_property
     def blocks(self) -> tuple[Block, ...]:
         """The parameter arrays. They lie end to end in the flat vector, each in C order."""
@@ -125,6 +145,8 @@ class Network(ABC):
         sizes = [b.stop - b.start for b in self.blocks if b.role in ("coef", "mixing")]
         if hasattr(X, "nnz"):
             return sum(sizes[1:]) + sizes[0] * X.nnz / max(1, X.shape[0] * X.shape[1])
+        if (tokens := getattr(X, "tokens", None)) is not None:
+            sizes.append(512 * tokens.nnz / max(1, X.shape[0]))  # Each is fetched from afar.
         return sum(sizes)
 
     def split(self, flat: Tensor) -> dict[str, Tensor]:

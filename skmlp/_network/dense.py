@@ -1,13 +1,17 @@
 """The layered network: a sequence of stages."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
+import scipy.sparse
 
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
+from skmlp._network.inputs import numbers_of
+from skmlp._network.monotone import Limits
 from skmlp._network.stages import Embedder, Linear, Nonlinearity, Scales, Stage
 
 
@@ -17,6 +21,8 @@ class DenseNetwork(Network):
 
     n_inputs: int
     stages: tuple[Stage, ...]
+    #: For a monotone network, each input's direction: 1, −1 or 0.
+    directions: tuple[int, ...] = ()
 
     @cached_property
     def given_widths(self) -> dict[Stage, int]:
@@ -47,8 +53,35 @@ class DenseNetwork(Network):
     def constants(self) -> dict[str, NDArray]:
         return {name: array for stage in self.stages for name, array in stage.constants.items()}
 
+    @cached_property
+    def limits(self) -> Limits:
+        limits: Limits = {}
+        if self.directions:
+            directions = of_inputs = np.array(self.directions)
+            for stage in self.stages:
+                limits |= stage.limits(directions, of_inputs)
+                directions = stage.directions_after(directions)
+        shapes = {block.name: block.shape for block in self.blocks} if limits else {}
+        return {
+            name: (np.broadcast_to(low, shapes[name]), np.broadcast_to(high, shapes[name]))
+            for name, (low, high) in limits.items()
+        }
+
     def block_shapes(self) -> list[Block]:
         return [block for stage, n in self.given_widths.items() for block in stage.blocks(n)]
+
+    def monotone(self, directions: NDArray) -> "DenseNetwork":
+        """This network with a direction for each input, and for each unit."""
+        stages = list(self.stages)
+        for i, stage in enumerate(stages):
+            if isinstance(stage, Linear) and stage.layer == len(self.activations):
+                stages[i] = replace(stage, n_rising=stage.n_units)
+            elif isinstance(stage, Linear):
+                n_directed = math.ceil(stage.n_units * (0.5 if 0 in directions else 1))
+                stages[i] = replace(
+                    stage, n_rising=(n_directed + 1) // 2, n_falling=n_directed // 2
+                )
+        return DenseNetwork(self.n_inputs, tuple(stages), tuple(map(int, directions)))
 
     def first_inputs(self, arrays: Arrays, X: Matrix) -> Matrix:
         """What the first layer is given, before dropout."""
@@ -63,7 +96,7 @@ class DenseNetwork(Network):
         drop: Drop | None = None,
         rounded: tuple[int, ...] = (),
     ) -> Tape:
-        tape = Tape(xp, arrays, drop or Tape.drop, rounded=rounded, outputs=X)
+        tape = Tape(xp, arrays, drop or Tape.drop, X, rounded, outputs=numbers_of(X))
         for stage in self.stages:
             tape.outputs = stage.forward(tape.outputs, tape)
         return tape
@@ -77,14 +110,16 @@ class DenseNetwork(Network):
         gradients: Arrays | None,
         flat_spot: float = 0.0,
     ) -> Tensor | None:
-        tape.flat_spot = flat_spot
+        tape.flat_spot, direct = flat_spot, 0.0
         for stage in reversed(self.stages):
             if gradients is not None:
                 stage.add_gradients(delta, tape, gradients)
                 if stage is self.stages[0]:
                     return None
+            else:
+                direct = direct + stage.by_inputs(delta, tape)
             delta = stage.backward(delta, tape)
-        return delta
+        return delta + direct
 
     def row_gradients(self, tape: Tape, delta: NDArray) -> list[tuple[NDArray, NDArray]]:
         """What each dense row adds to the gradient in `backward`, in factors.
@@ -102,8 +137,14 @@ class DenseNetwork(Network):
         # Blocks with the same deltas are one matrix: intercepts are its row for an input of 1.
         for _, group in groupby(reversed(factors), key=lambda pair: id(pair[1])):
             inputs, deltas = zip(*group, strict=True)
-            pairs.append((np.vstack([ones if a is None else a.T for a in inputs]), deltas[0].T))
+            pairs.append(
+                (np.vstack([ones if a is None else _dense(a).T for a in inputs]), deltas[0].T)
+            )
         return [(np.ascontiguousarray(a), np.ascontiguousarray(b)) for a, b in pairs]
+
+
+def _dense(matrix: Matrix) -> NDArray:
+    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
 def layered(

@@ -6,21 +6,23 @@ from skmlp._base.typing import NDArray
 from skmlp._model.member import Member
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
+from skmlp._network.inputs import Inputs, numbers_of
 from skmlp._onnx.graph import FLOAT, Value, refuse_unknown, side_by_side
 from skmlp._onnx.stages import STAGES
 from skmlp._onnx.stages.layers import activate
 
 
-def raw_outputs(member: Member, X: Value) -> Value:
+def raw_outputs(member: Member, X: Value | Inputs) -> Value:
     """One member's outputs before any link."""
-    network, arrays, values = member.network, member.arrays(FLOAT), X
+    network, arrays, values = member.network, member.arrays(FLOAT), numbers_of(X)
     if isinstance(network, GraphNetwork):
-        return _graph(network, arrays, X)
+        return _graph(network, arrays, values)
     assert isinstance(network, DenseNetwork)
     refuse_unknown("the network", (stage.tag for stage in network.stages), STAGES)
+    unused = {"inputs": X if isinstance(X, Inputs) else Inputs(X), **arrays}
     for stage in network.stages:
-        values = STAGES[stage.tag](stage, arrays, values)
-    refuse_unknown("the network", arrays, ())
+        values = STAGES[stage.tag](stage, unused, values)
+    refuse_unknown("the network", unused, ["inputs"])
     return values
 
 

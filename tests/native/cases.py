@@ -17,11 +17,14 @@ from skmlp._engine.settings import (
     Method,
     NormSettings,
     RuleSettings,
+    TableSettings,
 )
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import layered
-from skmlp._network.stages import Embedder
+from skmlp._network.inputs import Field, Inputs
+from skmlp._network.stages import Embedder, LinearPath, Offset, Pooled, Products, TokenPath
 
+TOKEN_STAGES = ("pooled", "token_path", "products")
 DROPOUT_KINDS = ("bernoulli", "gaussian", "alpha")
 # A large epsilon keeps a step a smooth function of the gradient, so rounding is not amplified.
 _MOMENTS = {"beta_1": 0.8, "beta_2": 0.9, "epsilon": 1e-2}
@@ -57,6 +60,11 @@ class Case:
     embedding: tuple | None = None  # waves, ramps, outputs
     input_scales: bool = False
     slopes: bool = False
+    linear_path: bool = False
+    tokens: tuple = ()  # the tags of the stages that read them
+    n_tokens: int = 5  # in the largest field
+    offset: bool = False
+    monotone: bool = False
     sparse: str | None = None  # the dtype of the indices
     weighted: bool = False
     missing: bool = False  # some targets
@@ -85,6 +93,7 @@ class Problem:
             case.input_scales,
             case.slopes,
         )
+        self._add_stages(n_outputs)
         blocks = tuple(self._block_settings(i) for i in range(len(self.network.blocks)))
         blocks = tuple(
             settings._replace(matrix=block.shape) if block.role == "coef" else settings
@@ -96,7 +105,7 @@ class Problem:
         weights = rng.uniform(0.1, 2, case.n_rows).astype(case.dtype) if case.weighted else None
         if case.missing and case.loss != "softmax":
             y = np.where(rng.random(y.shape) < 0.3, np.nan, y)
-        self.data = Data(self._inputs(), y.astype(case.dtype), weights)
+        self.data = Data(self._with_parts(self._inputs()), y.astype(case.dtype), weights)
         self.rows = rng.permutation(case.n_rows)
         n_updates = -(-case.n_rows // case.batch_size)
         self.rates = rng.uniform(0.01, 0.03, n_updates)
@@ -132,6 +141,37 @@ class Problem:
         y = rng.gamma(2.0, size=shape) if name == "gamma" else rng.normal(size=shape)
         return LossSettings(name, 0.7), y, k
 
+    def _add_stages(self, n_outputs):
+        case, stages, last = self.case, list(self.network.stages), len(self.case.hidden)
+        n = case.n_tokens
+        self.fields = fields = ("id", 0, 3), ("text", 3, 3 + n), ("tags", 3 + n, 5 + n)
+        if "pooled" in case.tokens:
+            stages.insert(case.embedding is not None, Pooled(0, fields[:2], (2, case.n_targets)))
+        if case.linear_path:
+            stages.append(LinearPath(last, case.n_inputs))
+        if "token_path" in case.tokens:
+            stages.append(TokenPath(last, fields[1:]))
+        if "products" in case.tokens:
+            stages.append(
+                Products(last, fields, self.rng.normal(0, 0.1, (case.n_inputs, n_outputs)))
+            )
+        if case.offset:
+            stages.append(Offset(self.rng.uniform(0.1, 0.5, n_outputs)))
+        self.network = replace(self.network, stages=tuple(stages))
+        if case.monotone:
+            self.network = self.network.monotone(np.resize([1, 0, -1], case.n_inputs))
+
+    def _with_parts(self, X):
+        case, rng = self.case, self.rng
+        if not (case.tokens or case.offset):
+            return X
+        tokens = self._sparse(case.n_tokens + 5, ["int32", "int64"][case.seed % 2]) * 0.3
+        if case.seed % 3:
+            tokens.sort_indices()
+        fields = tuple(Field(kind, stop - start) for kind, start, stop in self.fields)
+        offsets = rng.normal(size=case.n_rows).astype(case.dtype) if case.offset else None
+        return Inputs(X, tokens if case.tokens else None, fields, offsets)
+
     def _embedder(self):
         if self.case.embedding is None:
             return None
@@ -152,24 +192,32 @@ class Problem:
         if not self.case.penalties:
             return BlockSettings(frozen=frozen)
         strengths = self.rng.uniform(0, 0.02, 4) * (self.rng.random(4) < 0.6)
-        return BlockSettings(self.rng.uniform(0.5, 2), *strengths.tolist(), frozen)
+        settings = BlockSettings(self.rng.uniform(0.5, 2), *strengths.tolist(), frozen)
+        if self.network.blocks[number].field:
+            table = TableSettings(self.rng.uniform(0.1, 2), self.rng.choice([0, 0.3]), 1.2)
+            return settings._replace(alpha=0.3, table=table)
+        return settings
 
     def _initial(self, block):
         if block.role in ("input_scale", "slope"):
             return self.rng.uniform(0.5, 1.2, block.shape)
-        scale = 0.8 / max(block.shape[0], 1) ** 0.5 if block.role == "coef" else 0.3
+        scale = 0.8 / max(block.shape[0], 1) ** 0.5 if block.role in ("coef", "path") else 0.3
         return self.rng.normal(0, scale, block.shape)
 
     def _inputs(self):
         case, rng = self.case, self.rng
         if case.sparse is None:
             return rng.normal(size=(case.n_rows, case.n_inputs)).astype(case.dtype)
+        return self._sparse(case.n_inputs, case.sparse)
+
+    def _sparse(self, n_columns, index_type):
+        case, rng = self.case, self.rng
         # Empty rows, unsorted columns and repeated ones all occur.
-        indptr = np.r_[0, rng.integers(0, min(2 * case.n_inputs, 20), case.n_rows).cumsum()]
+        indptr = np.r_[0, rng.integers(0, min(2 * n_columns, 20), case.n_rows).cumsum()]
         values = rng.normal(size=indptr[-1]).astype(case.dtype)
-        indices = rng.integers(case.n_inputs, size=indptr[-1])
-        X = scipy.sparse.csr_array((values, indices, indptr), (case.n_rows, case.n_inputs))
-        X.indices, X.indptr = indices.astype(case.sparse), indptr.astype(case.sparse)
+        indices = rng.integers(n_columns, size=indptr[-1])
+        X = scipy.sparse.csr_array((values, indices, indptr), (case.n_rows, n_columns))
+        X.indices, X.indptr = indices.astype(index_type), indptr.astype(index_type)
         return X
 
 
@@ -241,6 +289,9 @@ def cases(draw, sizes=(1, 2, 7, 8, 13, 17, 32, 50, 129), dtypes=("float64",)):
         embedding=None if sparse else draw(st.none() | embedding),
         input_scales=not sparse and draw(flag),
         slopes=draw(flag),
+        linear_path=draw(flag),
+        tokens=() if sparse else tuple(draw(st.sets(st.sampled_from(TOKEN_STAGES)))),
+        offset=not sparse and draw(flag),
         sparse=sparse,
         weighted=draw(flag),
         missing=draw(flag),

@@ -24,6 +24,10 @@ struct Data {
     Indices columns, row_starts;
     const T* targets = nullptr;
     const T* weights = nullptr;  // null for ones
+    // The other parts of `Inputs`, or null.
+    const Data* tokens = nullptr;
+    const T* offsets = nullptr;
+    bool sorted = false;  // whether each row's columns are known to be in order
 
     Range entries(Index row) const { return {row_starts[row], row_starts[row + 1]}; }
 
@@ -37,6 +41,15 @@ struct Data {
             inside &= std::uint64_t(columns[i]) < std::uint64_t(n_inputs);
         require(inside, "The sparse matrix X is damaged: a column index is out of range.");
     }
+
+    void note_order() {
+        sorted = true;
+        for (Index row = 0; row < n_rows; ++row)
+            for (Index i = row_starts[row] + 1, end = row_starts[row + 1]; i < end; ++i)
+                sorted &= columns[i - 1] <= columns[i];
+    }
+
+    double entries_per_row() const { return n_rows ? double(row_starts[n_rows]) / n_rows : 0; }
 
     void check_rows(const Index* rows, Index count) const {
         bool inside = true;

@@ -9,10 +9,15 @@
 
 namespace skmlp {
 
+struct TableSettings {
+    double damping, dropout, gain;
+};
+
 struct BlockSettings {
     double rate, decay, alpha, l1, l2;
     bool frozen;
     Index fan_in, fan_out;  // of `matrix`, or 0
+    TableSettings table = {};
 };
 
 struct DropoutSettings {

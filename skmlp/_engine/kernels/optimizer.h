@@ -8,7 +8,7 @@
 
 namespace skmlp {
 
-// Neighbouring parameters of one block. The spans cover the flat vector and depend only on the
+// Neighbouring parameters of one block. The spans cover all but the tables, and depend only on the
 // network. Every sum over parameters is taken span by span, so threads cannot change its order.
 struct Span {
     Index block, start, size;
@@ -42,12 +42,13 @@ class Optimizer {
         if (method.rule) rule_ = &kernels.rules.entries[*method.rule];
         require(!rule_ || state.n_slots >= rule_->n_slots, "The update rule needs more slots.");
         for (const BlockSettings& block : method.blocks) penalised_ |= penalised(block);
+        for (const Span& span : spans_) n_spanned_ += span.size;
         for (Index block = 0; block < Index(steps_.size()); ++block)
             if (steps_whole(block)) add_matrix(block);
     }
 
     // About how many multiply-adds an update takes as long as.
-    double work() const { return 16.0 * double(state_.n_parameters) + matrix_work_; }
+    double work() const { return 16.0 * double(n_spanned_) + matrix_work_; }
 
     const Span& span(Index number) const { return spans_[number]; }
     bool frozen(Index number) const { return settings(number).frozen; }
@@ -217,6 +218,7 @@ class Optimizer {
     std::vector<Step> steps_;  // by block
     std::vector<Matrix> matrices_;
     double matrix_work_ = 0;
+    Index n_spanned_ = 0;
     bool penalised_ = false, measured_ = false;
 };
 

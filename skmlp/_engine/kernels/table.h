@@ -134,6 +134,23 @@ struct Panels {
     Index stride, n_rows;
 };
 
+constexpr Index MAX_LOOKUPS = 512;
+
+// Some tokens of a table, each with its value and with the sum of its bag (or that sum's delta).
+template <class T>
+struct Lookups {
+    Index count;
+    Index tokens[MAX_LOOKUPS];
+    T values[MAX_LOOKUPS];
+    T* sums[MAX_LOOKUPS];
+};
+
+// One update of one table.
+struct TableStep {
+    Finish finish;
+    double total_weight, rate, damping;
+};
+
 // A graph's nodes hold their values for this many panels together.
 constexpr Index GRAPH_PANELS = 4;
 
@@ -193,6 +210,12 @@ struct Kernels {
     double (*clipped_squares)(const T* gradient, Index count, double clip_value);
     void (*limit_norms)(T* weights, T* bias, Index fan_in, Index fan_out, Index n_units, T low,
                         T high);
+
+    // stages/vector_tokens.h
+    void (*sum_tokens)(const Lookups<T>&, const T* table, Index width);
+    void (*token_gradient)(const Lookups<T>&, T* gradient, Index width);
+    void (*step_tokens)(const Lookups<T>&, T* weights, T* squares, T* gradient, Index width,
+                        const TableStep&);
 
     // graph/vector_passes.h
     void (*graph_forward)(const Wiring&, const T* weights, T* values, T* factors, Index n_panels,

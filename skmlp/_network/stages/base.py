@@ -7,6 +7,7 @@ import numpy as np
 
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Tape
+from skmlp._network.monotone import Limits
 
 #: By block name, ``inputs`` (rows, m), or None for a column of ones, and ``deltas`` (rows, n).
 Factors: TypeAlias = dict[str, tuple[Tensor | None, Tensor]]
@@ -38,6 +39,14 @@ class Stage(ABC):
         """The first values of its blocks. ``weight_init`` then draws the layers' weights."""
         return {block.name: np.zeros(block.shape) for block in self.blocks(width)}
 
+    def directions_after(self, directions: NDArray) -> NDArray:
+        """Those of the values that it gives, from those that it is given. See monotone.py."""
+        return np.pad(directions, (0, self.width_after(len(directions)) - len(directions)))
+
+    def limits(self, directions: NDArray, of_inputs: NDArray) -> Limits:
+        """What keeps that true. ``of_inputs`` are the directions of the network's inputs."""
+        return {}
+
     @abstractmethod
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         """The values that it gives."""
@@ -45,6 +54,10 @@ class Stage(ABC):
     @abstractmethod
     def backward(self, delta: Tensor, tape: Tape) -> Tensor:
         """The derivative by the values that it was given."""
+
+    def by_inputs(self, delta: Tensor, tape: Tape) -> Tensor:
+        """The derivative by the numbers that it read from ``tape.inputs`` itself."""
+        return 0.0
 
     @abstractmethod
     def factors(self, delta: Tensor, tape: Tape) -> Factors:

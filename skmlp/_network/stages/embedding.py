@@ -7,6 +7,7 @@ import numpy as np
 
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Tape
+from skmlp._network.monotone import Limits
 from skmlp._network.stages.base import Factors, Stage
 
 
@@ -59,6 +60,15 @@ class Embedder(Stage):
             "phase": rng.uniform(-0.5, 0.5, waves),
             "mixing": rng.uniform(-bound, bound, mixing),
         }
+
+    def directions_after(self, directions: NDArray) -> NDArray:
+        return np.concatenate([directions, directions[self.columns].repeat(self.n_outputs)])
+
+    def limits(self, directions: NDArray, of_inputs: NDArray) -> Limits:
+        # A constrained column gets a sum of rising ramps, and no waves.
+        free = directions[self.columns, None, None] == 0
+        is_ramp = np.repeat([False, True], [self.n_waves, self.ramp_starts.shape[1]])[:, None]
+        return {"mixing": (np.where(free, -np.inf, 0), np.where(free | is_ramp, np.inf, 0))}
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         xp, arrays = tape.xp, tape.arrays

@@ -7,6 +7,7 @@ import numpy as np
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Block, Tape
+from skmlp._network.monotone import RISING, Limits, between, from_zero
 from skmlp._network.stages.base import Factors, Stage
 
 
@@ -21,6 +22,9 @@ class Scales(Stage):
 
     def initialize(self, width: int, rng: np.random.Generator) -> dict[str, NDArray]:
         return {"input_scale": np.ones(width)}
+
+    def limits(self, directions: NDArray, of_inputs: NDArray) -> Limits:
+        return {"input_scale": from_zero(directions, np.inf)}
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         tape.saved[self] = values
@@ -40,6 +44,9 @@ class Linear(Stage):
     tag = "linear"
     layer: int
     n_units: int
+    #: In a monotone network the first units rise, the next fall, and the rest are free.
+    n_rising: int = 0
+    n_falling: int = 0
 
     def width_after(self, width: int) -> int:
         return self.n_units
@@ -49,6 +56,13 @@ class Linear(Stage):
             Block(f"coef_{self.layer}", "coef", self.layer, (width, self.n_units)),
             Block(f"intercept_{self.layer}", "intercept", self.layer, (self.n_units,)),
         ]
+
+    def directions_after(self, directions: NDArray) -> NDArray:
+        n_free = self.n_units - self.n_rising - self.n_falling
+        return np.repeat([1, -1, 0], [self.n_rising, self.n_falling, n_free])
+
+    def limits(self, directions: NDArray, of_inputs: NDArray) -> Limits:
+        return {f"coef_{self.layer}": between(directions, self.directions_after(directions))}
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         values, _ = tape.saved[self] = tape.drop(self.layer, values)
@@ -89,6 +103,11 @@ class Nonlinearity(Stage):
 
     def initialize(self, width: int, rng: np.random.Generator) -> dict[str, NDArray]:
         return {block.name: np.ones(width) for block in self.blocks(width)}
+
+    def limits(self, directions: NDArray, of_inputs: NDArray) -> Limits:
+        if self.activation not in RISING:
+            raise ValueError(f"A monotone network cannot have the activation {self.activation!r}.")
+        return {block.name: from_zero(directions, 1) for block in self.blocks(len(directions))}
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         z, values = tape.saved[self] = values, ACTIVATIONS[self.activation].value(tape.xp, values)

@@ -1,14 +1,22 @@
-"""Each stage's forward pass, by its tag. A pass removes the parameter arrays that it uses."""
+"""Each stage's forward pass, by its tag.
+
+A pass removes the parameter arrays that it uses. Beside them, "inputs" is the network's `Inputs`.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 from skmlp._onnx.graph import Value
-from skmlp._onnx.stages import embedding, layers
+from skmlp._onnx.stages import embedding, layers, linear_path, offset, tokens
 
 STAGES: dict[str, Callable[[Any, dict[str, Any], Value], Value]] = {
     "embedder": embedding.embed,
     "scales": layers.scales,
     "linear": layers.linear,
     "nonlinearity": layers.nonlinearity,
+    "linear_path": linear_path.linear_path,
+    "pooled": tokens.pooled,
+    "token_path": tokens.token_path,
+    "products": tokens.products,
+    "offset": offset.offset,
 }

@@ -41,6 +41,8 @@ class Backpropagation {
         scratch_.reserve(times(n_threads, scratch_stride_));
     }
 
+    Pass<T> pass_over(const Rows<T>& rows) const { return {model_, *tape_, rows}; }
+
     // The first phase. turn(pass, panel) runs between the passes, and must leave the outputs'
     // deltas.
     template <class Turn>
@@ -97,6 +99,7 @@ class Backpropagation {
             split({0, shape_.width(layer + 1)},
                   [&](Range panels, Range units) { pass.forward_layer(layer, panels, units); });
         team.run(n_panels, [&](Index panel, Index) {
+            if (forward) pass.finish_outputs(panel);
             turn(pass, panel);
             if (backward)
                 transpose_deltas(pass, shape_.n_layers(), {panel, panel + 1},
@@ -142,6 +145,8 @@ class Backpropagation {
         };
         if (kind == Piece::EMBEDDING)
             sum_embedding(pass, piece, gradient);
+        else if (kind == Piece::LINEAR_PATH)
+            linear_path::gradient(pass, units, gradient);
         else if (kind == Piece::GAINS)
             kernels_.sum_rows(gradient, rows_from(tape_->units(0, level, {}).gap), units.size());
         else if (kind == Piece::INTERCEPT)

@@ -4,6 +4,7 @@
 #include "../dispatch.h"
 #include "evaluate.h"
 #include "groups.h"
+#include "tables.h"
 
 namespace skmlp::dense {
 
@@ -33,6 +34,7 @@ class Engine {
           loss_constants_(method_.loss_constants.begin(), method_.loss_constants.end()),
           pieces_(shape, kernels.tile_units),
           optimizer_(kernels, method_, state, pieces_.spans),
+          tables_(model_, method_, state),
           backpropagation_(model_, pieces_),
           groups_(model_, pieces_),
           noises_(shape.n_layers() + 1) {
@@ -43,7 +45,7 @@ class Engine {
     }
 
     Index n_outputs() const { return model_.shape.n_outputs(); }
-    void weights_changed() { optimizer_.weights_changed(); }
+    void weights_changed() { optimizer_.weights_changed(), tables_.clean = false; }
 
     void outputs(const Data<T>& data, const Index* rows, Index n_rows, Index n_threads, T* result) {
         model_.check(data);
@@ -59,6 +61,7 @@ class Engine {
     double add_gradient(const Data<T>& data, const Batch& batch, bool fresh, Index n_threads) {
         loss_for(data);
         Team team(prepare(data, batch.rows, batch.n_rows, batch.n_rows, n_threads));
+        start_gradient(fresh);
         return add_blocks(team, data, batch, fresh);
     }
 
@@ -69,6 +72,7 @@ class Engine {
                                T* matrix, const Custom& custom) {
         require(!method_.loss, "This engine has a built-in loss.");
         n_threads = prepare(data, batch.rows, batch.n_rows, batch.n_rows, n_threads);
+        start_gradient(fresh);
         auto write = [&](const Pass<T>& pass, Index panel) { pass.write_outputs(panel, matrix); };
         auto read = [&](const Pass<T>& pass, Index panel) { pass.read_deltas(panel, matrix); };
         return for_blocks(data, batch, fresh, [&](const Rows<T>& rows, Range range, auto keep) {
@@ -81,6 +85,7 @@ class Engine {
             Team team(n_threads);
             backpropagation_.propagate(team, rows, read, Passes::BACKWARD);
             backpropagation_.sum_gradients(team, rows, keep);
+            tables_.add_gradient(team, backpropagation_.pass_over(rows));
             return summed;
         });
     }
@@ -88,13 +93,16 @@ class Engine {
     double finish_gradient(double total_weight, Index n_threads) {
         Team team(Team::useful_threads(update_work(), n_threads));
         optimizer_.finish(team, total_weight);
+        tables_.finish(team, total_weight);
         return optimizer_.penalty(team, total_weight);
     }
 
     void apply(const Update& update, Index n_threads) {
         Team team(Team::useful_threads(update_work(), n_threads));
         optimizer_.apply(team, update);
+        tables_.apply(team, update.rate);
         limit_norms(team);
+        project(team);
     }
 
     // Writes a mean loss and a penalty for each update to `costs`, and returns how many there are.
@@ -103,6 +111,7 @@ class Engine {
                 double& previous_cost, double* costs) {
         loss_for(data);
         Team team(prepare(data, rows, n_rows, std::min(batch_size, n_rows), n_threads));
+        start_gradient(true);
         Index i = 0;
         for (Index start = 0; start < n_rows; start += batch_size, ++i) {
             const Batch batch = {rows + start,     std::min(batch_size, n_rows - start),
@@ -110,6 +119,7 @@ class Engine {
                                  first_update + i, strengths[i]};
             if (!step(team, data, batch, rates[i], previous_cost, costs + 2 * i)) return i + 1;
         }
+        tables_.clean = true;
         return i;
     }
 
@@ -148,6 +158,12 @@ class Engine {
     }
 
     double update_work() const { return optimizer_.work(); }
+
+    // The other blocks' first sums overwrite the buffer, but the tables only ever add to it.
+    void start_gradient(bool fresh) {
+        if (fresh) tables_.clear();
+        tables_.clean = false;
+    }
 
     // Allocates everything that batches of these rows need, and returns how many threads to use.
     Index prepare(const Data<T>& data, const Index* rows, Index n_rows, Index batch_size,
@@ -192,7 +208,13 @@ class Engine {
             optimizer_.finish(team, total_weight);
             optimizer_.apply(team, update);
         }
+        const Range all = {0, model_.shape.tables.empty() ? 0 : batch.n_rows};
+        for (Index block = 0; block * BLOCK_ROWS < all.end; ++block) {
+            const Rows<T> some = rows_of(data, batch, all.part(block, BLOCK_ROWS));
+            tables_.step(team, backpropagation_.pass_over(some), rate, total_weight);
+        }
         limit_norms(team);
+        project(team);
         previous_cost = cost;
         return true;
     }
@@ -207,7 +229,7 @@ class Engine {
                     "This kind of dropout cannot be applied to sparse rows.");
             noises_[dropout.layer] = {noise.rate > 0 ? &kind : nullptr, noise};
         }
-        if (!method_.dropouts.empty())
+        if (!method_.dropouts.empty() || !model_.shape.tables.empty())
             for (Index i = block.begin; i < block.end; ++i)
                 positions_[i - block.begin] =
                     std::uint32_t(batch.positions ? batch.positions[i] : i);
@@ -217,7 +239,9 @@ class Engine {
                 batch.n_known_rows - block.begin,
                 noises_.data(),
                 positions_,
-                T(method_.flat_spot)};
+                T(method_.flat_spot),
+                &method_,
+                DropoutSettings{-1, 0, 0}.noise(seed_, batch.update, 0).key};
     }
 
     // Both passes over a block, with the built-in loss between them. Returns the block's loss.
@@ -242,6 +266,7 @@ class Engine {
             groups_.sum_gradients(team, use);
         else
             backpropagation_.sum_gradients(team, rows, use);
+        tables_.add_gradient(team, backpropagation_.pass_over(rows));
     }
 
     // Sums add(rows, their range in the batch, keep) over the blocks of a batch. keep(span,
@@ -283,6 +308,19 @@ class Engine {
         }
     }
 
+    void project(Team& team) {
+        const Shape& shape = model_.shape;
+        if (shape.limits.empty()) return;
+        team.run(shape.limits.size(), [&](Index number, Index) {
+            const auto& [block, low, high] = shape.limits[number];
+            if (method_.blocks[block].frozen) return;
+            T* weights = state_.weights + shape.blocks[block].start;
+            for (std::size_t i = 0; i < low.size(); ++i)
+                weights[i] = std::min(std::max(weights[i], T(low[i])), T(high[i]));
+        });
+        optimizer_.weights_changed();
+    }
+
     const Method method_;
     Model<T> model_;
     const State<T> state_;
@@ -290,6 +328,7 @@ class Engine {
     const std::vector<T> loss_constants_;
     const Pieces pieces_;
     Optimizer<T> optimizer_;
+    Tables<T> tables_;
     Backpropagation<T> backpropagation_;
     Groups<T> groups_;
     std::vector<LevelNoise<T>> noises_;

@@ -21,7 +21,8 @@ class Groups {
           stride_(round_up(model.shape.n_parameters + MAX_PANEL, 64)) {}
 
     bool suit(const Data<T>& data, Index n_rows) const {
-        return !data.sparse && n_rows > GROUP_ROWS && stride_ <= MAX_GROUPED_PARAMETERS;
+        return !data.sparse && model_.shape.tables.empty() && n_rows > GROUP_ROWS &&
+               stride_ <= MAX_GROUPED_PARAMETERS;
     }
 
     void reserve(const Data<T>& data, Index block_rows, Index n_threads) {

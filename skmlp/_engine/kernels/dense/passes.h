@@ -2,6 +2,9 @@
 #pragma once
 
 #include "../data.h"
+#include "../stages/linear_path.h"
+#include "../stages/offset.h"
+#include "../stages/tokens.h"
 #include "tape.h"
 
 namespace skmlp::dense {
@@ -27,16 +30,19 @@ struct Model {
                 "X does not have the network's number of columns.");
         require(!data.sparse || !shape.learns_inputs(),
                 "A network with an embedding or input scales cannot take sparse rows.");
+        require(shape.tables.empty() || (data.tokens && data.tokens->n_inputs >= shape.n_tokens),
+                "X does not have the network's tokens.");
+        require(shape.offset_scales.empty() || data.offsets,
+                "X does not have the network's offsets.");
     }
 
     // Multiply-adds of a forward pass over this many rows.
     double work(const Data<T>& data, Index n_rows) const {
-        double per_row = double(shape.n_parameters);
-        if (data.sparse && data.n_rows > 0) {
-            // A stored entry fetches a row of weights from afar, which costs many multiply-adds.
-            const double stored = double(data.row_starts[data.n_rows]) / double(data.n_rows);
-            per_row += (8 * stored - double(shape.n_inputs)) * double(shape.width(1));
-        }
+        double per_row = double(shape.n_parameters - shape.n_table_parameters);
+        // A stored entry fetches a row of weights from afar, which costs many multiply-adds.
+        if (data.sparse && data.n_rows > 0)
+            per_row += (8 * data.entries_per_row() - shape.n_inputs) * double(shape.width(1));
+        if (!shape.tables.empty()) per_row += 512 * data.tokens->entries_per_row();
         return per_row * double(n_rows);
     }
 };
@@ -59,10 +65,13 @@ struct Rows {
     const LevelNoise<T>* noises = nullptr;  // by level
     const std::uint32_t* positions = nullptr;
     T flat_spot = 0;
+    const Method* method = nullptr;  // for the dropout of tokens
+    std::uint32_t token_key = 0;
 
     Rows part(Range range) const {
         return {data,   indices + range.begin,   range.size(), n_known - range.begin,
-                noises, positions + range.begin, flat_spot};
+                noises, positions + range.begin, flat_spot,    method,
+                token_key};
     }
 };
 
@@ -91,6 +100,15 @@ struct Pass {
         read_rows(some_panels);
         for (Index layer = 0; layer < shape.n_layers(); ++layer)
             forward_layer(layer, some_panels, {0, shape.width(layer + 1)});
+        for (Index panel = some_panels.begin; panel < some_panels.end; ++panel)
+            finish_outputs(panel);
+    }
+
+    // The stages that follow the last layer.
+    void finish_outputs(Index panel) const {
+        if (shape.linear_path != NONE) linear_path::forward(*this, panel);
+        if (!shape.tables.empty()) tokens::add_to_outputs<T>(*this, panel);
+        offset::forward<T>(*this, panel);
     }
 
     // Fills the first level or, from sparse rows, the first layer's sums.
@@ -103,12 +121,18 @@ struct Pass {
                 multiply_sparse(panel);
                 continue;
             }
-            T* columns = shape.learns_inputs() ? tape.columns(panel) : tape.values(panel, 0);
+            T* columns = shape.keeps_columns() ? tape.columns(panel) : tape.values(panel, 0);
             kernels.gather(columns, data.values, shape.n_inputs, rows.indices + range.begin,
                            range.size());
             finish_inputs(panel, {0, shape.n_inputs}, columns);
         }
         if (shape.embedder) embed(some_panels);
+        for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
+            if (!shape.tables.empty()) tokens::look_up<T>(*this, panel);
+            if (shape.width(0) > shape.n_inputs)
+                finish_inputs(panel, {shape.n_inputs, shape.width(0)},
+                              tape.values(panel, 0) + shape.n_inputs * kernels.panel);
+        }
     }
 
     // Some units of a layer: their sums, activation and dropout.
@@ -197,6 +221,13 @@ struct Pass {
         return loss.weighted_sum(settings);
     }
 
+    // Fills a panel of the tape from the rows of a small matrix.
+    void read_matrix(T* target, const T* matrix, Index width, Index count) const {
+        Index numbers[MAX_PANEL];
+        for (Index i = 0; i < count; ++i) numbers[i] = i;
+        kernels.gather(target, matrix, width, numbers, count);
+    }
+
   private:
     Panels<T> whole(const T* first, Range some_panels) const {
         return {first, tape.stride, some_panels.size() * kernels.panel};
@@ -211,13 +242,6 @@ struct Pass {
         drop(panel, number + 1, units);
     }
 
-    // Fills a panel of the tape from the rows of a small matrix.
-    void read_matrix(T* target, const T* matrix, Index width, Index count) const {
-        Index numbers[MAX_PANEL];
-        for (Index i = 0; i < count; ++i) numbers[i] = i;
-        kernels.gather(target, matrix, width, numbers, count);
-    }
-
     // How many of a weight matrix's rows to take at a time.
     Index cached_rows(Index total, Index row_length, Range some_panels) const {
         const Index n_bytes = total * row_length * Index(sizeof(T));
@@ -228,7 +252,7 @@ struct Pass {
     }
 
     void finish_inputs(Index panel, Range units, const T* unscaled) const {
-        if (shape.learns_inputs())
+        if (shape.keeps_columns())
             kernels.scale(tape.units(panel, 0, units), unscaled,
                           model.array(shape.input_scale, units.begin));
         drop(panel, 0, units);
@@ -243,9 +267,6 @@ struct Pass {
                           {column, tape.stride, some_panels.size() * size},
                           shape.basis(model.arrays.data(), i));
         }
-        for (Index panel = first; panel < some_panels.end; ++panel)
-            finish_inputs(panel, {shape.n_inputs, shape.width(0)},
-                          tape.values(panel, 0) + shape.n_inputs * size);
     }
 
     void drop(Index panel, Index level, Range units) const {

@@ -11,7 +11,7 @@ namespace skmlp::dense {
 constexpr Index PIECE_SIZE = 2048;
 
 struct Piece {
-    enum Kind { EMBEDDING, COEF, INTERCEPT, GAINS } kind;
+    enum Kind { EMBEDDING, COEF, INTERCEPT, GAINS, LINEAR_PATH } kind;
     Index level;  // of the units; for COEF, of the inputs
     Range units;  // for EMBEDDING, the embedded columns
     Index span;   // its number; an embedding has three in a row, one in each of its blocks
@@ -31,6 +31,9 @@ class Pieces {
             cut(Piece::COEF, level, layer.coef, layer.fan_out, rows);
             cut(Piece::INTERCEPT, level + 1, layer.intercept, 1, 256);
         }
+        if (shape.linear_path != NONE)
+            cut(Piece::LINEAR_PATH, 0, shape.linear_path, shape.n_outputs(),
+                round_up(ceil_divide(PIECE_SIZE, shape.n_outputs()), 16));
     }
 
     std::vector<Piece> pieces;
@@ -47,7 +50,7 @@ class Pieces {
     }
 
     void cut(Piece::Kind kind, Index level, Index block, Index unit_size, Index length) {
-        const Range all = {0, shape_.width(level)};
+        const Range all = {0, shape_.blocks[block].dimensions[0]};
         for (Index part = 0; part * length < all.end; ++part) {
             pieces.push_back({kind, level, all.part(part, length), Index(spans.size())});
             largest = std::max(largest, add_span(block, pieces.back().units, unit_size));

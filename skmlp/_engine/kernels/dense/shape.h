@@ -29,6 +29,22 @@ struct Layer {
     Index coef, intercept, slope;  // numbers of blocks, or NONE
 };
 
+// A block with a row for each token of a field.
+struct Table {
+    enum Use { POOLED, PATH, PRODUCTS } use;
+    Index block;
+    Range tokens;
+    Index width;
+    Index place;  // the sum of the widths of the tables before it
+    Index unit;   // where a pooled table's sums begin in the first level
+};
+
+// The least and the greatest value of each weight of a block.
+struct Limits {
+    Index block;
+    std::vector<float> low, high;
+};
+
 class Shape {
   public:
     explicit Shape(Index inputs) : n_inputs(checked(inputs, 0)), width_(n_inputs) {}
@@ -60,16 +76,57 @@ class Shape {
     }
 
     void add_nonlinearity(Index number, Index activation, bool slopes) {
-        expect(ends_in_sums() && number + 1 == n_layers());
+        expect(ends_in_sums() && number + 1 == n_layers() && !ended_);
         layers.back().activation = activation;
         if (slopes) layers.back().slope = add_block("slope_" + std::to_string(number), {width_});
+    }
+
+    void add_linear_path(Index n_columns) {
+        expect(ends_in_sums() && linear_path == NONE);
+        require(n_columns == n_inputs, "The linear path does not fit the network's inputs.");
+        linear_path = add_block("linear_path", {n_inputs, width_});
+        ended_ = true;
+    }
+
+    void add_pooled(const std::vector<Range>& fields, const std::vector<Index>& widths) {
+        expect(layers.empty() && input_scale == NONE && tables.empty());
+        require(widths.size() == fields.size(), "Each pooled field needs one width.");
+        for (std::size_t i = 0; i < fields.size(); ++i) {
+            add_table(Table::POOLED, "pooled_" + std::to_string(i), fields[i], widths[i]);
+            width_ = checked(width_ + widths[i], 0);
+        }
+    }
+
+    void add_token_path(const std::vector<Range>& fields) {
+        expect(ends_in_sums() && (tables.empty() || tables.back().use == Table::POOLED));
+        for (std::size_t i = 0; i < fields.size(); ++i)
+            add_table(Table::PATH, "token_path_" + std::to_string(i), fields[i], width_);
+        ended_ = true;
+    }
+
+    void add_products(const std::vector<Range>& fields, std::vector<double> given, Index width) {
+        expect(ends_in_sums() && multiplied.size() == 0);
+        require(fields.size() > 1 && Index(given.size()) == times(checked(width, 1), width_),
+                "Products need two fields, and a spread that fits the outputs.");
+        multiplied = {Index(tables.size()), Index(tables.size() + fields.size())};
+        for (std::size_t i = 0; i < fields.size(); ++i)
+            add_table(Table::PRODUCTS, "products_" + std::to_string(i), fields[i], width);
+        spread = std::move(given), ended_ = true;
+    }
+
+    void add_offset(std::vector<double> scales) {
+        expect(ends_in_sums() && offset_scales.empty());
+        require(Index(scales.size()) == width_, "The offset needs a scale for each output.");
+        offset_scales = std::move(scales), ended_ = true;
     }
 
     Index n_layers() const { return layers.size(); }
     Index n_outputs() const { return layers.back().fan_out; }
     Index n_embedded() const { return embedder ? embedder->columns.size() : 0; }
     // Whether anything is learned before the first layer.
-    bool learns_inputs() const { return embedder || input_scale != NONE; }
+    bool learns_inputs() const { return embedder || input_scale != NONE || width(0) > n_inputs; }
+    // Whether a pass keeps dense rows as they came, beside the first level.
+    bool keeps_columns() const { return learns_inputs() || linear_path != NONE; }
 
     // Level l is what layer l is given; the last level is the outputs.
     Index width(Index level) const {
@@ -102,10 +159,17 @@ class Shape {
 
     const Index n_inputs;
     std::optional<Embedder> embedder;
-    Index input_scale = NONE;
+    Index input_scale = NONE, linear_path = NONE;
     std::vector<Layer> layers;
     std::vector<Block> blocks;
     Index n_parameters = 0;
+
+    std::vector<Table> tables;
+    Range multiplied = {0, 0};   // the tables of the products
+    std::vector<double> spread;  // (their width, outputs)
+    Index n_tokens = 0, n_token_sums = 0, n_table_parameters = 0;
+    std::vector<double> offset_scales;
+    std::vector<Limits> limits;
 
   private:
     static Index checked(Index size, Index least) {
@@ -119,6 +183,15 @@ class Shape {
         blocks.push_back({std::move(name), std::move(dimensions), n_parameters, size});
         n_parameters = times(n_parameters + size, 1);
         return blocks.size() - 1;
+    }
+
+    void add_table(Table::Use use, std::string name, Range tokens, Index width) {
+        checked(tokens.begin, 0), checked(tokens.end, tokens.begin);
+        const Index block = add_block(std::move(name), {tokens.size(), checked(width, 1)});
+        tables.push_back({use, block, tokens, width, n_token_sums, width_});
+        n_tokens = std::max(n_tokens, tokens.end);
+        n_token_sums = checked(n_token_sums + width, 0);
+        n_table_parameters += blocks[block].size;
     }
 
     // Returns the number of values that the embedding appends to a row.
@@ -153,7 +226,8 @@ class Shape {
         return ordered ? count : 0;
     }
 
-    Index width_;  // of the stages so far
+    Index width_;         // of the stages so far
+    bool ended_ = false;  // whether one of them adds to the outputs
     std::vector<Index> n_ordered_;
     std::vector<float> single_starts_, single_slopes_;
 };

@@ -17,7 +17,7 @@ class Tape {
             n_units += needed ? round_up(width, kernels.lanes) : 0;
             return needed ? offset : NONE;
         };
-        columns_ = add(shape.learns_inputs(), shape.n_inputs);
+        columns_ = add(shape.keeps_columns() && !sparse, shape.n_inputs);
         levels_.reserve(shape.n_layers() + 1);
         for (Index level = 0; level <= shape.n_layers(); ++level) {
             const bool flows_back =
@@ -29,6 +29,7 @@ class Tape {
         targets_ = add(true, n_targets);
         weights_ = add(true, 1);
         row_major_ = add(sparse, shape.width(1));
+        token_sums_ = add(!shape.tables.empty(), shape.n_token_sums);
         // A gradient reads a few units of every panel. This keeps them apart in the cache.
         stride = (round_up(n_units, 16) + 7) * panel_;
     }
@@ -55,6 +56,9 @@ class Tape {
     T* weights(Index panel) const { return at(panel, weights_); }
     // For sparse rows, the first layer's sums and later its deltas, row by row.
     T* row_major(Index panel) const { return at(panel, row_major_); }
+    T* token_sums(Index panel, const Table& table) const {
+        return at(panel, token_sums_, table.place);
+    }
 
     const bool training, sparse;
     const Index n_targets;
@@ -71,7 +75,7 @@ class Tape {
 
     const Index panel_;
     std::vector<Level> levels_;
-    Index columns_, targets_, weights_, row_major_;
+    Index columns_, targets_, weights_, row_major_, token_sums_;
     Buffer<T> memory_;
 };
 

@@ -23,6 +23,23 @@ dense::Embedder read_embedder(nb::handle source) {
             integer(source, "n_outputs"),       {start, start + size},      {slope, slope + size}};
 }
 
+std::vector<Range> read_fields(nb::handle stage) {
+    std::vector<Range> fields;
+    for (nb::handle field : stage.attr("fields"))
+        fields.push_back({nb::cast<Index>(field[1]), nb::cast<Index>(field[2])});
+    return fields;
+}
+
+// The values of an array of this shape.
+template <class T>
+std::vector<T> read_values(nb::handle array, const char* name, const std::vector<Index>& shape) {
+    const View view(array.attr("astype")(sizeof(T) == 4 ? "float32" : "float64"), name);
+    const T* values = view.as<const T>(shape);
+    Index size = 1;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) size *= view.size(axis);
+    return {values, values + size};
+}
+
 // How each kind of stage, by its tag, joins a shape.
 const std::map<std::string, void (*)(Shape&, nb::handle)> STAGES = {
     {"embedder", [](Shape& shape, nb::handle stage) { shape.add_embedder(read_embedder(stage)); }},
@@ -38,6 +55,25 @@ const std::map<std::string, void (*)(Shape&, nb::handle)> STAGES = {
                                 find(kernels<float>().activations, name, "activation"),
                                 flag(stage, "slopes"));
      }},
+    {"linear_path",
+     [](Shape& shape, nb::handle stage) { shape.add_linear_path(integer(stage, "n_inputs")); }},
+    {"pooled",
+     [](Shape& shape, nb::handle stage) {
+         std::vector<Index> widths;
+         for (nb::handle width : stage.attr("widths")) widths.push_back(nb::cast<Index>(width));
+         shape.add_pooled(read_fields(stage), widths);
+     }},
+    {"token_path", [](Shape& shape, nb::handle stage) { shape.add_token_path(read_fields(stage)); }},
+    {"products",
+     [](Shape& shape, nb::handle stage) {
+         const nb::object spread = stage.attr("spread");
+         shape.add_products(read_fields(stage), read_values<double>(spread, "spread", {ANY, ANY}),
+                            nb::len(spread));
+     }},
+    {"offset",
+     [](Shape& shape, nb::handle stage) {
+         shape.add_offset(read_values<double>(stage.attr("scales"), "scales", {ANY}));
+     }},
 };
 
 void read_shape(Shape* result, nb::handle network) {
@@ -48,6 +84,14 @@ void read_shape(Shape* result, nb::handle network) {
         kind->second(shape, stage);
     }
     shape.expect(shape.ends_in_sums());
+    const nb::object limits = network.attr("limits");
+    for (Index block = 0; block < Index(shape.blocks.size()); ++block) {
+        const auto& [name, dimensions, start, size] = shape.blocks[block];
+        const nb::object pair = limits.attr("get")(name);
+        if (!pair.is_none())
+            shape.limits.push_back({block, read_values<float>(pair[0], "limits", dimensions),
+                                    read_values<float>(pair[1], "limits", dimensions)});
+    }
     new (result) Shape(std::move(shape));
 }
 

@@ -45,6 +45,9 @@ Method read_method(nb::handle source) {
         method.blocks.push_back({number(block, "rate"), number(block, "decay"),
                                  number(block, "alpha"), number(block, "l1"), number(block, "l2"),
                                  flag(block, "frozen"), side(0), side(1)});
+        const nb::object table = block.attr("table");
+        method.blocks.back().table = {number(table, "damping"), number(table, "dropout"),
+                                      number(table, "gain")};
     }
     for (nb::handle dropout : source.attr("dropouts")) {
         const Index kind = find(kernels<float>().dropouts, text(dropout.attr("kind")), "dropout");

@@ -9,12 +9,12 @@ namespace skmlp::python {
 template <class T>
 class Staged {
   public:
-    // X is an array, or a CSR matrix. The targets and the weights may be None.
+    // X is an array, a CSR matrix or `Inputs`. The targets and the weights may be None.
     Staged(nb::handle X, nb::handle y, nb::handle weights) {
         if (PyObject_CheckBuffer(X.ptr())) {
-            values_ = View(X, "X");
-            data.values = values_.as<const T>({ANY, ANY});
-            data.n_rows = values_.size(0), data.n_inputs = values_.size(1);
+            read_dense(X);
+        } else if (nb::hasattr(X, "numbers")) {
+            read_inputs(X);
         } else {
             read_sparse(X);
         }
@@ -32,6 +32,31 @@ class Staged {
     Data<T> data;
 
   private:
+    Staged() = default;
+
+    void read_dense(nb::handle X) {
+        values_ = View(X, "X");
+        data.values = values_.as<const T>({ANY, ANY});
+        data.n_rows = values_.size(0), data.n_inputs = values_.size(1);
+    }
+
+    void read_inputs(nb::handle X) {
+        const nb::object numbers = X.attr("numbers"), tokens = X.attr("tokens");
+        const nb::object offsets = X.attr("offsets");
+        read_dense(numbers);
+        if (!tokens.is_none()) {
+            tokens_.reset(new Staged);
+            tokens_->read_sparse(tokens);
+            tokens_->data.note_order();
+            data.tokens = &tokens_->data;
+            require(data.tokens->n_rows == data.n_rows, "The tokens do not have the rows of X.");
+        }
+        if (!offsets.is_none()) {
+            offsets_ = View(offsets, "The offsets");
+            data.offsets = offsets_.as<const T>({data.n_rows});
+        }
+    }
+
     void read_sparse(nb::handle X) {
         require(nb::getattr(X, "format", nb::none()).equal(nb::str("csr")),
                 "X must be an array or a CSR matrix.");
@@ -56,7 +81,8 @@ class Staged {
         return {view.as<const std::int64_t>({size}), true};
     }
 
-    View values_, columns_, row_starts_, targets_, weights_;
+    View values_, columns_, row_starts_, targets_, weights_, offsets_;
+    std::unique_ptr<Staged> tokens_;
 };
 
 // Indices of rows, all known to exist.

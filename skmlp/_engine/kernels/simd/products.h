@@ -24,7 +24,8 @@ SKMLP_INLINE void narrow_forward(Real* sums, const Real* inputs, Index depth, co
     parts[0].each([&](Vec& sum, int u, int i) SKMLP_LAMBDA {
         SKMLP_UNROLL
         for (int p = 1; p < PARTS; ++p) sum += parts[p].sums[u][i / LANES];
-        store(sums + u * PANEL + i, sum + bias[u]);
+        Real* out = sums + u * PANEL + i;
+        store(out, sum + (bias ? splat(bias[u]) : load(out)));
     });
 }
 

@@ -1,5 +1,6 @@
 // Built once for each instruction set (SKMLP_SET) and dtype. It exports one function.
 #include "../graph/vector_passes.h"
+#include "../stages/vector_tokens.h"
 #include "activations.h"
 #include "inputs.h"
 #include "losses.h"
@@ -40,6 +41,9 @@ constexpr Kernels<Real> fill_table() {
     table.measure = measure;
     table.clipped_squares = clipped_squares;
     table.limit_norms = limit_norms;
+    table.sum_tokens = sum_tokens;
+    table.token_gradient = token_gradient;
+    table.step_tokens = step_tokens;
     table.graph_forward = graph_forward;
     table.graph_backward = graph_backward;
     table.collect_lanes = collect_lanes;
