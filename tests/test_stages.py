@@ -129,9 +129,9 @@ def test_export(problem):
     inputs = Inputs(Value(graph, "X", FLOAT), {})
     if problem.case.offset:
         inputs = replace(inputs, offsets=graph.constant(X.offsets[:, None], FLOAT))
-    for _, start, stop in problem.fields if problem.case.tokens else ():
+    for kind, start, stop in problem.fields if problem.case.tokens else ():
         values = X.tokens[:, start:stop].toarray()
-        tokens = graph.constant(np.indices(values.shape)[1], INTEGER)
+        tokens = graph.constant(np.indices(values.shape)[1], INTEGER) if kind == "id" else None
         inputs.tokens[start] = tokens, graph.constant(values, FLOAT)
     graph.output("raw", raw_outputs(member, inputs), [network.n_outputs])
     model = graph.model("stages", [describe("X", FLOAT, [network.n_inputs])])

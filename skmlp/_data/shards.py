@@ -13,6 +13,7 @@ import scipy.sparse
 from skmlp._base.collective import Collective
 from skmlp._base.indexing import take_rows
 from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._network.inputs import stack_rows
 
 
 class Sharded:
@@ -83,6 +84,4 @@ def stack(parts: Sequence[Matrix]) -> Matrix:
         pairs = zip(parts, ends, strict=False)
         numbers = np.concatenate([np.where(p.numbers < 0, -1, p.numbers + n) for p, n in pairs])
         return Sharded(first.collective, stack([p.local for p in parts]), numbers, int(ends[-1]))
-    if scipy.sparse.issparse(first):
-        return scipy.sparse.vstack([scipy.sparse.csr_array(part) for part in parts], format="csr")
-    return np.concatenate(parts)
+    return stack_rows(parts)

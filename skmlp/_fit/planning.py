@@ -13,7 +13,7 @@ from skmlp._engine.precision import roundable_layers
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import DropoutSettings, Method, NormSettings
 from skmlp._engine.threads import thread_limit
-from skmlp._network.dense import layered
+from skmlp._network.dense import DenseNetwork, layered
 from skmlp._network.initializers import Design
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
@@ -118,12 +118,15 @@ def _design(settings: MLPSettings, facts: Facts, target: Target) -> Design:
     embeddings = tuple(embedding) if isinstance(embedding, list) else (embedding,)
     baseline = target.baseline(facts.sample)
     design = Design(network, settings.weight_init, embeddings, facts.numeric, baseline)
-    _check_memory(settings, design)
+    if getattr(facts.sample.X, "fields", ()):
+        n_levels = facts.n_outputs // facts.sample.y.shape[1] if facts.task == "regression" else 1
+        design = replace(design, has_tokens=True, n_levels=n_levels)
+    _check_memory(settings, design, design.with_tokens(facts.sample.X))
     return design
 
 
-def _check_memory(settings: MLPSettings, design: Design) -> None:
-    network, n_numeric = design.network, len(design.numeric_columns)
+def _check_memory(settings: MLPSettings, design: Design, network: DenseNetwork) -> None:
+    n_numeric = len(design.numeric_columns)
     embeddings = [embedding for embedding in design.embeddings if embedding is not None]
     appended = n_numeric * max((e.n_outputs for e in embeddings), default=0)
     n_bases = max((e.n_frequencies + e.n_bins for e in embeddings), default=0)

@@ -35,7 +35,7 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
         "rate_override stop_reason halted ends_member problem offset summed_loss seconds loss rate "
         "score",
     ),
-    "layered_network": (DenseNetwork, "n_inputs stages"),
+    "layered_network": (DenseNetwork, "n_inputs stages directions"),
     "dense_network": (layered, ""),  # only read: format 1 saved a network as its flags
     "graph_network": (GraphNetwork, "n_inputs n_hidden n_units sources targets activation"),
     "course": (Attempts, "slot attempts refit"),

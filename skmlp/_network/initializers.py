@@ -10,12 +10,15 @@ import numpy as np
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
-from skmlp._network.stages.embedding import Embedder
+from skmlp._network.inputs import numbers_of
+from skmlp._network.monotone import folded
+from skmlp._network.stages import Embedder, Offset
+from skmlp._network.stages.tokens import stages_for
 
 #: The variance of the weights under each rule, from a layer's inputs and outputs.
 _VARIANCES: dict[str, Callable[[int, int], float]] = {
-    "he": lambda fan_in, fan_out: 2 / fan_in,
-    "lecun": lambda fan_in, fan_out: 1 / fan_in,
+    "he": lambda fan_in, fan_out: 2 / max(fan_in, 1),
+    "lecun": lambda fan_in, fan_out: 1 / max(fan_in, 1),
     "glorot": lambda fan_in, fan_out: 2 / (fan_in + fan_out),
 }
 INITIALIZERS = ("glorot_uniform", *_VARIANCES, "by_activation", "data")
@@ -39,16 +42,24 @@ class Embedding(Protocol):
 class Design:
     """What the networks of one fit have in common."""
 
-    network: DenseNetwork  # without an embedding
+    network: DenseNetwork  # without an embedding or tokens
     weight_init: str
     embeddings: tuple[Embedding | None, ...]  # members take them in turn
     numeric_columns: NDArray  # the columns to embed
     baseline: NDArray  # the best constant raw output
+    has_tokens: bool = False
+    n_levels: int = 1  # outputs for each target
 
     @property
     def reads_data(self) -> bool:
         """Whether drawing multiplies matrices."""
         return self.weight_init == "data"
+
+    def with_tokens(self, X: Matrix) -> DenseNetwork:
+        """The network with stages for the fields of these rows, if they have any."""
+        network, fields = self.network, getattr(X, "fields", ())
+        first, last = stages_for(fields, len(network.activations), network.n_outputs, self.n_levels)
+        return replace(network, stages=(*first, *network.stages, *last))
 
     def draw(
         self, member: int, rng: np.random.Generator, sample: Sample, dtype: np.dtype
@@ -57,11 +68,15 @@ class Design:
         network = self.network
         arrays: dict[str, NDArray] = {}
         embedding = self.embeddings[member % len(self.embeddings)]
+        if self.has_tokens:  # Each member's encoding has its own.
+            network = self.with_tokens(sample(1)[0])
         if embedding is not None and len(self.numeric_columns):
             embedder = _embedder(embedding, self.numeric_columns, sample)
             network = replace(network, stages=(embedder, *network.stages))
         for stage, width in network.given_widths.items():
             arrays |= stage.initialize(width, rng)
+        for name, limits in network.limits.items():
+            arrays[name] = folded(arrays[name], *limits)
         if self.weight_init == "data":
             _fit_layers_to_data(network, arrays, self.baseline, rng, *sample(_SAMPLE_ROWS)[:2])
         else:
@@ -72,7 +87,7 @@ class Design:
 def _embedder(embedding: Embedding, columns: NDArray, sample: Sample) -> Embedder:
     starts, slopes = np.zeros((2, len(columns), embedding.n_bins))
     if embedding.n_bins:
-        values = sample(8 * _SAMPLE_ROWS)[0][:, columns].astype(np.float64)
+        values = numbers_of(sample(8 * _SAMPLE_ROWS)[0])[:, columns].astype(np.float64)
         for i, column in enumerate(values.T):
             knots = _knots(column, embedding.n_bins)
             starts[i, : len(knots) - 1] = knots[:-1]
@@ -95,6 +110,15 @@ def _knots(values: NDArray, n_ramps: int) -> NDArray:
     return distinct[np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], n_ramps + 1)))]
 
 
+def _confined(network: DenseNetwork, layer: int, coef: NDArray) -> NDArray:
+    """A layer's random weights within its limits, if it has any."""
+    if not (limits := network.limits.get(f"coef_{layer}")):
+        return coef
+    # Terms of one sign add up, where random ones mostly cancel.
+    signed = (limits[0] == 0) != (limits[1] == 0)
+    return folded(coef, *limits) / np.sqrt(np.where(signed, signed.sum(axis=0), 1))
+
+
 def _draw_layers(
     network: DenseNetwork, arrays: dict[str, NDArray], rule: str, rng: np.random.Generator
 ) -> None:
@@ -113,6 +137,7 @@ def _draw_layers(
             if coef.size > 1:  # A single weight has no spread to correct.
                 coef = (coef - coef.mean()) / coef.std()
             coef *= math.sqrt(_VARIANCES[name](fan_in, fan_out))
+        coef = _confined(network, layer, coef)
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept
 
 
@@ -126,12 +151,15 @@ def _fit_layers_to_data(
 ) -> None:
     """Give each unit variance 1 on the rows, and put its bend among them."""
     values = network.first_inputs(arrays | network.constants, X.astype(np.float64))
+    for stage in network.stages:
+        if isinstance(stage, Offset):
+            baseline = baseline - stage.scales * X.offsets.mean(dtype=np.float64)
     for layer, width in enumerate(network.widths):
-        coef = rng.standard_normal((values.shape[1], width))
+        coef = _confined(network, layer, rng.standard_normal((values.shape[1], width)))
         z = values @ coef
         spread = z.std(axis=0)
         # Rows that are all alike say nothing about the scale.
-        spread[~(spread > 1e-9 * np.abs(z).max(axis=0))] = math.sqrt(len(coef))
+        spread[~(spread > 1e-9 * np.abs(z).max(axis=0))] = math.sqrt(len(coef) or 1)
         coef, z = coef / spread, z / spread
         if layer < len(network.activations):
             anchors = np.take_along_axis(z, rng.integers(len(z), size=(5, width)), axis=0)

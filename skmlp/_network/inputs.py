@@ -64,11 +64,11 @@ def numbers_of(X: Matrix) -> Matrix:
 
 
 def stack_rows(chunks: Sequence[Matrix]) -> Matrix:
-    """Dense rows, sparse rows or `Inputs`, one chunk below the other."""
+    """Dense rows, sparse rows or `Inputs`, one below the other, in the format of the first."""
     first = chunks[0]
     if isinstance(first, Inputs):
         parts = {name: stack_rows([c.parts[name] for c in chunks]) for name in first.parts}
         return replace(first, **parts)
     if scipy.sparse.issparse(first):
-        return scipy.sparse.vstack(chunks, format="csr")
+        return scipy.sparse.vstack([scipy.sparse.csr_array(c) for c in chunks], format="csr")
     return np.concatenate(chunks)

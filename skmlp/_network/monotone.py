@@ -31,6 +31,12 @@ def between(sources: NDArray, targets: NDArray) -> tuple[NDArray, NDArray]:
     return np.where(free | (sign < 0), -np.inf, 0), np.where(free | (sign > 0), np.inf, 0)
 
 
+def folded(weights: NDArray, low: NDArray, high: NDArray) -> NDArray:
+    """Random weights, brought within their limits by a change of sign where that will do."""
+    flipped = (weights < low) | (weights > high)
+    return np.clip(np.where(flipped, -weights, weights), low, high)
+
+
 def from_zero(directions: NDArray, high: float) -> tuple[NDArray, NDArray]:
     """The limits of a factor on each value: 0 and ``high``, but none for a free one."""
     return np.where(directions, 0, -np.inf), np.where(directions, high, np.inf)

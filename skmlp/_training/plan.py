@@ -11,10 +11,11 @@ import numpy as np
 from skmlp._base.collective import Collective
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray
-from skmlp._engine.settings import BlockSettings, Data, Method
+from skmlp._engine.settings import BlockSettings, Data, Method, TableSettings
 from skmlp._model.member import Member
 from skmlp._network.base import Block, Network
 from skmlp._network.initializers import Sample
+from skmlp._training.token_settings import table_settings
 from skmlp.optimizers import GroupRates, Optimizer
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Schedule
@@ -61,7 +62,7 @@ class LayerSettings:
         if block.role == "intercept":
             l1, l2 = penalty.l1 * penalty.l1_bias, penalty.l2 * penalty.l2_bias
             return BlockSettings(rates.intercepts, l1=l1, l2=l2)
-        rate = block.shape[0] ** -0.5 if rates.fan_in else 1.0
+        rate = max(block.shape[0], 1) ** -0.5 if rates.fan_in else 1.0
         rate *= rates.output if block.layer == len(self.penalties) - 1 else 1.0
         return BlockSettings(rate, self.decays[block.layer], self.alpha, penalty.l1, penalty.l2)
 
@@ -109,13 +110,22 @@ class Plan:
         """The engine's settings for one network, with some blocks frozen by name."""
         n_layers = len(self.layers.penalties)
         blocks = tuple(
-            self.layers.of(block)._replace(
+            self._settings(block)._replace(
                 frozen=block.name in frozen, matrix=self.optimizer._matrix(block, n_layers)
             )
             for block in network.blocks
         )
         norms = tuple(norm for norm in self.method.norms if f"coef_{norm.layer}" not in frozen)
         return replace(self.method, blocks=blocks, norms=norms)
+
+    def _settings(self, block: Block) -> BlockSettings:
+        if not block.field:
+            return self.layers.of(block)
+        regression = self.method.loss.name not in ("logistic", "softmax")
+        settings = table_settings(block, regression, self.rate)
+        # A line search needs the gradient of the very cost that it sees.
+        exact = BlockSettings(settings.rate, table=TableSettings(settings.table.damping))
+        return exact if self.optimizer._full_batch else settings
 
     def fresh_slots(self, network: Network) -> NDArray:
         """The optimizer's state before the first update."""

@@ -9,7 +9,12 @@ import numpy as np
 
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._network.base import Block, Role, Tape
+from skmlp._network.inputs import Field
 from skmlp._network.stages.base import Factors, Stage
+
+_WIDTH = 16
+#: Past this many outputs, a weight for each token and output would be most of the model.
+_MOST_PATH_OUTPUTS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,3 +135,31 @@ class Products(TokenStage):
         sums, by_products = tape.saved[self][1], delta @ tape.arrays["spread"].T
         total = sum(sums)
         return [(total - own) * by_products for own in sums]
+
+
+def stages_for(
+    fields: tuple[Field, ...], last_layer: int, n_outputs: int, n_levels: int
+) -> tuple[list[Stage], list[Stage]]:
+    """The stages for some fields: those before the first layer, and those after the last.
+
+    Ids do not feed the layers, which would learn each id's few rows by heart.
+    """
+    edges = pairwise(accumulate((int(field.n_tokens) for field in fields), initial=0))
+    spans = [(f.kind, *span) for f, span in zip(fields, edges, strict=True) if f.n_tokens]
+    ids = tuple(span for span in spans if span[0] == "id")
+    bags = tuple(span for span in spans if span[0] != "id")
+    few_outputs = n_outputs <= _MOST_PATH_OUTPUTS
+    first: list[Stage] = []
+    last: list[Stage] = []
+    if bags:
+        first.append(Pooled(0, bags, (_WIDTH if few_outputs else 2 * _WIDTH,) * len(bags)))
+    if spans and few_outputs:
+        last.append(TokenPath(last_layer, tuple(spans)))
+    if len(ids) > 1 and few_outputs:
+        # The targets, or the classes, take the products in turn.
+        n_groups = min(n_outputs // n_levels, _WIDTH)
+        spread = (
+            np.arange(_WIDTH)[:, None] % n_groups == np.arange(n_outputs) // n_levels % n_groups
+        )
+        last.append(Products(last_layer, ids, spread.astype(np.float64)))
+    return first, last

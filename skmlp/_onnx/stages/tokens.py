@@ -1,7 +1,8 @@
 """The stages of `_network/stages/tokens.py`.
 
 In a graph the ``tokens`` of `Inputs` are a dict. For the first column of each field it has the
-rows' tokens, counted from that column, and their values, both as (rows, the longest bag).
+rows' tokens, counted from that column, and their values, both as (rows, the longest bag). With
+None for the tokens, there is a value for each token of the field.
 """
 
 from functools import reduce
@@ -17,7 +18,11 @@ def _sums(stage: TokenStage, arrays: dict[str, Any]) -> list[Value]:
     sums = []
     for i, (_, start, _) in enumerate(stage.fields):
         tokens, values = arrays["inputs"].tokens[start]
-        rows = values.like(arrays.pop(f"{stage.tag}_{i}")).shaped("Gather", tokens)
+        table = values.like(arrays.pop(f"{stage.tag}_{i}"))
+        if tokens is None:
+            sums.append(values @ table)
+            continue
+        rows = table.shaped("Gather", tokens)
         sums.append((rows * values.shaped("Unsqueeze", [2])).shaped("ReduceSum", [1], keepdims=0))
     return sums
 
