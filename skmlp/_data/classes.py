@@ -10,6 +10,7 @@ from scipy.special import expit, log_expit, logit
 
 from skmlp._base.typing import NDArray
 from skmlp._data import labels
+from skmlp._data.missing import accuracy_of_known, is_incomplete
 from skmlp._data.target import Target
 from skmlp._engine.settings import Data, LossSettings
 from skmlp.losses import Loss
@@ -66,7 +67,7 @@ class Classes(Target):
         return y if expected else labels.class_indices(y, self.classes, argument)[:, None]
 
     def decode(self, encoded: NDArray) -> NDArray:
-        codes = encoded.astype(np.intp)
+        codes = encoded if is_incomplete(encoded) else encoded.astype(np.intp)
         return self.classes[codes[:, 0]] if self.has_classes else codes
 
     def row_weights(self, encoded: NDArray, weights: NDArray | None) -> NDArray | None:
@@ -83,6 +84,7 @@ class Classes(Target):
 
     def baseline(self, sample: Data) -> NDArray:
         totals = self._totals(sample.y, sample.weights)
+        totals += ~totals.any(axis=0)  # a label that is missing throughout
         # Half a row each keeps the logarithms finite.
         totals += 0.5 * totals.sum(axis=0) / len(sample.y)
         if self.task == "multiclass":
@@ -132,5 +134,7 @@ class Classes(Target):
         return np.asarray(names).take(chosen.astype(np.intp, copy=False), mode="clip")
 
     def score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:
+        if is_incomplete(y):
+            return accuracy_of_known(y, self.labels(raw, self.classes), weights)
         right = self.labels(raw, self.classes) == y
         return float(np.average(right.all(axis=1) if y.ndim == 2 else right, weights=weights))

@@ -11,28 +11,34 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skmlp._base.typing import NDArray
 from skmlp._base.warn import warn
+from skmlp._data.missing import may_be_incomplete
 from skmlp._data.target import target_name
 
 
 def read_labels(y: Any, argument: str = "y") -> NDArray:
-    """One label per row, or a matrix of 0 and 1 for multilabel targets."""
+    """One label per row, or a matrix of 0 and 1 for multilabel targets, with NaN if missing."""
     name = target_name(y, argument)
-    if isinstance(y, np.ma.MaskedArray):
+    if isinstance(y, np.ma.MaskedArray) and may_be_incomplete(y) and y.dtype.kind in "biuf":
+        y = np.ma.filled(y.astype(np.float64), np.nan)
+    elif isinstance(y, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(y), name)
     labels = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         _read_objects(np.asarray(y, dtype=object), name)  # NumPy spells NaN and numbers as text.
     if labels.dtype.kind == "O":
         labels = _read_objects(labels, name)
-    if labels.dtype.kind in "fmM":
-        _refuse_missing(~np.isfinite(labels), name)
-    if labels.ndim == 2 and labels.shape[1] > 1:
-        if labels.dtype.kind not in "biuf" or not ((labels == 0) | (labels == 1)).all():
+    if may_be_incomplete(labels):
+        if (
+            labels.dtype.kind not in "biuf"
+            or not ((labels == 0) | (labels == 1) | np.isnan(labels)).all()
+        ):
             raise ValueError(
                 f"Unknown label type: {name} has several columns, so it is multilabel and must "
                 "hold only 0 and 1. For several multiclass targets use MultiOutputClassifier."
             )
         return labels
+    if labels.dtype.kind in "fmM":
+        _refuse_missing(~np.isfinite(labels), name)
     labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
     if labels.dtype.kind in "fc":
         check_classification_targets(labels)
@@ -46,7 +52,11 @@ def _read_objects(labels: NDArray, name: str) -> NDArray:
         return labels
     # A missing label is None, or unequal to itself; pandas' NA compares as neither True nor False.
     missing = [x is None or (x == x) not in {True} for x in labels.flat]
-    _refuse_missing(np.reshape(missing, labels.shape), name)
+    if may_be_incomplete(labels):
+        labels = np.where(np.reshape(missing, labels.shape), np.nan, labels)
+        kinds = set(map(type, labels.flat))
+    else:
+        _refuse_missing(np.reshape(missing, labels.shape), name)
     if len({issubclass(kind, str) for kind in kinds}) > 1:
         raise ValueError(f"{name} mixes strings with other labels. Convert them to one type.")
     numbers = all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds)

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 
 from skmlp._base.typing import NDArray
 from skmlp._data import inputs
+from skmlp._data.missing import filled, is_incomplete, known_means, may_be_incomplete, r2_of_known
 from skmlp._data.target import Target, target_name
 from skmlp._engine.settings import Data, LossSettings
 from skmlp.losses import Loss, Tweedie
@@ -17,7 +18,7 @@ from skmlp.preprocessing import AffineScaler
 
 
 def read_values(y: Any, argument: str) -> NDArray:
-    """One finite number per row, or a row of them."""
+    """One finite number per row, or a row of them, in which NaN is a missing target."""
     name = target_name(y, argument)
     if scipy.sparse.issparse(y):
         raise TypeError(f"{name} is sparse, but dense data is required. Use y.toarray().")
@@ -31,7 +32,8 @@ def read_values(y: Any, argument: str) -> NDArray:
         values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers. {error}") from None
-    if not (finite := np.isfinite(values)).all():
+    finite = ~np.isinf(values) if may_be_incomplete(values) else np.isfinite(values)
+    if not finite.all():
         place = np.unravel_index(finite.argmin(), values.shape)
         if values.ndim == 2 and hasattr(y, "columns"):
             name = f"{argument} (column {y.columns[int(place[1])]!r})"
@@ -82,10 +84,24 @@ class Values(Target):
             )
         if self.transformer is None:
             return y
+        if is_incomplete(y):
+            return self._encode_known(y, argument)
         encoded = np.asarray(inputs.transform(self.transformer, y, np.dtype(np.float64)))
         if encoded.shape != y.shape:
             raise ValueError(
                 f"target_transformer changed the shape of {argument} to {encoded.shape}."
+            )
+        return encoded
+
+    def _encode_known(self, y: NDArray, argument: str) -> NDArray:
+        missing = np.isnan(y)
+        if isinstance(self.transformer, AffineScaler):
+            return np.where(missing, np.nan, self.encode(filled(y, None), argument))
+        encoded = np.asarray(self.transformer.transform(y), dtype=np.float64)
+        if not np.array_equal(~np.isfinite(encoded), missing):
+            raise ValueError(
+                f"{argument} has missing values, so target_transformer must leave NaN in just "
+                "those cells, and finite numbers in the others."
             )
         return encoded
 
@@ -105,8 +121,9 @@ class Values(Target):
     def baseline(self, sample: Data) -> NDArray:
         y = sample.y.astype(np.float64)
         if len(self.quantiles):
-            return np.quantile(y, self.quantiles, axis=0).T.ravel()
-        mean = np.average(y, axis=0, weights=sample.weights)
+            y[:, np.isnan(y).all(axis=0)] = 0
+            return np.nanquantile(y, self.quantiles, axis=0).T.ravel()
+        mean = known_means(y, sample.weights)
         return np.log(np.where(mean > 0, mean, 1)) if self.link == "log" else mean
 
     def answers(self, raw: NDArray) -> NDArray:
@@ -132,16 +149,13 @@ class Values(Target):
     def score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:
         y = y.reshape(len(y), -1)
         predicted = self.answers(raw.astype(np.float64))[:, :, self.middle_level]
-        unit = np.ldexp(1.0, np.frexp(np.abs(y).max(axis=0))[1] - 1)  # Squares must not overflow.
-        y, predicted = y / unit, predicted / unit
-        unexplained = np.average((y - predicted) ** 2, axis=0, weights=weights)
-        variance = np.average((y - np.average(y, axis=0, weights=weights)) ** 2, 0, weights)
-        # As r2_score has it, a constant target scores 1 if it is met and 0 otherwise.
-        return float(np.where(variance > 0, 1 - unexplained / variance, unexplained == 0).mean())
+        return r2_of_known(y, predicted, weights)
 
 
 def check_range(encoded: NDArray, y: NDArray, loss: Loss, dtype: np.dtype, argument: str) -> None:
     """Refuse targets that the network's dtype or its loss cannot take."""
+    if is_incomplete(y):
+        encoded, y = encoded[~np.isnan(y)], y[~np.isnan(y)]
     if max(encoded.max(), -encoded.min()) > np.finfo(dtype).max:
         raise ValueError(f"{argument} is too large for {dtype}. Set a target_transformer.")
     if isinstance(loss, Tweedie) and not _in_domain(encoded, loss):

@@ -8,6 +8,8 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from skmlp._base.typing import NDArray, Table
+from skmlp._data.labels import read_labels
+from skmlp._data.missing import accuracy_of_known, is_incomplete, may_be_incomplete, score_known
 from skmlp._estimators.base import NetworkEstimator
 
 
@@ -83,6 +85,24 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         """
         scores = self._typed(self._predict(X, self._fitted().decisions), X)
         return scores[:, 0] if self._predictor.target.task == "binary" else scores
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """Compute the accuracy: for multilabel targets, the share of rows with no wrong label.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            With several columns, a cell that is NaN is left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        if may_be_incomplete(y) and is_incomplete(y := read_labels(y, "y")):
+            return score_known(accuracy_of_known, y, self.predict(X), sample_weight)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

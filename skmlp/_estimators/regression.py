@@ -10,6 +10,8 @@ from sklearn.utils.metaestimators import available_if
 
 from skmlp import losses
 from skmlp._base.typing import NDArray, Table
+from skmlp._data.missing import is_incomplete, may_be_incomplete, r2_of_known, score_known
+from skmlp._data.values import read_values
 from skmlp._estimators.base import NetworkEstimator
 
 
@@ -75,6 +77,24 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         """
         predictor = self._fitted()
         return self._typed(predictor.target.shaped(self._predict(X, predictor.answers)), X)
+
+    def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
+        """Compute R², averaged over the targets.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            With several columns, a cell that is NaN is left out.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        score : float
+        """
+        if may_be_incomplete(y) and is_incomplete(y := read_values(y, "y")):
+            return score_known(r2_of_known, y, self.predict(X), sample_weight)
+        return super().score(X, y, sample_weight)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -15,6 +15,7 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._data import inputs, joint_fit, shards
 from skmlp._data.dataset import Dataset
 from skmlp._data.folds import Fold
+from skmlp._data.missing import filled
 from skmlp._data.target import Target
 from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
@@ -89,7 +90,9 @@ def encode(
         matrix, places = _transformed(training, preprocessor, dtype)
     else:
         ours = isinstance(preprocessor, TabularPreprocessor)
-        labels = (y[:, 0] if y.shape[1] == 1 else y) if ours else training.y
+        labels = (
+            (y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)) if ours else training.y
+        )
         matrix = joint_fit.fit_transform(preprocessor, training.table(), labels, training.weights)
         checked = partial(inputs.as_matrix, dtype=dtype, source="the preprocessor's output")
         matrix, places = shards.apply(checked, matrix), None

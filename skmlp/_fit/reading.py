@@ -14,6 +14,7 @@ from skmlp._data import inputs, joint_fit, shards
 from skmlp._data.classes import Classes
 from skmlp._data.dataset import Dataset, read_dataset
 from skmlp._data.labels import read_labels, warn_of_stray_classes
+from skmlp._data.missing import is_incomplete
 from skmlp._data.target import Target
 from skmlp._data.values import Values, read_values
 from skmlp._fit.call import Call
@@ -34,6 +35,7 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
     else:
         columns = inputs.columns_of(shards.local(X), settings.preprocessor)
     training = read_rows(X, given.y, given.sample_weight, given.groups, "")
+    _check_missing(call, settings, training)
     if given.X_val is None and given.y_val is None and given.sample_weight_val is None:
         return columns, training, None
     if given.X_val is None or given.y_val is None:
@@ -46,7 +48,29 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
         inputs.check_columns_of(shards.local(X), columns, owner)
     except ValueError as error:
         raise ValueError(f"X_val does not have the columns of X. {error}") from None
-    return columns, training, read_rows(X, given.y_val, given.sample_weight_val, None, "_val")
+    validation = read_rows(X, given.y_val, given.sample_weight_val, None, "_val")
+    _check_missing(call, settings, validation)
+    return columns, training, validation
+
+
+def _check_missing(call: Call, settings: Settings, dataset: Dataset) -> None:
+    """Refuse what cannot work if y has missing cells."""
+    if not is_incomplete(dataset.y):
+        return
+    name, empty = f"y{dataset.suffix}", np.isnan(dataset.y).all(axis=0)
+    if empty.all():
+        raise ValueError(f"{name} contains only NaN.")
+    # Later batches and validation rows may lack a target, but its scale must come from somewhere.
+    if empty.any() and not (call.earlier or dataset.suffix):
+        label = list(getattr(call.arguments.y, "columns", range(empty.size)))[empty.argmax()]
+        raise ValueError(f"y (column {label!r}) contains only NaN, so it cannot be learned.")
+    own = "accuracy" if isinstance(call.estimator, ClassifierParameters) else "r2"
+    scoring = getattr(settings, "scoring", None)
+    if isinstance(scoring, str) and scoring not in ("auto", "loss", own):
+        raise ValueError(
+            f"{name} has missing values, which scoring={scoring!r} cannot take. Use 'loss', "
+            f"{own!r}, or a scorer that leaves NaN out."
+        )
 
 
 def fit_target(call: Call, dataset: Dataset, settings: Settings, start: Candidate | None) -> Target:
@@ -100,7 +124,10 @@ def _values(dataset: Dataset, settings: Settings, link: str, levels: NDArray) ->
         transformer, table = clone(settings.target_transformer), y
         if isinstance(dataset.X, shards.Sharded):
             table = (rows := dataset.table()).like(rows.own(y))
-        joint_fit.fit_transform(transformer, table, None, dataset.weights)
+        if isinstance(transformer, AffineScaler) and is_incomplete(y):
+            transformer._fit_known(y, dataset.weights)  # Under MPI each rank has all of y.
+        else:
+            joint_fit.fit_transform(transformer, table, None, dataset.weights)
         if not isinstance(transformer, AffineScaler):
             _warn_unless_invertible(transformer, y[:: max(1, len(y) // 10)])
     return Values(y.shape[1], form, link, levels, transformer)
@@ -108,7 +135,10 @@ def _values(dataset: Dataset, settings: Settings, link: str, levels: NDArray) ->
 
 def _warn_unless_invertible(transformer: Any, y: NDArray) -> None:
     back = np.asarray(transformer.inverse_transform(transformer.transform(y)))
-    if back.shape != y.shape or not np.allclose(back, y, rtol=1e-3, atol=1e-3 * np.ptp(y)):
+    span = np.fmax.reduce(y, axis=None, initial=-np.inf) - np.fmin.reduce(
+        y, axis=None, initial=np.inf
+    )
+    if back.shape != y.shape or not np.allclose(back, y, 1e-3, 1e-3 * max(span, 0), equal_nan=True):
         warn(
             "target_transformer's inverse_transform does not undo its transform, so predictions "
             "may not be in the units of y."

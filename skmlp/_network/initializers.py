@@ -167,6 +167,7 @@ def _fit_layers_to_data(
             values = ACTIVATIONS[network.activations[layer]].value(np, z + intercept)
         else:  # The output starts close to the best constant.
             # A constant target is then met exactly, and no gradient ever moves it.
-            share = np.repeat(0.1 * (y != y[0]).any(axis=0), width // y.shape[1])
+            varies = np.fmax.reduce(y) != np.fmin.reduce(y)  # These pass over NaN.
+            share = np.repeat(0.1 * varies, width // y.shape[1])
             coef, intercept = share * coef, baseline - share * z.mean(axis=0)
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept

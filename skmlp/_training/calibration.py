@@ -34,10 +34,12 @@ def _match_coverage(space: Workspace, member: Member) -> None:
     step = -(-len(subset.rows) // _QUANTILE_ROWS)
     data, rows = subset.data, np.ascontiguousarray(subset.rows[::step])
     outputs = space.outputs(subset._replace(rows=rows))
-    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    row_weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
     for output, predicted in enumerate(outputs.T):
         target, level = divmod(output, len(levels))
-        residuals = data.y[rows, target] - predicted
+        if not (known := ~np.isnan(y := data.y[rows, target])).any():
+            continue
+        residuals, weights = (y - predicted)[known], row_weights[known]
         order = np.argsort(residuals, kind="stable")
         # A new row falls below the i-th of n residuals with probability i / (n + 1).
         below = np.cumsum(weights[order], dtype=np.float64)
@@ -57,8 +59,9 @@ def _balance_totals(space: Workspace, member: Member) -> None:
         weights = 1.0 if space.data.weights is None else space.data.weights[piece, None]
         with np.errstate(over="ignore"):
             predicted = np.exp(space.engine.outputs(space.staged, piece), dtype=np.float64)
-        totals[0] += (weights * space.data.y[piece]).sum(axis=0, dtype=np.float64)
-        totals[1] += (weights * predicted).sum(axis=0)
+        known = ~np.isnan(y := space.data.y[piece])
+        totals[0] += np.where(known, weights * y, 0).sum(axis=0, dtype=np.float64)
+        totals[1] += np.where(known, weights * predicted, 0).sum(axis=0)
     usable = (np.isfinite(totals) & (totals > 0)).all(axis=0)
     _output_intercepts(member)[usable] += np.log(totals[0, usable] / totals[1, usable])
 

@@ -132,18 +132,29 @@ class AffineScaler(SummaryTransformer):
         search = check_flag("cut_wild", self.cut_wild)
         super().fit(X, y, sample_weight)
         if search and not self._is_sparse:
-            self._cut_wild_values(Table(X), sample_weight)
+            self._cut_wild_values(
+                _read_complete(table := Table(X), slice(0, table.n_rows)), sample_weight
+            )
         return self
 
-    def _cut_wild_values(self, table: Table, sample_weight: Any) -> None:
-        values = _read_complete(table, slice(0, table.n_rows))
-        weights = shard_weights(sample_weight, table.n_rows)
-        counted = values[weights > 0]
-        limits = np.array([_tame_range(column) for column in counted.T]).T
+    def _fit_known(self, values: np.ndarray, sample_weight: Any) -> Self:
+        """As `fit`, on the cells that are not NaN: for targets of which some are missing."""
+        weights, declared = (
+            shard_weights(sample_weight, len(values)),
+            np.zeros(values.shape[1], bool),
+        )
+        self._fit_summaries([summarize_numbers(Table(values), weights, declared, 0, seed=0)])
+        if check_flag("cut_wild", self.cut_wild):
+            self._cut_wild_values(values, sample_weight)
+        return self
+
+    def _cut_wild_values(self, values: np.ndarray, sample_weight: Any) -> None:
+        counted = values[shard_weights(sample_weight, len(values)) > 0]
+        limits = np.array([_tame_range(column[~np.isnan(column)]) for column in counted.T]).T
         if np.isinf(limits).all():
             return
         values = np.clip(values, *limits)
-        tame = AffineScaler(self.method).fit(values, sample_weight=sample_weight)
+        tame = AffineScaler(self.method)._fit_known(values, sample_weight)
         self.offset_, self.scale_, self.limits_ = tame.offset_, tame.scale_, limits
         for column in np.flatnonzero(np.isfinite(limits[0])):
             low, high = limits[:, column]
