@@ -58,6 +58,10 @@ def to_plain(value: Any) -> Any:
         return {TAG: "dates", "dtype": value.dtype.str, "ticks": np.asarray(value).view(np.int64)}
     if isinstance(value, np.ndarray) and value.dtype == object and any(map(_is_stamp, value.flat)):
         return {TAG: "objects", "items": to_plain(value.tolist())}
+    if kind.__name__ in ("Index", "Series") and kind.__module__.startswith("pandas"):
+        # They select columns, and skops cannot load them.
+        parts = [value.tolist(), *([value.index] if kind.__name__ == "Series" else [])]
+        return {TAG: "pandas", "kind": kind.__name__, "parts": to_plain(parts), "name": value.name}
     if _is_stamp(value):
         utc = to_plain(value.to_datetime64())
         return {TAG: "timestamp", "utc": utc, "zone": value.tz and str(value.tz)}
@@ -94,6 +98,11 @@ def from_plain(value: Any) -> Any:
         import pandas as pd
 
         return pd.Timestamp(fields["utc"], tz="UTC").tz_convert(fields["zone"])
+    if tag == "pandas":
+        import pandas as pd
+
+        kind = pd.Series if fields["kind"] == "Series" else pd.Index
+        return kind(*fields["parts"], name=fields["name"])
     if tag not in _READERS:
         raise ValueError(f"This saved state is damaged: it holds an unknown part, {tag!r}.")
     try:

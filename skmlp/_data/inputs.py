@@ -1,6 +1,6 @@
 """From a user's table to the one matrix that an engine reads."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from skmlp._base.indexing import take_column, take_rows
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._frames import as_table, whole_table
 from skmlp.preprocessing._tables import (
     check_columns,
     column_label,
@@ -41,9 +42,22 @@ def indexable(X: Table) -> Table:
     if scipy.sparse.issparse(X):
         _refuse_damaged(X)
         return X.tocsr()
+    X = whole_table(X)
     if isinstance(X, list | tuple) or hasattr(X, "shape") or not hasattr(X, "__array__"):
         return X
     return np.asarray(X)
+
+
+def read_table(X: Table, preprocessor: Any, columns: Mapping[str, Any]) -> Table:
+    """`indexable`, and dicts as a table with the ``columns`` that are known so far, if any.
+
+    A user's transformer gets dicts as they are, since it may be a ``DictVectorizer``.
+    """
+    if preprocessor is None or isinstance(preprocessor, (str, *BUILT_IN)):
+        return indexable(as_table(X, columns))
+    if "n_features_in_" in columns and isinstance(X, list) and X and isinstance(X[0], Mapping):
+        raise TypeError("The preprocessor was fitted on a table. Pass pandas.DataFrame(X).")
+    return indexable(X)
 
 
 def _refuse_damaged(X: Any) -> None:

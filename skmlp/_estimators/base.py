@@ -24,6 +24,7 @@ from skmlp._params.declare import declarations
 from skmlp._params.facts import Facts
 from skmlp._training.plan import Plan
 from skmlp.callbacks._sklearn import CallbackSupport
+from skmlp.preprocessing._frames import whole_table
 from skmlp.preprocessing._tables import check_columns, table_shape
 
 _ROWS_FOR_ONE_THREAD = 16
@@ -86,7 +87,9 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         continues = incremental or self.warm_start
         return Call(
             estimator=self,
-            arguments=arguments,
+            arguments=arguments._replace(
+                X=whole_table(arguments.X), X_val=whole_table(arguments.X_val)
+            ),
             plan=self._plan,
             wrap=self._with(None)._part,
             earlier=vars(self).get("_predictor") if continues else None,
@@ -133,12 +136,13 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     def _checked(self, X: Table) -> tuple[Table, int]:
         """A table with the columns that ``fit`` saw, and its number of rows."""
+        self._fitted()
         known = vars(self)
         # Checks are most of the cost of one row, and a plain array of the right width needs none.
         plain = type(X) is np.ndarray and X.shape[1:] == (known.get("n_features_in_"),)
         if plain and "feature_names_in_" not in known:
             return X, len(X)
-        X = inputs.indexable(X)
+        X = inputs.read_table(X, known["preprocessor_"], known)
         if "n_features_in_" not in known:
             return X, inputs.n_rows_of(X)
         check_columns(self, X)

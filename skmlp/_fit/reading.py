@@ -29,7 +29,9 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
     given, owner = call.arguments, type(call.estimator).__name__
     classifies = isinstance(call.estimator, ClassifierParameters)
     read_rows = partial(read_dataset, read_y=read_labels if classifies else read_values)
-    X = inputs.indexable(given.X)
+    X = inputs.read_table(
+        given.X, settings.preprocessor, call.earlier.columns if call.earlier else {}
+    )
     if call.earlier:
         inputs.check_columns_of(shards.local(X), columns := call.earlier.columns, owner)
     else:
@@ -43,7 +45,7 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
     if settings.early_stopping is False:
         warn("X_val has no effect with early_stopping=False.")
         return columns, training, None
-    X = inputs.indexable(given.X_val)
+    X = inputs.read_table(given.X_val, settings.preprocessor, columns)
     try:
         inputs.check_columns_of(shards.local(X), columns, owner)
     except ValueError as error:

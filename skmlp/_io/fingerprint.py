@@ -19,7 +19,7 @@ from skmlp._base.indexing import take_column
 from skmlp._io import format1
 from skmlp._model.predictor import Predictor
 from skmlp._training.plan import Job
-from skmlp.preprocessing._tables import is_instance
+from skmlp.preprocessing._frames import column_values, is_instance
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
 _IGNORED = ("verbose", "n_threads", "n_jobs", "callbacks", "warm_start", "random_state")
@@ -144,7 +144,7 @@ class _Reader:
         elif hasattr(value, "__array__"):
             kind = str(getattr(value, "dtype", getattr(value, "type", ""))).lower()
             self.write(kind.startswith(("cat", "enum", "dictionary")))
-            self._add_array(np.asarray(value))
+            self._add_array(_as_array(value))
             if isinstance(value, np.ma.MaskedArray):
                 self._add_array(np.ma.getmaskarray(value))
         elif hasattr(value, "get_params"):
@@ -207,9 +207,29 @@ class _Reader:
             chunk = array[start : start + step]
             if form == "object":
                 cells = chunk.ravel().tolist()
-                self.write([c.item() if isinstance(c, np.generic) else c for c in cells])
+                self.write([c if type(c) is str else _steady(c) for c in cells])
             else:
                 self.hash.update(chunk.astype(form, copy=False).tobytes())
+
+
+def _as_array(value: Any) -> np.ndarray:
+    """NumPy's conversion, by which format 1 knows its tables, fails on some columns."""
+    kind = str(getattr(value, "dtype", ""))
+    if kind.endswith(("Int128", "_view[pyarrow]")):
+        return column_values(value)
+    try:
+        return np.asarray(value)
+    except (OverflowError, NotImplementedError):  # Dates that Python's objects cannot hold.
+        return column_values(value)
+
+
+def _steady(cell: Any) -> Any:
+    """A cell whose ``repr`` is complete, and the same in every process."""
+    if isinstance(cell, np.generic):
+        return cell.item()
+    if isinstance(cell, set | frozenset | np.ndarray | Mapping):
+        return digest(cell)
+    return cell
 
 
 def _is_default(value: Any, default: Any) -> bool:

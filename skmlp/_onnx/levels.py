@@ -36,6 +36,7 @@ def find_levels(inputs: table.Inputs, column: table.Column, category: Levels) ->
     if form == table.TEXT:
         text = _stripped(inputs.text(column))
         inputs.mark_unreadable(text.apply("RegexFullMatch", pattern=_other_padding()))
+        levels |= category.get("spellings", {})
         return look_up(text, _text_keys(levels, missing, bool(category["kinds"] & NUMBER)))
     numbers = inputs.numbers([column])
     inputs.mark_unreadable(numbers.apply("IsInf"))

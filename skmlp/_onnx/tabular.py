@@ -20,7 +20,10 @@ from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._formulas import _FAR
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
-_CATEGORY_FIELDS = ("column", "kinds", "levels", "aliases", "first_level", "wide", "spare")
+_CATEGORY_FIELDS = (
+    *("column", "kinds", "levels", "aliases", "spellings", "is_open"),
+    *("first_level", "wide", "spare"),
+)
 _WIDE_FIELDS = ("first_output", "values", "target_means")
 _OPERATORS = {"-": "Sub", "/": "Div", "*": "Mul"}
 _NAME = "TabularPreprocessor"

@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmlp._base.checks import check_choice
 from skmlp._base.plain import FORMAT_VERSION, check_version
+from skmlp.preprocessing._frames import as_table
 from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import check_columns, table_shape
 
@@ -75,6 +76,7 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         self : object
             The fitted transformer.
         """
+        X = as_table(X)
         if table_shape(X)[0] == 0:
             raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
         return self._fit_summaries([self._summarize(X, y, sample_weight)])
@@ -93,6 +95,7 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
             Sparse if and only if the transformer was fitted on sparse input.
         """
         self._check_fitted()
+        X = as_table(X, vars(self))
         check_columns(self, X)
         return self._transform_checked(X)
 

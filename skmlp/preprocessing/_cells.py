@@ -5,13 +5,15 @@ import decimal
 import enum
 import math
 import numbers
+import re
 import sys
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from skmlp.preprocessing._tables import is_instance
+from skmlp.preprocessing._frames import is_instance
 
 # Kinds of cell. They are bits, so that a column's kind is the union of its cells' kinds and an
 # all-missing column has none. Saved models hold these numbers.
@@ -31,6 +33,10 @@ GAP: Cell = (MISSING, math.nan)
 
 DAY = 86_400
 _EPOCH_DAY = datetime.date(1970, 1, 1).toordinal()
+
+_FLAGS = ("0", "0.0", "false", "False", "FALSE"), ("1", "1.0", "true", "True", "TRUE")
+# Leading zeros make a code, and "1.10" may be another version than "1.1".
+_WHOLE = re.compile(r"(?<![\w.])(-?(?:0|[1-9][0-9]*))(?:\.0)?(?![\w.])")
 
 INFINITY = (
     "contains infinity, or a value too large for float64. Replace it with a finite number, or "
@@ -90,11 +96,14 @@ def read_cell(value: Any) -> Cell:
     return read_cell(str(value))
 
 
-def _read_time(value: datetime.date | datetime.time | datetime.timedelta) -> Cell:
+def _read_time(value: Any) -> Cell:
+    """Read a date, a time of day or a duration."""
     # pandas' subclasses carry nanoseconds in an attribute of their own.
     if isinstance(value, datetime.timedelta):
         nanoseconds = value.microseconds * 1000 + getattr(value, "nanoseconds", 0)
         return DURATION, value.days * DAY + value.seconds + nanoseconds / 1e9
+    if hasattr(value, "asm8") and not 1 <= value.year <= 9999:
+        return ZONED_DATE if value.tzinfo else DATE, read_cell(value.asm8)[1]
     kind, seconds, nanoseconds = DURATION, 0, 0
     if isinstance(value, datetime.date):
         kind, seconds = DATE, (value.toordinal() - _EPOCH_DAY) * DAY
@@ -135,3 +144,16 @@ def number_name(text: str) -> str | None:
         return level_name((NUMBER, value)) if value == value else None
     except ValueError:
         return None
+
+
+def spellings(name: str) -> Sequence[str]:
+    """List the texts that spell a level's value: "TRUE" and "True", "7.0" and "7", "(0, 5]"...
+
+    The list is the same for all of them, and is empty for a level that has one spelling.
+    """
+    for flag in _FLAGS:
+        if name in flag:
+            return flag
+    if _WHOLE.fullmatch(name) or (name[:1] in "([" and name[-1:] in ")]" and _WHOLE.search(name)):
+        return _WHOLE.sub(r"\1", name), _WHOLE.sub(r"\1.0", name)
+    return ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import UnreadableCell, level_name
+from skmlp.preprocessing._cells import UnreadableCell, level_name, spellings
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._targets import Targets
 
@@ -71,3 +71,10 @@ def merge_counts(parts: Sequence[Counts]) -> Counts:
     kinds = int(np.bitwise_or.reduce([part.kinds for part in parts]))
     rows = np.bincount(codes, np.concatenate([part.rows for part in parts]))
     return Counts(kinds, levels, rows, weight, means)
+
+
+def merge_spellings(counts: Counts) -> Counts:
+    """Make one level of those that spell the same value. It takes the first one's name."""
+    first: dict[str, str] = {}
+    names = [first.setdefault((*spellings(name), name)[0], name) for name in counts.levels]
+    return counts if len(first) == len(names) else merge_counts([counts._replace(levels=names)])

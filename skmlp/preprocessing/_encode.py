@@ -17,7 +17,7 @@ def blocks(encoders: Sequence[Encoder]) -> list[tuple[Encoder, slice]]:
     return [(e, slice(stop, stop := stop + len(e.sources))) for e in encoders]
 
 
-def encode(encoders: Sequence[Encoder], table: Table, dtype: str) -> Any:
+def encode(encoders: Sequence[Encoder], table: Table, dtype: str, *, new: bool = False) -> Any:
     """Return the network's inputs. Where the encoders make none, that is one column of zeros."""
     if encoders[0].output == "sparse":
         return encoders[0].encode(table)
@@ -28,6 +28,8 @@ def encode(encoders: Sequence[Encoder], table: Table, dtype: str) -> Any:
         for encoder, block in places:
             encoder.read(rows)
             encoder.transform(rows, output[span, block])
+            if new and span.start == 0:
+                encoder.review(rows)
     return output
 
 

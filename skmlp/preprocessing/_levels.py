@@ -1,12 +1,19 @@
 """Find the level of a categorical cell, from its name. Level 0 stands for an unknown one."""
 
-from typing import TypedDict
+from collections import Counter
+from itertools import islice
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from skmlp._base.warn import warn
 from skmlp.preprocessing import _cells
 from skmlp.preprocessing._cells import MISSING, NUMBER, TEXT, Cell, UnreadableCell, number_name
 from skmlp.preprocessing._readers import Table
+
+#: The share of known levels below which a column is thought to be spelled in another way.
+HARDLY_ANY = 0.1
+_ENOUGH_ROWS, _LEVELS_COMPARED = 10, 256
 
 
 class Levels(TypedDict):
@@ -16,6 +23,8 @@ class Levels(TypedDict):
     kinds: int  # an unknown cell of any other kind is an error
     levels: dict[str, int]  # by `level_name`, from 1
     aliases: dict[str, int]  # for cells that are numbers: "7" finds the text level "007"
+    spellings: NotRequired[dict[str, int]]  # for text: "7.0" finds the level "7"
+    is_open: NotRequired[bool]  # whether new rows are expected to have new levels
 
 
 def changed_kind(fitted: int, given: int) -> str:
@@ -33,6 +42,8 @@ def find_level(category: Levels, cell: Cell) -> int:
     if level is not None:
         return level
     fitted = category["kinds"]
+    if name in category.get("spellings", ()):
+        return category["spellings"][name]
     if kind == NUMBER and name in category["aliases"]:
         if category["aliases"][name] == 0:
             raise UnreadableCell(changed_kind(TEXT, NUMBER))
@@ -53,11 +64,47 @@ def column_levels(category: Levels, table: Table, rows: slice) -> np.ndarray:
         raise table.error(category["column"], problem) from None
 
 
+def warn_if_unmatched(category: Levels, table: Table) -> None:
+    """Warn if hardly any cell of a column is a known level, as when all are in capitals now."""
+    levels, column = category["levels"], category["column"]
+    if category.get("is_open") or not any(levels):
+        return
+    rows_by_name: Counter[str] = Counter()
+    n_matched = 0
+    for span in table.chunks(1):
+        cells, codes = table.coded(span, column)
+        for cell, n_rows in zip(cells, np.bincount(codes % len(cells)).tolist(), strict=False):
+            if cell[0] != MISSING and find_level(category, cell):
+                n_matched += n_rows
+            elif cell[0] != MISSING and n_rows:
+                rows_by_name[_cells.level_name(cell)] += n_rows
+        if n_matched > HARDLY_ANY * table.n_rows:
+            return
+    if not rows_by_name or n_matched > HARDLY_ANY * (n_matched + rows_by_name.total()):
+        return
+    example = rows_by_name.most_common(1)[0][0]
+    some = [level for level in islice(levels, _LEVELS_COMPARED) if level]
+    twin = next((level for level in some if level.casefold() == example.casefold()), None)
+    # A few rows may all be new by chance.
+    if twin is not None or rows_by_name.total() >= _ENOUGH_ROWS:
+        problem = (
+            f"has hardly any value that fit saw: it holds {example[:60]!r}, and held "
+            f"{(twin or some[0])[:60]!r}. Such values count as unknown. Check their spelling."
+        )
+        warn(str(table.error(column, problem)))
+
+
 def admit_numbers(category: Levels, is_wide: bool) -> None:
-    """Let text levels that spell numbers be found by numbers, as a CSV reader may deliver them."""
+    """Let text levels that spell values be found in the other forms that CSV files give them."""
     if not category["kinds"] & TEXT:
         return
     levels = category["levels"]
+    category["spellings"] = {
+        other: level
+        for name, level in levels.items()
+        for other in _cells.spellings(name)
+        if other not in levels
+    }
     spelled = {name: number_name(name) for name in levels if name}
     for name, number in spelled.items():
         if number is not None and number not in levels:

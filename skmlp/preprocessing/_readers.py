@@ -23,7 +23,8 @@ from skmlp.preprocessing._cells import (
     read_cell,
     to_seconds,
 )
-from skmlp.preprocessing._tables import column_label, column_names, is_instance, table_shape
+from skmlp.preprocessing._frames import as_table, column_values, is_instance
+from skmlp.preprocessing._tables import column_label, column_names, table_shape
 
 # A chunk's float64 temporaries should stay in the processor's cache.
 _CHUNK_CELLS = 2**17
@@ -75,21 +76,30 @@ def _read_numpy(column: np.ndarray, rows: slice, coded: bool) -> Measured | Code
     return _code(values)
 
 
+def _read_values(part: Any, coded: bool, *, zoned: bool = False) -> Measured | Coded:
+    """Read part of another library's column through NumPy, which forgets time zones."""
+    read = _read_numpy(column_values(part), slice(None), coded)
+    if not zoned:
+        return read
+    if isinstance(read, Measured):
+        return read._replace(kind=ZONED_DATE)
+    return read._replace(cells=[(kind and ZONED_DATE, value) for kind, value in read.cells])
+
+
+def _read_arrow(column: Any, rows: slice, coded: bool) -> Measured | Coded:
+    kind = getattr(column.type, "value_type", None) if hasattr(column.type, "ordered") else None
+    return _read_values(column[rows], coded, zoned=bool(getattr(kind or column.type, "tz", None)))
+
+
 def _read_pandas(column: Any, rows: slice, coded: bool) -> Measured | Coded:
     """Read an extension array: nullable, Arrow, string, categorical or with a time zone."""
     part = column[rows]
-    kind = part.dtype.kind
-    if not coded and kind in "biuf":
+    if not coded and part.dtype.kind in "biuf":
         return Measured(NUMBER, part.to_numpy(dtype=np.float64, na_value=np.nan))
-    if not coded and is_instance(part.dtype, "pandas", "DatetimeTZDtype"):
-        return Measured(ZONED_DATE, to_seconds(part.tz_convert(None).to_numpy()))
-    arrow_type = getattr(part.dtype, "pyarrow_dtype", None)
-    if not coded and kind in "mM" and arrow_type is not None:
-        date = ZONED_DATE if getattr(arrow_type, "tz", None) else DATE
-        times = np.asarray(part.__arrow_array__())
-        return Measured(date if kind == "M" else DURATION, to_seconds(times))
-    if arrow_type is not None:
-        return _code(part.__arrow_array__().to_pylist())
+    if is_instance(part.dtype, "pandas", "DatetimeTZDtype"):
+        return _read_values(part, coded, zoned=True)
+    if hasattr(part.dtype, "pyarrow_dtype"):
+        return _read_arrow(part.__arrow_array__(), slice(None), coded)
     codes, distinct = part.factorize()
     return Coded([*map(read_cell, distinct.tolist()), GAP], codes)  # a gap's code is -1
 
@@ -100,14 +110,14 @@ def _read_polars(column: Any, rows: slice, coded: bool) -> Measured | Coded:
     part, dtype = column[rows], column.dtype
     if not coded and (dtype.is_integer() or dtype.is_float() or dtype == pl.Boolean):
         return Measured(NUMBER, part.cast(pl.Float64).to_numpy())
-    if not coded and dtype in (pl.Date, pl.Datetime, pl.Duration):
-        date = ZONED_DATE if getattr(dtype, "time_zone", None) else DATE
-        return Measured(DURATION if dtype == pl.Duration else date, to_seconds(part.to_numpy()))
-    return _code(part.to_list())
+    return _read_values(part, coded, zoned=bool(getattr(dtype, "time_zone", None)))
 
 
 def _as_array(X: Any) -> np.ndarray:
-    array = np.asarray(X)
+    try:
+        array = np.asarray(X)
+    except ValueError:  # Some cells are lists.
+        return np.asarray(X, dtype=object)
     if array.dtype.kind in "US" and not isinstance(X, np.ndarray):
         # NumPy turns the numbers of a mixed list into text.
         return np.asarray(X, dtype=object)
@@ -116,18 +126,32 @@ def _as_array(X: Any) -> np.ndarray:
     return array
 
 
+def _suits_python(X: Any) -> bool:
+    """Whether Python's dates can hold a polars frame's, to the nanosecond and in any zone."""
+    for column, dtype in enumerate(X.dtypes):
+        if getattr(dtype, "time_unit", "") == "ns":
+            return False
+        if str(dtype).startswith("Date"):
+            years = X.to_series(column).to_numpy().astype("M8[Y]")
+            if ((years <= np.datetime64("0001")) | (years >= np.datetime64("9999"))).any():
+                return False
+    return True
+
+
 def _quick_matrix(X: Any) -> np.ndarray | None:
     """Fetch a small frame in one call, if that loses nothing. Fetching columns is far slower."""
     if is_instance(X, "polars", "DataFrame"):
-        if len(X) > FEW_ROWS or any(getattr(d, "time_unit", "") == "ns" for d in X.dtypes):
+        if len(X) > FEW_ROWS or not _suits_python(X):
             return None
         cells = (cell for row in X.rows() for cell in row)
         return np.fromiter(cells, dtype=object).reshape(X.shape)
+    if is_instance(X, "pyarrow", "Table"):
+        return None
     if len(X) == 1:
         try:
             matrix = np.asarray(X.iloc[0].array)[np.newaxis]
-        except ValueError:  # dates of two resolutions may have no common dtype that holds both
-            return None
+        except (ValueError, OverflowError, NotImplementedError):
+            return None  # Some dates fit no common dtype, or no object.
     elif X.size <= _CHUNK_CELLS and all(
         isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(X.dtypes.tolist())
     ):
@@ -146,13 +170,12 @@ class Table:
     """
 
     def __init__(self, X: Any, *, allow_no_rows: bool = False) -> None:
-        self.source = X
+        self.source = X = as_table(X)
         self._matrix: Any = None
         self._readers: list[_Reader] = []
-        if is_instance(X, "pyarrow", "Table"):
-            X = X.to_pandas()
+        is_arrow = is_instance(X, "pyarrow", "Table")
         is_pandas = is_instance(X, "pandas", "DataFrame")
-        is_frame = is_pandas or is_instance(X, "polars", "DataFrame")
+        is_frame = is_pandas or is_arrow or is_instance(X, "polars", "DataFrame")
         shape = table_shape(X)
         self.n_rows, self.n_columns = shape
         if self.n_columns == 0 or (self.n_rows == 0 and not allow_no_rows):
@@ -171,6 +194,8 @@ class Table:
                 else partial(_read_pandas, column.array)
                 for _, column in X.items()
             ]
+        elif is_arrow:
+            self._readers = [partial(_read_arrow, column) for column in X.columns]
         elif self._matrix is None:
             self._readers = [partial(_read_polars, column) for column in X.get_columns()]
         dtype_kind = "" if self._matrix is None else self._matrix.dtype.kind

@@ -13,7 +13,7 @@ from skmlp.preprocessing._counts import Counts, count_levels, merge_counts
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._sparse import read_sparse, sparse_moments
-from skmlp.preprocessing._tables import column_label, column_names
+from skmlp.preprocessing._tables import column_label, column_names, other_labels
 from skmlp.preprocessing._targets import read_targets, target_moments
 
 
@@ -22,6 +22,7 @@ class Summary:
     """Statistics of the rows of positive weight. Arrays have one entry per input column."""
 
     names: np.ndarray | None
+    labels: list[str] | None  # where a frame's are not strings
     is_sparse: bool
     n_rows: int
     weight: float
@@ -60,6 +61,7 @@ def summarize_numbers(
     drawn = _draw(n_rows, 0 if is_sparse else n_sampled, seed)
     summary = Summary(
         names=column_names(table.source),
+        labels=other_labels(table.source),
         is_sparse=is_sparse,
         n_rows=n_rows,
         weight=float(weights.sum()),
@@ -118,9 +120,8 @@ def merge_summaries(shards: Sequence[Summary], seed: int) -> Summary:
         raise ValueError("There is no row to fit: X is empty, or every sample weight is zero.")
     first = shards[0]
     for shard in shards[1:]:
-        if len(shard.kinds) != len(first.kinds) or not np.array_equal(
-            np.asarray(shard.names), np.asarray(first.names)
-        ):
+        same_names = np.array_equal(np.asarray(shard.names), np.asarray(first.names))
+        if len(shard.kinds) != len(first.kinds) or shard.labels != first.labels or not same_names:
             raise ValueError("All shards must have the same columns, in the same order.")
         if shard.is_sparse != first.is_sparse:
             raise ValueError("Either all shards or none must be sparse.")

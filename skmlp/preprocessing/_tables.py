@@ -1,17 +1,12 @@
 """A table's shape and column names, and the check that they are those seen by `fit`."""
 
-import sys
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-
-def is_instance(value: Any, package: str, name: str) -> bool:
-    """Test against a class of an optional package, without importing that package."""
-    module = sys.modules.get(package)
-    return module is not None and isinstance(value, getattr(module, name))
+from skmlp._base.warn import warn
+from skmlp.preprocessing._frames import fitted_labels, header, is_instance, label_text
 
 
 def table_shape(X: Any) -> tuple[int, int]:
@@ -33,29 +28,19 @@ def table_shape(X: Any) -> tuple[int, int]:
     return shape
 
 
-def _header(X: Any) -> list[Any] | None:
-    if is_instance(X, "pandas", "DataFrame"):
-        return np.asarray(X.columns, dtype=object).tolist()
-    if is_instance(X, "polars", "DataFrame"):
-        return X.columns
-    if is_instance(X, "pyarrow", "Table"):
-        return X.column_names
-    return None
-
-
 def column_names(X: Any) -> np.ndarray | None:
     """Return a data frame's column names as an object array, or None if they are not strings."""
-    header = _header(X)
-    if not header or not any(isinstance(name, str) for name in header):
+    labels = header(X)
+    if not labels or not any(isinstance(name, str) for name in labels):
         return None
-    if not all(isinstance(name, str) for name in header):
-        types = sorted({type(name).__qualname__ for name in header})
+    if not all(isinstance(name, str) for name in labels):
+        types = sorted({type(name).__qualname__ for name in labels})
         raise TypeError(
             "Feature names are only supported if all input features have string names, but your "
             f"input has {types} as column name types. Convert them all to strings, for example "
             "with X.columns = X.columns.astype(str)."
         )
-    return np.array([str(name) for name in header], dtype=object)
+    return np.array([str(name) for name in labels], dtype=object)
 
 
 def column_label(names: Sequence[str] | np.ndarray | None, column: int) -> str:
@@ -63,45 +48,60 @@ def column_label(names: Sequence[str] | np.ndarray | None, column: int) -> str:
     return f"Column {column}" if names is None else f"Column {names[column]!r}"
 
 
-def set_columns(estimator: Any, n_columns: int, names: np.ndarray | None) -> None:
-    """Set `n_features_in_`, and set or delete `feature_names_in_`."""
+def other_labels(X: Any) -> list[str] | None:
+    """Spell the column labels of a frame whose labels are not strings, such as years or tuples."""
+    labels = header(X)
+    return None if not labels or isinstance(labels[0], str) else [*map(label_text, labels)]
+
+
+def set_columns(
+    estimator: Any, n_columns: int, names: np.ndarray | None, labels: list[str] | None
+) -> None:
+    """Set `n_features_in_`, and set or delete `feature_names_in_` and the other labels."""
     estimator.n_features_in_ = n_columns
-    if names is None:
-        vars(estimator).pop("feature_names_in_", None)
-    else:
-        estimator.feature_names_in_ = names
+    for attribute, value in ("feature_names_in_", names), ("_column_labels", labels):
+        if value is None:
+            vars(estimator).pop(attribute, None)
+        else:
+            setattr(estimator, attribute, value)
 
 
 def record_columns(estimator: Any, X: Any) -> None:
     """Remember X's columns on the estimator that is being fitted."""
-    set_columns(estimator, table_shape(X)[1], column_names(X))
+    set_columns(estimator, table_shape(X)[1], column_names(X), other_labels(X))
 
 
 def check_columns(estimator: Any, X: Any, owner: str = "") -> None:
     """Warn or raise, in scikit-learn's words, unless X has the columns that `fit` saw.
 
-    `validate_data` would do, but it costs more than a one-row prediction, and before
-    scikit-learn 1.9 it does not see the names of a polars frame.
+    `validate_data` would do, but it costs more than a one-row prediction, it ignores labels that
+    are not strings, and before scikit-learn 1.9 it does not see the names of a polars frame.
     """
-    fitted = getattr(estimator, "feature_names_in_", None)
-    if fitted is not None and _header(X) == fitted.tolist():
+    fitted, given = fitted_labels(vars(estimator)), header(X)
+    if given == fitted and given is not None:
         return
-    owner = owner or type(estimator).__name__
-    names = column_names(X)
-    if fitted is not None and names is not None:
-        raise ValueError(_describe_mismatch(set(fitted), set(names)))
-    if fitted is not None:
-        message = f"X does not have valid feature names, but {owner} was fitted with feature names"
-        warnings.warn(message, UserWarning, stacklevel=3)
-    elif names is not None:
-        message = f"X has feature names, but {owner} was fitted without feature names"
-        warnings.warn(message, UserWarning, stacklevel=3)
-    n_columns = table_shape(X)[1]
+    owner, n_columns = owner or type(estimator).__name__, table_shape(X)[1]
+    had_names, has_names = "feature_names_in_" in vars(estimator), column_names(X) is not None
+    if fitted is not None and given is not None:
+        given = [*map(label_text, given)]
+        if given == fitted:
+            return
+        # pandas labels the columns of an array by position, and such labels say nothing.
+        positions = [*map(str, range(len(given)))], [*map(str, range(len(fitted)))]
+        both_named = (had_names or fitted != positions[1]) and (has_names or given != positions[0])
+        if both_named or set(given) == set(fitted):
+            raise ValueError(_describe_mismatch(set(fitted), set(given)))
     if n_columns != estimator.n_features_in_:
         raise ValueError(
             f"X has {n_columns} features, but {owner} is expecting "
             f"{estimator.n_features_in_} features as input."
         )
+    if had_names:
+        warn(f"X does not have valid feature names, but {owner} was fitted with feature names")
+    elif has_names:
+        warn(f"X has feature names, but {owner} was fitted without feature names")
+    elif fitted is not None and given is not None:
+        warn(f"X's column names are not those that {owner} saw in fit, and are taken in order.")
 
 
 def _describe_mismatch(fitted: set[str], given: set[str]) -> str:

@@ -1,6 +1,5 @@
 """The automatic preprocessor."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,13 +14,14 @@ from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
 from skmlp.preprocessing._encode import blocks, encode, slopes, terms
-from skmlp.preprocessing._encoders import ENCODERS, Categories
+from skmlp.preprocessing._encoders import ENCODERS
 from skmlp.preprocessing._encoders.base import Encoder, Options
 from skmlp.preprocessing._folds.folds import Folds, check_kinds
+from skmlp.preprocessing._frames import as_table
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._state import from_format_1
 from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
-from skmlp.preprocessing._tables import column_label, column_names, set_columns
+from skmlp.preprocessing._tables import column_names, set_columns
 
 
 @public("skmlp.preprocessing")
@@ -85,7 +85,7 @@ default="from_dtype"
     """
 
     #: The estimators set these two on their own copy; see `Options`.
-    _recipe, _streamed = 1, False
+    _recipe, _streamed = 0, False
     #: A preprocessor whose outputs include this one's, and their places there; see _sharing.py.
     _pool: "tuple[TabularPreprocessor, np.ndarray] | None" = None
 
@@ -140,6 +140,7 @@ default="from_dtype"
         ndarray or CSR matrix of shape (n_samples, n_features_out)
             Sparse if and only if `X` is.
         """
+        X = as_table(X)  # A stream of Arrow batches can be read only once.
         if check_kinds(self.generated_features):
             return self._fit_generated(X, y, sample_weight)
         return self.fit(X, y, sample_weight)._transform_training(X, y, sample_weight)
@@ -230,16 +231,14 @@ default="from_dtype"
             if encoder := kind.fit(summary, free, options):
                 encoders.insert(0, encoder)
                 free = np.setdiff1d(free, encoder.columns, assume_unique=True)
-        if not any(len(encoder.sources) for encoder in encoders):
-            _warn_of_identifiers(encoders, summary)
         self._encoders, self._dtype, self._pool = encoders, options.dtype, None
         self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
-        set_columns(self, len(summary.kinds), summary.names)
+        set_columns(self, len(summary.kinds), summary.names, summary.labels)
         return self
 
     def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
         if cache is None:
-            return encode(self._encoders, Table(X), self._dtype)
+            return encode(self._encoders, Table(X), self._dtype, new=True)
         pool, outputs = self._pool or (self, None)
         if id(pool) not in cache:
             cache[id(pool)] = pool._transform_checked(X)
@@ -288,12 +287,14 @@ default="from_dtype"
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("_pool", None)
+        state["categorical_features"] = to_plain(self.categorical_features)
         if "_encoders" in state:
             state["_encoders"] = to_plain(state["_encoders"])
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__({"generated_features": None, **state})
+        self.categorical_features = from_plain(self.categorical_features)
         if "_state" in state:
             self._dtype = state["_state"]["dtype"]
             self._encoders = from_format_1(self.__dict__.pop("_state"))
@@ -305,17 +306,6 @@ default="from_dtype"
         tags.input_tags.allow_nan = True
         tags.input_tags.string = self.categorical_features is not None
         return tags
-
-
-def _warn_of_identifiers(encoders: list[Encoder], summary: Summary) -> None:
-    for category in (c for e in encoders if isinstance(e, Categories) for c in e.categories):
-        if not category["levels"]:
-            warnings.warn(
-                f"{column_label(summary.names, category['column'])} never repeats a value, and "
-                "no other column varies, so there is nothing to learn from. Check the file's "
-                "separator; or, for free text, use a vectorizer such as TfidfVectorizer.",
-                stacklevel=2,
-            )
 
 
 def _declared_columns(selection: Any, table: Table) -> np.ndarray:

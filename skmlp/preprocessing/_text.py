@@ -1,6 +1,7 @@
-"""Notice text that was probably meant as numbers or dates."""
+"""Notice text that was probably meant as numbers or dates, and say why a column is ignored."""
 
 import re
+from collections import Counter
 
 import numpy as np
 
@@ -12,7 +13,9 @@ _LONGEST = 64
 # A few levels such as "36 months" and "60 months" lose nothing by being categories.
 _FEW_QUANTITIES = 16
 
-_GAP = r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]"
+MISSING_WORDS = (
+    r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]"
+)
 _CURRENCY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|kr\.?|zł)"
 _DIGITS = r"(?:\d+(?:[\s.,'’_]\d{2,3})*(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
 _NUMBER = (
@@ -41,7 +44,7 @@ _ADVICE = {
 def describe_misread_text(counts: Counts) -> str | None:
     """Say what is wrong with a text column, if anything, continuing "Column 'name' ..."."""
     spaced = range(0, len(counts.levels), -(-len(counts.levels) // _LEVELS_READ))
-    read = [i for i in spaced if not re.fullmatch(_GAP, counts.levels[i], re.IGNORECASE)]
+    read = [i for i in spaced if not re.fullmatch(MISSING_WORDS, counts.levels[i], re.IGNORECASE)]
     if not read:
         return None
     levels, rows = [counts.levels[i] for i in read], counts.rows[read]
@@ -53,10 +56,41 @@ def describe_misread_text(counts: Counts) -> str | None:
         if max(found.mean(), np.average(found, weights=rows)) >= _NEARLY_ALL:
             example = levels[found.argmax()]
             stray = next((level for level in counts.levels if level and not matches(level)), None)
-            return (
-                f"is text, but nearly all of its values look like {meaning}, such as {example!r}"
-                f"{'' if stray is None else f' (but not {stray[:_LONGEST]!r})'}. It is treated as "
-                f"unordered categories. Convert it with {tools}; or, if these are categories, "
-                "name the column in categorical_features."
-            )
+            but = "" if stray is None else f" (but not {stray[:_LONGEST]!r})"
+            return _advice(f"{meaning}, such as {example!r}{but}", tools)
+    if len(counts.levels) > _FEW_QUANTITIES and (amount := _with_unit(levels)):
+        return _advice(f"numbers with a unit, such as {amount!r}", "pandas' str.extract")
     return None
+
+
+def _advice(looks: str, tools: str) -> str:
+    return (
+        f"is text, but nearly all of its values look like {looks}. It is treated as unordered "
+        f"categories, and ignored if they never repeat. Convert it with {tools}; or, if these are "
+        "categories, name the column in categorical_features."
+    )
+
+
+def _with_unit(levels: list[str]) -> str | None:
+    """Return a level, if nearly all are the same words around one number. "P0123" is a code."""
+    around = [
+        tuple(re.split(r"\d(?:[\d,.]*\d)?", level[:_LONGEST], maxsplit=1)) for level in levels
+    ]
+    unit, n_levels = Counter(around).most_common(1)[0]
+    if len(unit) < 2 or re.search("[;,|\t]", "".join(unit)) or n_levels < _NEARLY_ALL * len(levels):
+        return None
+    example = next((level for level in levels if re.search(r"\d[.,]\d", level)), None)
+    return example or (levels[around.index(unit)] if unit[1] and not unit[0] else None)
+
+
+def describe_ignored(counts: Counts, name: str | None) -> str:
+    """Say why a column whose values never repeat is ignored, continuing "Column 'name' ..."."""
+    example = counts.levels[len(counts.levels) // 2]
+    if any(mark in (name or "") and mark in example for mark in ";,\t|"):
+        advice = "Check the file's separator."
+    elif example.count(" ") > 2:
+        advice = "If it is free text, the estimators' text_features or a vectorizer can read it."
+    else:
+        advice = "If it is an identifier, leave it out; if not, convert it to numbers or dates."
+    shown = example[:_LONGEST]
+    return f"never repeats a value, or hardly ever, so it is ignored. It holds {shown!r}. {advice}"

@@ -55,6 +55,54 @@ def test_the_same_levels_in_another_dtype(spellings):
             assert_array_equal(fitted.transform(table(new)), fitted.transform(table(train)))
 
 
+EQUAL_LEVELS = [
+    (["TRUE", "FALSE", "maybe"], ["True", "false", "maybe"]),
+    (["101", "-202", "x"], ["101.0", "-202.0", "x"]),
+    (pd.cut([1, 6, 9], [0, 5, 7, 10]), pd.cut([1, 6, 9], [0.0, 5.0, 7.0, 10.0])),
+    ([(1, 2.5), (2, 3), (0, 0)], [(1.0, 2.5), (2.0, 3.0), (0.0, 0.0)]),
+]
+
+
+@pytest.mark.parametrize(("one", "other"), EQUAL_LEVELS + [pair[::-1] for pair in EQUAL_LEVELS])
+def test_equal_values_are_one_level(one, other):
+    fitted = TabularPreprocessor(categorical_features=[0]).fit(table(one))
+    assert_array_equal(fitted.transform(table(other)), fitted.transform(table(one)))
+    both = fitted.fit_transform(table([*one, *other], object))
+    assert both.shape == (6, 3)
+    assert_array_equal(both[:3], both[3:])
+
+
+def test_codes_and_versions_stay_apart():
+    levels = ["7", "07", "1.1", "1.10", "v1", "v1.0"]
+    assert TabularPreprocessor(categorical_features=[0]).fit_transform(table(levels)).shape == (
+        6,
+        6,
+    )
+
+
+def test_a_column_that_stops_matching_is_named():
+    fitted = TabularPreprocessor().fit(table(["Oslo", "Lima", "Pune", None]))
+    with pytest.warns(UserWarning, match="Column 'c' has hardly any.*'OSLO', and held 'Oslo'"):
+        fitted.transform(table(["OSLO"]))
+    with pytest.warns(UserWarning, match="Column 'c' has hardly any.*'NO'"):
+        fitted.transform(table(["NO"] * 20 + [None] * 40 + ["Lima"]))
+    for quiet in (
+        ["Rome"],
+        ["Rome"] * 20 + ["Lima"] * 5,
+        [None] * 20,
+        ["Rome"] * 140_000 + ["Lima"] * 20_000,
+    ):
+        fitted.transform(table(quiet))
+
+
+@pytest.mark.parametrize("spelling", ["{:.1f} sq ft", "{:.0f} m2", "CAD {:,.1f}", "Rs. {:.1f}"])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_numbers_with_a_unit_are_named(spelling, repeats):
+    cells = [spelling.format(amount) for amount in np.linspace(100, 9000, 40)] * repeats
+    with pytest.warns(UserWarning, match="Column 'c' .* like numbers with a unit"):
+        TabularPreprocessor().fit(table(cells))
+
+
 def test_a_number_with_two_spellings_is_refused():
     fitted = TabularPreprocessor().fit(table(["07", "007", "a"], "category"))
     with pytest.raises(ValueError, match="Column 'c' held text"):
@@ -106,7 +154,8 @@ def test_text_that_appears_in_a_late_chunk_makes_the_whole_column_categorical():
 @pytest.mark.parametrize("n_rows", [30, 2000])
 def test_an_identifier_gives_no_column_and_is_not_stored(n_rows):
     train = table([f"id{i}" for i in range(n_rows)]).assign(x=np.arange(n_rows))
-    fitted = TabularPreprocessor().fit(train, np.arange(n_rows) % 2)
+    with pytest.warns(UserWarning, match="Column 'c' never repeats.*ignored.*identifier"):
+        fitted = TabularPreprocessor().fit(train, np.arange(n_rows) % 2)
     assert list(fitted.get_feature_names_out()) == ["x"]
     assert "id1" not in repr(vars(fitted))
 

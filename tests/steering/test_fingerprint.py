@@ -82,3 +82,25 @@ def test_settings_differ_exactly_when_they_should():
     assert digests == [digest(value) for value in build()]
     assert all(a != b for a, b in itertools.combinations(digests, 2))
     assert digest({"a": 1, "b": 2}) == digest({"b": np.int64(2), "a": 1})
+
+
+def test_every_column_that_fit_reads_has_a_digest_of_all_its_values():
+    pd, pl, pa = map(pytest.importorskip, ("pandas", "polars", "pyarrow"))
+
+    def frames(k):
+        columns = [
+            pa.array(["a", "b" * k], pa.string_view()),
+            pa.array(
+                np.array(["9999-12-31T23:59:59", f"202{k}"], "M8[s]"), pa.timestamp("s", "CET")
+            ),
+            pa.array([[0.0] * 2000, [0.0] * 1000 + [k] + [0.0] * 999]),
+            pa.array([{"x": 1, "y": 2}, {"x": 1, "y": k}]),
+        ]
+        for table in (pa.table({"c": column}) for column in columns):
+            yield from (table, table.to_pandas(), table.to_pandas(types_mapper=pd.ArrowDtype))
+            yield pl.from_arrow(table)
+        yield pl.DataFrame({"c": pl.Series([1, k], dtype=pl.Int128)})
+
+    for one, same, other in zip(frames(2), frames(2), frames(3), strict=True):
+        assert digest(one) == digest(same) != digest(other)
+    assert digest(pd.DataFrame({"c": [{0, 8}]})) == digest(pd.DataFrame({"c": [{8, 0}]}))

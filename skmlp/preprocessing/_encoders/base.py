@@ -18,7 +18,7 @@ class Options(NamedTuple):
     max_categories: int
     target_type: str
     dtype: str
-    recipe: int  # 1 keeps the columns of the first release
+    recipe: int  # 1 keeps the columns of the first release; 0 is for use without an estimator
     streamed: bool  # whether to leave room for what later batches may bring
 
 
@@ -90,6 +90,9 @@ class Encoder:
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
         """Pair outputs with the input columns that they depend on. Most have only their source."""
         return np.arange(len(self.sources)), self.sources
+
+    def review(self, rows: Rows) -> None:
+        """Warn if new rows, whose first chunk has been transformed, are unlike the fitted ones."""
 
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         """Write the derivative of each of the `terms` into a block of zeros."""

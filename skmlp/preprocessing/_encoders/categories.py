@@ -9,15 +9,22 @@ import numpy as np
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp.preprocessing._cells import TEXT, UnreadableCell, read_cell
-from skmlp.preprocessing._counts import Counts, count_levels
+from skmlp.preprocessing._counts import Counts, count_levels, merge_spellings
 from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
 from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._levels import Levels, admit_numbers, column_levels, find_level
+from skmlp.preprocessing._levels import (
+    HARDLY_ANY,
+    Levels,
+    admit_numbers,
+    column_levels,
+    find_level,
+    warn_if_unmatched,
+)
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._summary import Summary, add_counts, merge_categories
 from skmlp.preprocessing._tables import column_label
 from skmlp.preprocessing._target_means import TargetMeans, cross_fitted_means, fit_target_means
-from skmlp.preprocessing._text import describe_misread_text
+from skmlp.preprocessing._text import describe_ignored, describe_misread_text
 
 # Among more levels than this, one that was seen once could only be memorized.
 _FEW_LEVELS = 16
@@ -75,6 +82,8 @@ class Categories(Encoder):
         columns = free[np.isin(free, list(summary.counts))]
         encoder = cls(columns, free[:0], [], [], free[:0], np.zeros(0), options.clip)
         for column in columns.tolist():
+            if options.recipe != 1:
+                summary.counts[column] = merge_spellings(summary.counts[column])
             encoder._add_column(summary, column, options)
         return encoder if len(columns) else None
 
@@ -130,6 +139,15 @@ class Categories(Encoder):
             new.categories.append(category)
         return new
 
+    def review(self, rows: Rows) -> None:
+        for category, levels in zip(self.categories, rows.levels.tolist(), strict=True):
+            first = category["first_level"]
+            unknown, missing = first, first + category["levels"].get("", 0)
+            n_unknown = levels.count(unknown)
+            n_present = len(levels) - (missing != unknown and levels.count(missing))
+            if n_unknown and n_unknown >= (1 - HARDLY_ANY) * n_present:
+                warn_if_unmatched(category, rows.table)
+
     def _read(self, table: Table, span: slice) -> np.ndarray:
         categories, few_rows = self.categories, table.few_rows()
         if few_rows is None:
@@ -153,10 +171,15 @@ class Categories(Encoder):
 
     def _add_column(self, summary: Summary, column: int, options: Options) -> None:
         counts, max_categories = summary.counts[column], options.max_categories
+        problem = None
         if counts.kinds & TEXT and not summary.declared[column] and counts.levels:
             problem = describe_misread_text(counts)
-            if problem is not None:
-                warn(f"{column_label(summary.names, column)} {problem}")
+        if problem is None and is_identifier(counts):
+            problem = describe_ignored(
+                counts, None if summary.names is None else summary.names[column]
+            )
+        if problem is not None:
+            warn(f"{column_label(summary.names, column)} {problem}")
         is_wide = len(counts.levels) > max_categories
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
         kept = _kept_levels(counts)
@@ -184,6 +207,7 @@ class Categories(Encoder):
             "first_level": len(self.hot_value),
             "wide": self._wide(summary, column, kept) if has_extras and any(names) else None,
         }
+        category["is_open"] = bool(2 * np.count_nonzero(counts.rows == 1) > counts.rows.sum() > 16)
         admit_numbers(category, is_wide)
         self.categories.append(category)
         self.hot_output = np.append(self.hot_output, hot_output)
@@ -222,12 +246,15 @@ def _new_levels(category: Category, table: Table, weights: np.ndarray) -> list[s
     return [counts.levels[i] for i in order[counts.rows[order] >= fewest_rows]]
 
 
+def is_identifier(counts: Counts) -> bool:
+    """Whether nearly every cell of a column occurs nowhere else."""
+    known = counts.rows[np.array([level != "" for level in counts.levels], bool)]
+    return len(known) > _FEW_LEVELS and (known == 1).sum() >= _IDENTIFIER_SHARE * known.sum()
+
+
 def _kept_levels(counts: Counts) -> np.ndarray:
     """Choose the levels to remember: all, except an identifier's unique values."""
-    known = counts.rows[np.array([level != "" for level in counts.levels], bool)]
-    if len(known) > _FEW_LEVELS and (known == 1).sum() >= _IDENTIFIER_SHARE * known.sum():
-        return np.flatnonzero(counts.rows > 1)
-    return np.arange(len(counts.levels))
+    return np.flatnonzero(counts.rows > is_identifier(counts))
 
 
 def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int) -> np.ndarray:
