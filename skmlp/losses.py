@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from skmlp._base.checks import check_choice, check_real, invalid, is_sequence
+from skmlp._base.checks import check_choice, check_integer, check_real, invalid, is_sequence
 from skmlp._base.option import Option
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import LossSettings
 
-__all__ = ["Huber", "Loss", "Quantile", "Tweedie"]
+__all__ = ["Huber", "Loss", "Quantile", "QuantileMean", "Tweedie"]
 
 
 class Loss(Option):
@@ -154,6 +154,27 @@ class Quantile(Loss):
 
     def _settings(self) -> LossSettings:
         return LossSettings("quantile", constants=np.sort(np.array(self.q, dtype=float, ndmin=1)))
+
+
+@dataclass(eq=False, repr=False)
+class QuantileMean(Loss):
+    """The pinball loss at evenly spaced levels. The prediction is the mean of those quantiles.
+
+    It estimates the mean, as the squared error does, but no single row can pull hard on it. It
+    leaves out the far tails, so on a skewed target it needs ``calibration``.
+
+    Parameters
+    ----------
+    n_levels : int, default=16
+    """
+
+    n_levels: int = 16
+
+    def _check(self, name: str) -> None:
+        check_integer(f"{name}__n_levels", self.n_levels)
+
+    def _settings(self) -> LossSettings:
+        return LossSettings("quantile", constants=(np.arange(self.n_levels) + 0.5) / self.n_levels)
 
 
 @dataclass(eq=False, repr=False)

@@ -116,6 +116,14 @@ class Classes(Target):
             return np.zeros_like(raw)
         return log_expit(raw if self.task == "multilabel" else np.hstack([-raw, raw]))
 
+    def outputs(self, answers: NDArray) -> NDArray:
+        logarithms = np.log(np.maximum(answers, 1e-300))
+        if self.task == "multiclass":
+            return logarithms
+        if self.task == "multilabel":
+            return logarithms - np.log(np.maximum(1 - answers, 1e-16))
+        return logarithms[:, -1:] - logarithms[:, :1]
+
     def slopes(self, raw: NDArray) -> Iterator[NDArray]:
         outputs = np.arange(raw.shape[1])
         if self.task == "multiclass":

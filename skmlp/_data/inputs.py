@@ -172,10 +172,17 @@ def fit_transform(transformer: Any, X: Table, y: Any, weights: NDArray | None) -
         return transformer.fit(X, y, **extra).transform(X)
 
 
-def transform(preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
-    """The network's inputs for a table whose columns have been checked."""
+def transform(
+    preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X", cache: Any = None
+) -> Matrix:
+    """The network's inputs for a table whose columns have been checked.
+
+    Preprocessors that are given one ``cache`` for the same rows compute what they share once.
+    """
     if preprocessor is None:
         return as_matrix(X, dtype, source)
+    if type(preprocessor) is TabularPreprocessor:
+        return preprocessor._transform_checked(X, cache)
     if type(preprocessor) in BUILT_IN:
         return preprocessor._transform_checked(X)
     return as_matrix(preprocessor.transform(X), dtype, "the preprocessor's output")

@@ -44,6 +44,10 @@ class Target(ABC):
     def decode(self, encoded: NDArray) -> NDArray:
         """The inverse of `encode`."""
 
+    def under(self, loss: Loss) -> "Target":
+        """The same y for a candidate with another loss, of the same link."""
+        return self
+
     def row_weights(self, encoded: NDArray, weights: NDArray | None) -> NDArray | None:
         """The weight of each row in the loss, given its sample weight."""
         return weights
@@ -59,6 +63,10 @@ class Target(ABC):
     @abstractmethod
     def answers(self, raw: NDArray) -> NDArray:
         """One network's probabilities, or its predictions in y's units: what members average."""
+
+    @abstractmethod
+    def outputs(self, answers: NDArray) -> NDArray:
+        """Raw outputs that give these answers."""
 
     @abstractmethod
     def slopes(self, raw: NDArray) -> Iterator[NDArray]:

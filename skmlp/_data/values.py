@@ -1,7 +1,7 @@
 """The target of a regressor."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from skmlp._data import inputs
 from skmlp._data.missing import filled, is_incomplete, known_means, may_be_incomplete, r2_of_known
 from skmlp._data.target import Target, target_name
 from skmlp._engine.settings import Data, LossSettings
-from skmlp.losses import Loss, Tweedie
+from skmlp.losses import Loss, QuantileMean, Tweedie
 from skmlp.preprocessing import AffineScaler
 
 
@@ -51,6 +51,7 @@ class Values(Target):
     link: str  # "identity" or "log"
     quantiles: NDArray  # none, but for a quantile loss
     transformer: Any
+    averaged: bool = False  # whether the answer is the mean of the quantiles
 
     task = "regression"
 
@@ -60,8 +61,13 @@ class Values(Target):
 
     @property
     def n_levels(self) -> int:
-        """The outputs for each target."""
-        return len(self.quantiles) or 1
+        """The answers for each target."""
+        return 1 if self.averaged else len(self.quantiles) or 1
+
+    @property
+    def has_quantiles(self) -> bool:
+        """Whether the answers are quantiles."""
+        return bool(len(self.quantiles)) and not self.averaged
 
     @property
     def middle_level(self) -> int:
@@ -70,11 +76,15 @@ class Values(Target):
 
     @property
     def n_raw_outputs(self) -> int:
-        return self.n_targets * self.n_levels
+        return self.n_targets * (len(self.quantiles) or 1)
 
     def attributes(self) -> dict[str, Any]:
         own = {"n_outputs_": self.n_targets, "target_transformer_": self.transformer}
-        return own | ({"quantiles_": self.quantiles} if len(self.quantiles) else {})
+        return own | ({"quantiles_": self.quantiles} if self.has_quantiles else {})
+
+    def under(self, loss: Loss) -> "Values":
+        levels, averaged = loss._settings().constants, isinstance(loss, QuantileMean)
+        return replace(self, quantiles=levels, averaged=averaged)
 
     def encode(self, y: NDArray, argument: str) -> NDArray:
         y = y.reshape(len(y), -1)
@@ -128,7 +138,8 @@ class Values(Target):
 
     def answers(self, raw: NDArray) -> NDArray:
         values = np.exp(raw) if self.link == "log" else raw
-        values = values.reshape(len(raw), self.n_targets, self.n_levels)
+        values = values.reshape(len(raw), self.n_targets, -1)
+        values = values.mean(axis=2, keepdims=True) if self.averaged else values
         if isinstance(scaler := self.transformer, AffineScaler):
             values = values * scaler.scale_[:, None] + scaler.offset_[:, None]
         elif scaler is not None:
@@ -136,10 +147,19 @@ class Values(Target):
             values = np.stack([np.asarray(level, dtype=np.float64) for level in levels], axis=2)
         return np.sort(values, axis=2) if self.n_levels > 1 else values
 
+    def outputs(self, answers: NDArray) -> NDArray:
+        values = np.stack([self.encode(level, "y") for level in answers.transpose(2, 0, 1)], axis=2)
+        values = values.repeat(len(self.quantiles), axis=2) if self.averaged else values
+        return (np.log(values) if self.link == "log" else values).reshape(len(values), -1)
+
     def slopes(self, raw: NDArray) -> Iterator[NDArray]:
         scales = np.ones(self.n_targets) if self.transformer is None else self.transformer.scale_
         slopes = np.exp(raw) if self.link == "log" else 1.0
         for target, scale in enumerate(scales):
+            if self.averaged:
+                own = np.arange(raw.shape[1]) // len(self.quantiles) == target
+                yield np.broadcast_to(own * scale / len(self.quantiles), raw.shape)
+                continue
             # Quantiles are sorted before one is chosen, so its output can differ from row to row.
             first = target * self.n_levels
             ranked = np.argsort(scale * raw[:, first : first + self.n_levels], axis=1)

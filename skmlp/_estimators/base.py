@@ -116,7 +116,10 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
     def _part(self, predictor: Predictor) -> Self:
         """The same, for some of the members."""
         part = self._with(predictor)
-        part.__dict__.update({k: predictor.params[k] for k in vars(self).keys() & {"n_members"}})
+        if "n_members" in predictor.params:
+            candidate = predictor.candidates[0]
+            part.__dict__.update(n_members=predictor.params["n_members"], candidates=None)
+            part.__dict__.update(candidate.proposed if candidate.listed else {})
         return part
 
     # The fitted model

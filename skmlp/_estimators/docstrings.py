@@ -24,8 +24,19 @@ coefs_, intercepts_ : list of ndarray
     ``predict`` or ``partial_fit`` uses that. Like the figures below, they are the first member's.
 members_ : list of estimators
     A single-member estimator for each network.
+member_weights_ : ndarray of shape (n_members,)
+    Their weights in the mean, which add up to 1.
+candidates_ : dict
+    Columns ``params``, ``validation_score``, ``weight`` and ``fit_time``, with a row for every
+    candidate. Those of weight zero have no members.
+oob_prediction_, oob_decision_function_ : ndarray
+    For each training row, the regressor's prediction or the classifier's probabilities, by networks
+    and target statistics that did not train on it. NaN for a row that was never held out.
+oob_score_ : float
+    What ``scoring`` says of those, or of ``X_val``; greater is better. Training further drops it,
+    and them.
 history_ : dict of lists
-    A row for each epoch of each attempt and member, ready for ``pandas.DataFrame``.
+    A row for each epoch of each attempt of each of ``members_``, ready for ``pandas.DataFrame``.
 n_iter_ : int
     The epochs of the last call, in the attempt that was kept.
 best_iter_ : int

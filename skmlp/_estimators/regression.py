@@ -55,8 +55,12 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             mean = predictor.answers(raws)[:, :, target.middle_level]
             if not return_std:
                 return mean
-            each = [values[:, :, target.middle_level] for values in predictor.each_answer(raws)]
-            spread = reduce(np.hypot, [values - mean for values in each]) / np.sqrt(len(each))
+            each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
+            apart = (
+                np.sqrt(voter.weight) * (values[:, :, target.middle_level] - mean)
+                for voter, values in zip(voters, each, strict=True)
+            )
+            spread = reduce(np.hypot, apart)
             return np.stack([mean, spread], axis=2)
 
         result = self._typed(target.shaped(self._predict(X, combine)), X)

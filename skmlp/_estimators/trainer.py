@@ -21,6 +21,7 @@ from skmlp._data import inputs
 from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
 from skmlp._fit import pipeline
+from skmlp._fit.results import Results
 from skmlp._fit.watchers import digest_of_arguments
 from skmlp._io import fingerprint
 from skmlp._io.checkpoint import mismatch
@@ -119,8 +120,9 @@ class Trainer:
 
     def _conclude(self) -> None:
         try:
-            self._setup.finish(self._stepper.members())
-            self._setup.announce(self.to_estimator())
+            estimator = self.to_estimator()
+            self._setup.finish(estimator._fitted())
+            self._setup.announce(estimator)
         finally:
             self._setup.close()
 
@@ -484,9 +486,9 @@ class Trainer:
             It shares no weights with the trainer.
         """
         members = {task: member.copy() for task, member in self._stepper.members().items()}
-        return self._estimator._with(self._setup.predictor(members)).set_params(
-            warm_start=self._warm_start
-        )
+        results = Results(self._setup.search, self._stepper.job.control)
+        results.add(members)
+        return self._estimator._with(results.predictor()).set_params(warm_start=self._warm_start)
 
     def get_state(self) -> dict[str, Any]:
         """Copy out all that training has changed, at any moment between two updates.
@@ -498,12 +500,12 @@ class Trainer:
         """
         if not (self._run.solver.resumable or self.attempt_over or not self._run.progress.update):
             raise ValueError("L-BFGS has no state in the middle of an attempt.")
-        recipe = self._setup.blank.recipe
+        recipe = self._setup.recipe
         return {
             "format_version": FORMAT_VERSION,
             "recipe": recipe,
             "call": self._fingerprint(recipe),
-            "job": fingerprint.of_job(self._stepper.job, recipe),
+            "job": self._setup.digests(),
             "seed": self._stepper.job.seed,
             "runs": deepcopy(to_plain(self._stepper.state())),
         }
@@ -526,9 +528,9 @@ class Trainer:
         if state["call"] != self._fingerprint(recipe) or (seeded and not same_seed):
             raise ValueError("This state comes from a trainer with other settings or data.")
         before = dict(vars(self))
-        if not (same_seed and recipe == self._setup.blank.recipe):
+        if not (same_seed and recipe == self._setup.recipe):
             self._prepare(recipe, state["seed"])  # The seed also chose the validation rows.
-        if fault := mismatch(state["job"], fingerprint.of_job(self._stepper.job, recipe)):
+        if fault := mismatch(state["job"], self._setup.digests()):
             vars(self).update(before)
             raise ValueError(f"This state {fault}.")
         self._computed = None

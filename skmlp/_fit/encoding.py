@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -19,12 +19,14 @@ from skmlp._data.missing import filled
 from skmlp._data.target import Target
 from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
+from skmlp._fit.call import Call
 from skmlp._model.predictor import Candidate, readable
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
 from skmlp._training.plan import TaskData
 from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._folds.folds import Folds
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
 
@@ -53,19 +55,56 @@ class Encoding:
     weight_scale: float  # the engine sees the sample weights divided by it
     training: Encoded
     validation: Encoded | None
+    folds: Folds | None = None  # if some inputs depend on which rows a member trains on
+    continued: list[Any] | None = None  # the preprocessor of each member that is trained further
+    _found: dict[Any, Any] = field(default_factory=dict)
 
-    def task_data(self, fold: Fold, refit: bool) -> TaskData:
+    def for_fold(self, fold: Fold, generated_features: Any, seed: int) -> Any:
+        """The preprocessor of a member that trains on this fold."""
+        if self.folds is None:
+            if generated_features:
+                raise ValueError("generated_features needs all rows in one process, and recipe 2.")
+            return self.preprocessor
+        key = id(fold), generated_features
+        if key not in self._found:
+            self._found[key] = self.folds.fit(fold.training, generated_features, seed)
+        return self._found[key]
+
+    def facts_for(self, preprocessor: Any, facts: Facts) -> Facts:
+        """The facts with a member's generated columns, which come last and are numeric."""
+        if preprocessor is self.preprocessor or self.continued:
+            return facts
+        generated = np.arange(facts.n_inputs, n_inputs := len(preprocessor._sources()))
+        return replace(facts, n_inputs=n_inputs, numeric=np.append(facts.numeric, generated))
+
+    def rows_of(self, fold: Fold) -> tuple[NDArray, NDArray | None]:
+        """A fold's places in the engine's data."""
+        held = self.validation or self.training
+        validation = None if fold.validation is None else held.rows(fold.validation)
+        return self.training.rows(fold.training), validation
+
+    def task_data(self, fold: Fold, preprocessor: Any, refit: bool, seed: int) -> TaskData:
         """One member's rows."""
-        own, held = self.training, self.validation
-        validation_rows = None if fold.validation is None else (held or own).rows(fold.validation)
-        refit_data = self._all_rows(held) if refit and held else None
-        parts = own.rows(fold.training), validation_rows, held and held.data, refit_data
-        return TaskData(own.data, own.rows(), *parts)
+        rows, (training_rows, validation_rows) = self.training.rows(), self.rows_of(fold)
+        data, held = self._data(preprocessor, training_rows, seed), self.validation
+        if held and preprocessor is not self.preprocessor:
+            held = held._replace(data=_again(held, preprocessor))
+        refit_data = None
+        if refit and held:
+            refit_data = self._joined([(data, rows), (held.data, held.rows())])
+        elif refit and data.X is not self.training.data.X:
+            refit_data = self._data(preprocessor, rows, seed).take(rows)
+        return TaskData(data, rows, training_rows, validation_rows, held and held.data, refit_data)
 
-    def _all_rows(self, validation: Encoded) -> Data:
+    def _data(self, preprocessor: Any, training_rows: NDArray, seed: int) -> Data:
+        own = self.training
+        if self.folds is not None:
+            return own.data._replace(X=self.folds.matrix(preprocessor, training_rows, seed))
+        return own.data if preprocessor is self.preprocessor else _again(own, preprocessor)
+
+    def _joined(self, parts: list[tuple[Data, NDArray]]) -> Data:
         """For a refit after X_val was given: the training and the validation rows together."""
-        parts = [(part.data, part.rows()) for part in (self.training, validation)]
-        unweighted = np.asarray(1 / self.weight_scale, validation.data.y.dtype)
+        unweighted = np.asarray(1 / self.weight_scale, self.training.data.y.dtype)
         weights = [
             np.full(len(r), unweighted) if d.weights is None else d.weights[r] for d, r in parts
         ]
@@ -76,34 +115,50 @@ class Encoding:
         )
 
 
+def _again(encoded: Encoded, preprocessor: Any) -> Data:
+    """The same rows through another preprocessor."""
+    return encoded.data._replace(
+        X=_transformed(encoded.dataset, preprocessor, encoded.data.y.dtype)[0]
+    )
+
+
 def encode(
+    call: Call,
     training: Dataset,
     validation: Dataset | None,
     target: Target,
     settings: Settings,
     start: Candidate | None,
+    recipe: int,
 ) -> Encoding:
     """Fit the preprocessor, unless a candidate is trained further, and transform all rows."""
-    y, dtype = _encoded_targets(training, target, settings), settings.dtype
-    preprocessor = start.preprocessors[0] if start else _fresh_preprocessor(settings, target)
+    y, dtype, folds = _encoded_targets(training, target, settings), settings.dtype, None
+    continued = _continued(call, start, training) if start else None
+    preprocessor = (
+        continued[0] if continued else _fresh_preprocessor(call, settings, target, recipe)
+    )
     if start or preprocessor is None:
         matrix, places = _transformed(training, preprocessor, dtype)
     else:
-        ours = isinstance(preprocessor, TabularPreprocessor)
-        labels = (
-            (y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)) if ours else training.y
-        )
-        matrix = joint_fit.fit_transform(preprocessor, training.table(), labels, training.weights)
+        ours, table = isinstance(preprocessor, TabularPreprocessor), training.table()
+        labels = y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)
+        labels = labels if ours else training.y
+        matrix = joint_fit.fit_transform(preprocessor, table, labels, training.weights)
         checked = partial(inputs.as_matrix, dtype=dtype, source="the preprocessor's output")
         matrix, places = shards.apply(checked, matrix), None
+        alone = not (isinstance(table, shards.Sharded) or call.incremental)
+        if type(preprocessor) is TabularPreprocessor and preprocessor._recipe > 1 and alone:
+            folds = preprocessor._by_fold(
+                table, labels, training.weights, matrix, training.groups, None
+            )
+            preprocessor, matrix = folds.base, folds._matrix
     for member in start.members if start else ():
         matrix = shards.apply(partial(readable, member=member), matrix)
     weights = target.row_weights(y, training.weights)
     # A power of two near the weights' size. Dividing by it is exact, and suits float32.
     scale = 1.0 if weights is None else math.ldexp(0.5, math.frexp(weights.max())[1])
-    encoding = Encoding(
-        target, preprocessor, scale, _encoded(training, matrix, places, y, weights, scale), None
-    )
+    own = _encoded(training, matrix, places, y, weights, scale)
+    encoding = Encoding(target, preprocessor, scale, own, None, folds, continued)
     if validation is None:
         return encoding
     y = _encoded_targets(validation, target, settings)
@@ -114,6 +169,15 @@ def encode(
     return replace(encoding, validation=_encoded(validation, held, places, y, weights, scale))
 
 
+def _continued(call: Call, start: Candidate, dataset: Dataset) -> list[Any]:
+    """The members' preprocessors. A stream's learn the columns and levels that are new."""
+    distinct = {id(preprocessor): preprocessor for preprocessor in start.preprocessors}
+    for key, preprocessor in distinct.items():
+        if call.incremental and isinstance(preprocessor, TabularPreprocessor):
+            distinct[key] = preprocessor._updated(dataset.table(), dataset.weights)
+    return [distinct[id(preprocessor)] for preprocessor in start.preprocessors]
+
+
 def _encoded_targets(dataset: Dataset, target: Target, settings: Settings) -> NDArray:
     y = target.encode(dataset.y, f"y{dataset.suffix}")
     if isinstance(target, Values):
@@ -121,13 +185,15 @@ def _encoded_targets(dataset: Dataset, target: Target, settings: Settings) -> ND
     return y
 
 
-def _fresh_preprocessor(settings: Settings, target: Target) -> Any:
+def _fresh_preprocessor(call: Call, settings: Settings, target: Target, recipe: int) -> Any:
     """An unfitted copy of the preprocessor. A built-in one is told of the fit's other settings."""
     preprocessor: Any = None if settings.preprocessor is None else clone(settings.preprocessor)
     if type(preprocessor) in inputs.BUILT_IN:
         preprocessor.dtype = settings.dtype.name
     if isinstance(preprocessor, TabularPreprocessor):
         preprocessor.target_type = "classes" if target.has_classes else "continuous"
+        preprocessor._recipe = 1 if settings.preset == "classic" else recipe
+        preprocessor._streamed = call.incremental and preprocessor._recipe > 1
         if not is_word(settings.categorical_features, "from_dtype"):
             preprocessor.categorical_features = settings.categorical_features
     return preprocessor

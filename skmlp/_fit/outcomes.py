@@ -7,10 +7,26 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skmlp._base.warn import warn
+from skmlp._fit.call import Call
 from skmlp._fit.trial import Trial
 from skmlp._model.member import Member
 from skmlp._training.plan import Plan
 from skmlp.preprocessing import TabularPreprocessor
+
+
+def warn_of_settings(call: Call, trials: list[Trial]) -> None:
+    """Say which of the user's settings have no effect. A stream says so only once."""
+    if not (call.incremental and call.earlier and call.earlier.streamed):
+        own = [trial for trial in trials if trial.candidate.listed] or trials[:1]
+        said = [{*trial.resolution.warnings.items()} for trial in own]
+        for trial in own:
+            for name, message in trial.resolution.warnings.items():
+                if name in trial.candidate.proposed:
+                    warn(f"Candidate {trial.candidate.number}: {message}")
+                elif trial is own[0] and all((name, message) in each for each in said):
+                    warn(message)
+    if call.incremental and not call.earlier:
+        _warn_of_dropped_columns(trials[0].encoding.preprocessor)
 
 
 def warn_of_problems(trial: Trial, members: list[Member]) -> None:
@@ -46,7 +62,7 @@ def _problems(plan: Plan, members: list[Member], limits_chosen: bool) -> Iterato
             )
 
 
-def warn_of_dropped_columns(preprocessor: Any) -> None:
+def _warn_of_dropped_columns(preprocessor: Any) -> None:
     """A column that says nothing in a stream's first batch is dropped for all later ones too."""
     if not isinstance(preprocessor, TabularPreprocessor):
         return

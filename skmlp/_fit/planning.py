@@ -15,6 +15,7 @@ from skmlp._engine.settings import DropoutSettings, Method, NormSettings
 from skmlp._engine.threads import thread_limit
 from skmlp._network.dense import DenseNetwork, layered
 from skmlp._network.initializers import Design
+from skmlp._params.conflicts import can_calibrate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
@@ -101,7 +102,9 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         validation_interval=settings.validation_interval,
         n_init=settings.n_init,
         refit=settings.refit,
-        calibration=facts.out_activation if settings.calibration else None,
+        calibration=facts.out_activation
+        if settings.calibration and can_calibrate(settings, facts)
+        else None,
     )
 
 

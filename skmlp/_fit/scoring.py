@@ -20,6 +20,11 @@ from skmlp._model.predictor import Predictor, Replay
 _NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
 
 
+def is_own_function(scoring: Any) -> bool:
+    """Whether it is a user's callable, which may read X, and not one of scikit-learn's scorers."""
+    return callable(scoring) and not type(scoring).__module__.startswith("sklearn.metrics")
+
+
 @dataclass(eq=False)
 class Scorer:
     """As `skmlp._training.plan.Scorer`. X and y go row for row with the validation data."""
@@ -57,27 +62,46 @@ class Scorer:
     ) -> float:
         assert self.y is not None
         y, weights = self.y[rows], None if data.weights is None else data.weights[rows]
-        target, shared = self.blank.target, isinstance(data.X, Sharded)
-        own = "r2" if target.task == "regression" else "accuracy"
-        if self.scoring is None or is_word(self.scoring, own):
-            # A scorer's checks would take longer than an epoch on a small table.
+        if self._is_own or isinstance(data.X, Sharded):
+            # Ranks gather the rows' outputs, but not their X.
             raw = outputs()
-            return target.score(raw, y, weights) if np.isfinite(raw).all() else math.nan
-        places = np.arange(len(rows))
-        if isinstance(self.scoring, str) and self.scoring in _NEED_ALL_CLASSES and y.ndim == 1:
-            # A class too rare for every fold joins as a row that weighs nothing.
-            absent = np.setdiff1d(target.classes, y)
-            weights = np.append(np.ones(len(y)) if weights is None else weights, [0] * len(absent))
-            places, y = np.append(places, np.zeros(len(absent), int)), np.append(y, absent)
-        if shared:  # The ranks gather the rows' outputs, but not their X.
-            if not np.isfinite(X := outputs()[places]).all():
-                return math.nan
-            alone = self._predictor(snapshot(), preprocessed=True)
-            model = self.wrap(Replay({}, alone.params, alone.recipe, False, alone.candidates, X))
-            return data.X.collective.broadcast("a score", self._checked(model, X, y, weights))
+            score = self.of_known(raw, y, weights) if np.isfinite(raw).all() else math.nan
+            shared = isinstance(data.X, Sharded)
+            return data.X.collective.broadcast("a score", score) if shared else score
+        places, y, weights = self._with_all_classes(y, weights)
         # The engine's rows hold cross-fitted target means; transformed again they would leak.
         X = data.X[rows[places]] if self.X is None else take_rows(self.X, rows[places])
         return self._checked(self.export(snapshot(), preprocessed=self.X is None), X, y, weights)
+
+    @property
+    def _is_own(self) -> bool:
+        """Whether it is the estimator's ``score``. A scorer's checks take longer than an epoch."""
+        own = "r2" if self.blank.target.task == "regression" else "accuracy"
+        return self.scoring is None or is_word(self.scoring, own)
+
+    def of_known(
+        self, raw: NDArray, y: NDArray, weights: NDArray | None, X: Table | None = None
+    ) -> float:
+        """The score of a model that gives these raw outputs for the rows of X."""
+        if self._is_own:
+            with np.errstate(all="ignore"):
+                return self.blank.target.score(raw, y, weights)
+        places, y, weights = self._with_all_classes(y, weights)
+        blank, raw = self.blank, raw[places]
+        columns = {} if X is None else blank.columns
+        model = Replay(columns, blank.params, blank.recipe, False, blank.candidates, raw=raw)
+        return self._checked(self.wrap(model), raw if X is None else X, y, weights)
+
+    def _with_all_classes(self, y: NDArray, weights: Any) -> tuple[NDArray, NDArray, Any]:
+        """A class too rare for every fold joins as a row that weighs nothing."""
+        places = np.arange(len(y))
+        if not (
+            isinstance(self.scoring, str) and self.scoring in _NEED_ALL_CLASSES and y.ndim == 1
+        ):
+            return places, y, weights
+        absent = np.setdiff1d(self.blank.target.classes, y)
+        weights = np.append(np.ones(len(y)) if weights is None else weights, [0] * len(absent))
+        return np.append(places, np.zeros(len(absent), int)), np.append(y, absent), weights
 
     def _checked(self, model: Any, X: Table, y: NDArray, weights: NDArray | None) -> float:
         try:

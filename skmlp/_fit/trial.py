@@ -1,21 +1,26 @@
-"""One candidate on its way to training: its settings, its rows, and a task for each member."""
+"""Candidates on their way to training: their settings, their rows, and a task for each member."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from skmlp._base.checks import is_word
 from skmlp._base.warn import warn
+from skmlp._data import inputs, shards
+from skmlp._data.dataset import Dataset
 from skmlp._data.folds import Fold, TooFewRowsError, make_folds
 from skmlp._fit.call import Call
-from skmlp._fit.encoding import Encoding, spread
+from skmlp._fit.encoding import Encoding, encode, facts_of, spread
+from skmlp._fit.reading import fit_target
 from skmlp._fit.scoring import Scorer
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, Predictor
 from skmlp._params.facts import Facts
 from skmlp._params.resolve import Resolution
-from skmlp._training.plan import Plan, Task
+from skmlp._training.plan import Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,18 +29,120 @@ class Trial:
 
     candidate: Candidate
     resolution: Resolution
+    encoding: Encoding
     tasks: list[Task]
 
-    def trained(self, members: dict[Task, Member]) -> Candidate:
+    def trained(self, members: Mapping[Task, Member]) -> Candidate:
         """The candidate with those of its members that there are."""
-        pairs = zip(self.tasks, self.candidate.preprocessors, strict=True)
-        found = [(members[task], encoding) for task, encoding in pairs if task in members]
+        places = [place for place, task in enumerate(self.tasks) if task in members]
         return replace(
-            self.candidate, members=[m for m, _ in found], preprocessors=[e for _, e in found]
+            self.candidate,
+            members=[members[self.tasks[place]] for place in places],
+            preprocessors=[self.candidate.preprocessors[place] for place in places],
         )
 
 
-def settle(
+class Trials:
+    """Makes the trials of one fit. They share the folds, and each distinct encoding.
+
+    The first one settles the folds and the resolved parameters, of which the others are changes.
+    """
+
+    blank: Predictor  # the model, but for its candidates
+    folds: list[Fold]
+    facts: Facts  # of the first trial
+
+    def __init__(
+        self,
+        call: Call,
+        columns: dict[str, Any],
+        datasets: tuple[Dataset, Dataset | None],
+        recipe: int,
+        seed: int,
+    ) -> None:
+        self.call, self.datasets, self.recipe, self.seed = call, datasets, recipe, seed
+        self.blank, self.folds = Predictor(columns, {}, recipe, call.incremental, []), []
+        self._encodings: list[tuple[Any, Encoding, Facts]] = []
+        self._n_tasks = 0
+
+    def encoded(self, resolution: Resolution, start: Candidate | None) -> tuple[Encoding, Facts]:
+        """Settle a candidate's parameters, and return its rows."""
+        call, (training, validation) = self.call, self.datasets
+        resolution.before_data(self.recipe, inputs.is_float32(shards.local(training.X)))
+        settings, key = resolution.settings, (resolution.reading(), start)
+        call.collective.require_same("the dtype, which follows X's", settings.dtype.name)
+        found = next((entry[1:] for entry in self._encodings if entry[0] == key), None)
+        if found is None:
+            target = fit_target(call, training, settings, start)
+            encoding = encode(call, training, validation, target, settings, start, self.recipe)
+            found = encoding, facts_of(encoding, settings, self.seed, call.incremental)
+            self._encodings.append((key, *found))
+        encoding, facts = found
+        encoding = replace(encoding, target=encoding.target.under(settings.loss))
+        facts = replace(facts, n_outputs=encoding.target.n_raw_outputs)
+        if not self.folds:
+            self.folds, self.facts = _settle(call, resolution, encoding, facts, self.seed)
+            self._rows, self._target = encoding.training.counted, encoding.target
+            params = resolution.resolved | {"random_state": self.seed, "engine": resolution.engine}
+            self.blank = replace(self.blank, params=params)
+            return encoding, self.facts
+        if not np.array_equal(encoding.training.counted, self._rows):
+            raise ValueError("The candidates' class_weight must give the same rows a weight.")
+        if not np.array_equal(
+            *(t.attributes().get("quantiles_", ()) for t in (encoding.target, self._target))
+        ):
+            raise ValueError("The candidates' loss must have the same quantiles in all, or none.")
+        resolution.after_data(facts := replace(facts, can_split=self.facts.can_split))
+        return encoding, facts
+
+    def preprocessors(self, resolution: Resolution, encoding: Encoding) -> list[Any]:
+        """For each fold, one whose generated columns were chosen from its training rows alone."""
+        kinds = resolution.settings.generated_features
+        return [encoding.for_fold(fold, kinds, self.seed) for fold in self.folds]
+
+    def make(
+        self,
+        number: int,
+        resolution: Resolution,
+        encoded: tuple[Encoding, Facts],
+        start: Candidate | None = None,
+    ) -> Trial:
+        """A task for each fold, or for each member that is trained further."""
+        (encoding, facts), settings, tasks = encoded, resolution.settings, []
+        own = encoding.continued or self.preprocessors(resolution, encoding)
+        changes = resolution.changes_to(self.blank.params)
+        candidate = Candidate(
+            number, changes, encoding.target, [], own, resolution.proposed, resolution.listed
+        )
+        candidate = replace(candidate, weight=start.weight) if start else candidate
+        plans: dict[int, Any] = {}
+        for place, preprocessor in enumerate(own):
+            member, slot = start.members[place] if start else None, self._n_tasks + place
+            if id(preprocessor) not in plans:
+                wider = encoding.facts_for(preprocessor, facts)
+                plan = self.call.plan(settings, wider, encoding.target, encoding.weight_scale)
+                alone = self.blank.alone(candidate, [], [preprocessor])
+                plans[id(preprocessor)] = plan, _scorer(self.call, alone, resolution, encoding)
+            plan, scorer = plans[id(preprocessor)]
+            index = member.index if member else slot
+            fold, seed = self.folds[index % len(self.folds)], self.seed + index
+            tasks.append(
+                Task(
+                    plan=plan,
+                    scorer=scorer,
+                    load=partial(encoding.task_data, fold, preprocessor, plan.refit, seed),
+                    index=index,
+                    slot=slot,
+                    candidate=number,
+                    start=member,
+                    wants_held_out=start is None and not self.call.incremental,
+                )
+            )
+        self._n_tasks += len(tasks)
+        return Trial(candidate, resolution, encoding, tasks)
+
+
+def _settle(
     call: Call, resolution: Resolution, encoding: Encoding, facts: Facts, seed: int
 ) -> tuple[list[Fold], Facts]:
     """Resolve the remaining parameters, and split the rows as they say."""
@@ -66,31 +173,12 @@ def settle(
     return [Fold(training.counted, held and held.counted)] * resolution.settings.n_members, facts
 
 
-def make_trial(
-    call: Call,
-    blank: Predictor,
-    resolution: Resolution,
-    encoding: Encoding,
-    plan: Plan,
-    folds: list[Fold],
-    start: Candidate | None,
-) -> Trial:
-    """A task for each fold, or for each member that is trained further."""
-    candidate, settings = Candidate(0, {}, encoding.target, [], []), resolution.settings
-    scorer = Scorer(
-        call.wrap, blank.alone(candidate, [], [encoding.preprocessor]), settings.scoring
-    )
+def _scorer(call: Call, blank: Predictor, resolution: Resolution, encoding: Encoding) -> Scorer:
+    settings = resolution.settings
+    scorer = Scorer(call.wrap, blank, settings.scoring)
     if settings.early_stopping and not scorer.scores_by_loss:
         dataset, data, _, places = encoding.validation or encoding.training
         scorer.y = spread(dataset.y, places, len(data.y))
         if callable(settings.scoring):
             scorer.X = dataset.table() if places is None else dataset.X
-    tasks = []
-    for slot, member in enumerate(start.members if start else [None] * len(folds)):
-        index = member.index if member else slot
-        load = partial(encoding.task_data, folds[index % len(folds)], plan.refit)
-        tasks.append(
-            Task(plan=plan, scorer=scorer, load=load, index=index, slot=slot, start=member)
-        )
-    candidate = replace(candidate, preprocessors=[encoding.preprocessor] * len(tasks))
-    return Trial(candidate, resolution, tasks)
+    return scorer

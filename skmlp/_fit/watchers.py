@@ -52,7 +52,7 @@ def open_store(
             name = fingerprint.digest([known, seeding])[:24]
             if has_checkpoints(settings, name):
                 break
-        store = Folder(settings, name, recipe, seed, repeatable=repeatable)
+        store = Folder(settings, name, seed, repeatable=repeatable)
     return store, *call.collective.broadcast(
         "what is resumed", (recipe, store.seed if store else seed)
     )

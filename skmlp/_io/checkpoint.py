@@ -20,9 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from skmlp._base.plain import FORMAT_VERSION, check_version
-from skmlp._io.fingerprint import of_job
 from skmlp._io.schema import from_plain, to_plain
-from skmlp._training.plan import Job
 from skmlp.callbacks._checkpoint import Checkpoint
 
 _MAGIC = b"skmlp checkpoint\n"
@@ -36,7 +34,6 @@ class Folder:
     ----------
     settings : Checkpoint
     fingerprint : str
-    recipe : int
     seed : int
         For a new fit. An unfinished one in the folder brings its own.
     repeatable : bool
@@ -44,12 +41,11 @@ class Folder:
     """
 
     def __init__(
-        self, settings: Checkpoint, fingerprint: str, recipe: int, seed: int, *, repeatable: bool
+        self, settings: Checkpoint, fingerprint: str, seed: int, *, repeatable: bool
     ) -> None:
         self.directory = Path(os.path.expanduser(settings.directory))
         self.keep, self.on_error = settings.keep, settings.on_error
         self.fingerprint, self.seed, self.repeatable = fingerprint, seed, repeatable
-        self.recipe = recipe
         self.job_digests: dict[str, str] = {}
         #: By run, its files from the oldest to the newest, and the highest number yet.
         self.files: dict[str, list[Path]] = {}
@@ -97,8 +93,9 @@ class Folder:
                 raise OSError(error.errno, message) from error
             warnings.warn(message, UserWarning, stacklevel=2)
 
-    def bind(self, job: Job) -> None:
-        self.job_digests = of_job(job, self.recipe)
+    def bind(self, digests: dict[str, str]) -> None:
+        """Take what the files must have in common with this fit."""
+        self.job_digests = digests
 
     def load(self, key: str) -> dict[str, Any] | None:
         files = self.files[key] = []

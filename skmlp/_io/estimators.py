@@ -13,6 +13,7 @@ from skmlp._model.predictor import Predictor
 from skmlp._params.declare import declarations
 from skmlp.callbacks import Callback
 from skmlp.callbacks._sklearn import DURING_FIT
+from skmlp.preprocessing._sharing import pack, unpack
 
 #: Where scikit-learn keeps the requests, in an object of a private class.
 _REQUESTS = "_metadata_request"
@@ -23,13 +24,16 @@ def get_state(estimator: Any, own: dict[str, Any], predictor: Predictor | None) 
     others = {name: value for name, value in own.items() if name not in DURING_FIT}
     requests = [] if others.pop(_REQUESTS, None) is None else _requests_of(estimator)
     parameters = {k: others.pop(k) for k in declarations(estimator.__class__) if k in others}
+    preprocessors = [voter.preprocessor for voter in predictor.voters] if predictor else []
     if predictor:
+        predictor = predictor.with_preprocessors([None] * len(preprocessors))
         parameters = _without_rows(parameters)
         predictor = replace(predictor, params=_without_rows(predictor.params))
     return {
         "format_version": FORMAT_VERSION,
         "parameters": to_plain(parameters),
         "predictor": to_plain(predictor),
+        "preprocessors": pack(preprocessors),  # They share most of their parts.
         "attributes": to_plain(others),  # a subclass's, or a user's own
         "metadata_requests": requests,
     }
@@ -46,7 +50,10 @@ def set_state(estimator: Any, state: dict[str, Any]) -> Predictor | None:
     with sklearn.config_context(enable_metadata_routing=True):
         for method, pairs in state["metadata_requests"]:
             getattr(estimator, f"set_{method}_request")(**dict(pairs))
-    return from_plain(state["predictor"])
+    predictor = from_plain(state["predictor"])
+    if predictor and "preprocessors" in state:
+        return predictor.with_preprocessors(unpack(state["preprocessors"]))
+    return predictor
 
 
 def _without_rows(params: dict[str, Any]) -> dict[str, Any]:

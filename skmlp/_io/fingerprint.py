@@ -16,9 +16,10 @@ import numpy as np
 import scipy.sparse
 
 from skmlp._base.indexing import take_column
+from skmlp._base.typing import NDArray
+from skmlp._engine.settings import Data
 from skmlp._io import format1
 from skmlp._model.predictor import Predictor
-from skmlp._training.plan import Job
 from skmlp.preprocessing._frames import column_values, is_instance
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
@@ -59,19 +60,17 @@ def of_call(estimator: Any, arguments: str, earlier: Predictor | None, recipe: i
     return digest([kind, settings, arguments, weights, *([] if recipe == 1 else [recipe])])
 
 
-def of_job(job: Job, recipe: int) -> dict[str, str]:
+def of_fit(
+    params: Mapping[str, Any], data: Data, rows: NDArray, folds: list[Any], recipe: int
+) -> dict[str, str]:
     """Digests of what a call has been turned into: resolved settings, splits, and some rows.
 
     They differ for one and the same call if a transformer or a splitter has randomness of its own.
     """
-    folds: list[Any] = []
-    for task in job.tasks[::-1]:
-        data, rows, *fold = task.load()[:4]
-        folds.insert(0, fold)
     step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
     sample = data.take(rows[:: min(step, 1 + len(rows) // 16)])
     # These two follow the machine, and a fit may be resumed on another.
-    params = {name: value for name, value in job.fit.params.items() if name != "precision"}
+    params = {name: value for name, value in params.items() if name != "precision"}
     return {
         **_of_settings({**params, "engine": None}, recipe),
         "the preprocessed rows": digest([sample.X, sample.y, sample.weights]),

@@ -11,7 +11,8 @@ from skmlp._data.classes import Classes
 from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
 from skmlp._model.member import Member, Progress
-from skmlp._model.predictor import Candidate, Predictor
+from skmlp._model.predictor import Candidate, OutOfFold, Predictor
+from skmlp._model.selection import Calibration
 from skmlp._network.dense import DenseNetwork, layered
 from skmlp._network.graph import GraphNetwork
 from skmlp._training.scheduler import Attempts
@@ -19,10 +20,15 @@ from skmlp._training.scheduler import Attempts
 __all__ = ["from_plain", "to_plain"]
 
 _SCHEMA: dict[str, tuple[Any, str]] = {
-    "predictor": (Predictor, "columns params recipe streamed candidates"),
-    "candidate": (Candidate, "number changes target members preprocessors weight"),
+    "predictor": (
+        Predictor,
+        "columns params recipe streamed candidates calibration out_of_fold trials",
+    ),
+    "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
+    "calibration": (Calibration, "link slope shift"),
+    "out_of_fold": (OutOfFold, "n_rows answers score"),
     "classes": (Classes, "classes form class_weight"),
-    "values": (Values, "n_targets form link quantiles transformer"),
+    "values": (Values, "n_targets form link quantiles transformer averaged"),
     "member": (
         Member,
         "index network coefs intercepts extras rule slots progress history best_row loss_curve "

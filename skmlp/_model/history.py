@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 History: TypeAlias = dict[str, list[Any]]
 
 COLUMNS = (
-    *("member", "attempt", "epoch", "refit"),
+    *("candidate", "member", "attempt", "epoch", "refit"),
     *("loss", "validation_score", "learning_rate", "seconds", "gflops"),
 )
 

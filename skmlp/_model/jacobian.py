@@ -30,8 +30,12 @@ def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
     jacobian = np.zeros((n_rows, n_answers, n_features))
     width = n_features + max(voter.member.network.values_per_row for voter in voters)
     for rows, part in inputs.chunks(X, n_rows, max(1, _CHUNK_VALUES // width)):
-        for voter, matrix in zip(voters, predictor.inputs(part), strict=True):
-            _add_member(voter, part, matrix.astype(np.float64), jacobian[rows])
+        pairs = zip(voters, predictor.inputs(part), strict=True)
+        raws = [
+            _add_member(v, part, matrix.astype(np.float64), jacobian[rows]) for v, matrix in pairs
+        ]
+        if predictor.calibration:
+            jacobian[rows] = _through_calibration(predictor, raws, jacobian[rows])
     if isinstance(voters[0].preprocessor, TabularPreprocessor):
         # A column with a single category has no input that could have carried the NaN.
         jacobian[:, :, voters[0].preprocessor.is_categorical_] = np.nan
@@ -46,7 +50,8 @@ def require_derivatives(predictor: Predictor) -> None:
         _require_built_in("target_transformer", scaler, (AffineScaler,))
 
 
-def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> None:
+def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> NDArray:
+    """Add one member's share, and return its raw outputs."""
     network, n_inputs = voter.member.network, matrix.shape[1]
     outputs, sources, slopes = np.arange(n_inputs), np.arange(n_inputs), np.ones(())
     if voter.preprocessor is not None:
@@ -61,6 +66,20 @@ def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> No
     for answer, delta in enumerate(voter.target.slopes(tape.outputs)):
         by_input: Tensor = network.backward(np, arrays, tape, delta, None)
         jacobian[:, answer] += (by_input[:, outputs] * slopes) @ to_columns
+    return tape.outputs
+
+
+def _through_calibration(predictor: Predictor, raws: list[NDArray], of_mean: NDArray) -> NDArray:
+    """From the derivatives of the members' mean to those of the calibrated answers."""
+    assert predictor.calibration
+    target, slope = predictor.target, predictor.calibration.slope[:, None]
+    if not isinstance(target, Classes):
+        return slope * of_mean
+    mean = np.maximum(predictor.mean(predictor.each_answer(raws)), 1e-300)[:, :, None]
+    p, of_log = predictor.answers(raws)[:, :, None], slope * of_mean / mean
+    if target.task == "multilabel":
+        return p * (1 - p) * of_log / np.maximum(1 - mean, 1e-16)
+    return p * (of_log - (p * of_log).sum(axis=1, keepdims=True))
 
 
 def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:

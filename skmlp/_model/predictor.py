@@ -1,7 +1,7 @@
 """The whole fitted model: members with their encodings and weights, and the way to an answer."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
@@ -12,10 +12,12 @@ from scipy.special import log_expit
 
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._data import inputs
+from skmlp._data.classes import Classes
 from skmlp._data.target import Target
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
 from skmlp._model.member import INTERRUPTIONS, Member
+from skmlp._model.selection import Calibration
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
@@ -33,7 +35,18 @@ class Candidate:
     target: Target
     members: list[Member]
     preprocessors: list[Any]  # one for each member; most are shared
+    proposed: dict[str, Any] = field(default_factory=dict)  # the changes as they were given
+    listed: bool = False  # whether the user gave them, and not the recipe
     weight: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFold:
+    """Each training row's answer by the members that did not train on it."""
+
+    n_rows: int
+    answers: NDArray | None  # None if no row was held out
+    score: float
 
 
 class Voter(NamedTuple):
@@ -54,7 +67,10 @@ class Predictor:
     params: dict[str, Any]  # resolved
     recipe: int
     streamed: bool  # whether the last call was partial_fit
-    candidates: list[Candidate]
+    candidates: list[Candidate]  # those that have a weight
+    calibration: Calibration | None = None  # of the members' mean
+    out_of_fold: OutOfFold | None = None
+    trials: dict[str, Any] | None = None  # the table of all candidates
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
         """A candidate's resolved parameters."""
@@ -80,9 +96,15 @@ class Predictor:
     ) -> "Predictor":
         """A model made of some members under one candidate's setting."""
         params = self.params_of(candidate)
-        params |= {"n_members": len(members)} if "n_members" in params else {}
-        only = Candidate(candidate.number, {}, candidate.target, members, encodings)
-        return Predictor(self.columns, params, self.recipe, self.streamed, [only])
+        params |= {"n_members": len(members), "candidates": None} if "n_members" in params else {}
+        only = replace(candidate, changes={}, members=members, preprocessors=encodings, weight=1.0)
+        return replace(self, params=params, candidates=[only], out_of_fold=None, trials=None)
+
+    def with_preprocessors(self, preprocessors: list[Any]) -> "Predictor":
+        """The same model with these in place of its members' own."""
+        left = iter(preprocessors)
+        own = [replace(c, preprocessors=[next(left) for _ in c.members]) for c in self.candidates]
+        return replace(self, candidates=own)
 
     def singles(self) -> Iterator["Predictor"]:
         """A model for each member, with the same live weights."""
@@ -119,15 +141,38 @@ class Predictor:
             "best_validation_score_": progress.best_score if validated else None,
             "best_iter_": progress.best_epoch,
             "stop_reason_": next((r for r in INTERRUPTIONS if r in reasons), reasons[0]),
+            **self._selection(),
         }
+
+    def _selection(self) -> dict[str, Any]:
+        """The attributes that tell of the candidates, for the estimators that have any."""
+        if "n_members" not in self.params:
+            return {}
+        found: dict[str, Any] = {"member_weights_": np.array([v.weight for v in self.voters])}
+        found |= {} if self.trials is None else {"candidates_": self.trials}
+        if (held := self.out_of_fold) is None:
+            return found
+        target, answers = self.target, held.answers
+        if answers is None:
+            width = len(target.classes) if isinstance(target, Classes) else target.n_targets
+            levels = () if isinstance(target, Classes) else (target.n_levels,)
+            answers = np.broadcast_to(np.nan, (held.n_rows, width, *levels))
+        if isinstance(target, Classes):
+            return found | {"oob_decision_function_": answers, "oob_score_": held.score}
+        predictions = target.shaped(answers[:, :, target.middle_level])
+        return found | {"oob_prediction_": predictions, "oob_score_": held.score}
 
     def history(self) -> dict[str, list[Any]]:
         """The members' histories in one, with a column that marks the epochs that were kept."""
         merged, best_rows = history.new_history(), set()
-        for voter in self.voters:
-            if voter.member.best_row is not None:
-                best_rows.add(history.length(merged) + voter.member.best_row)
-            history.extend(merged, voter.member.history)
+        members = [(c.number, member) for c in self.candidates for member in c.members]
+        for place, (number, member) in enumerate(members):
+            if member.best_row is not None:
+                best_rows.add(history.length(merged) + member.best_row)
+            n_rows = history.length(member.history)
+            # Where candidates were dropped, a member's number is its place among those that stay.
+            own = {"member": [place] * n_rows} if self.params.get("candidates") else {}
+            history.extend(merged, member.history | own | {"candidate": [number] * n_rows})
         return {**merged, "best": [row in best_rows for row in range(history.length(merged))]}
 
     # Predicting
@@ -151,9 +196,10 @@ class Predictor:
 
     def inputs(self, X: Table) -> Iterator[Matrix]:
         """Each member's inputs. Members in a row that share an encoding share the work."""
+        cache: dict[Any, Any] = {}
         for _, group in groupby(self.voters, lambda voter: (id(voter.preprocessor), voter.dtype)):
             voters = list(group)
-            matrix = inputs.transform(voters[0].preprocessor, X, voters[0].dtype)
+            matrix = inputs.transform(voters[0].preprocessor, X, voters[0].dtype, cache=cache)
             yield from (readable(matrix, voter.member) for voter in voters)
 
     def by_chunks(
@@ -191,31 +237,63 @@ class Predictor:
 
     def answers(self, raws: list[NDArray]) -> NDArray:
         """The model's probabilities or predictions."""
-        return self.mean(self.each_answer(raws))
+        if self.calibration and isinstance(self.target, Classes):
+            return self.target.answers(self.decisions(raws))
+        return self.calibrated(self.mean(self.each_answer(raws)))
+
+    def calibrated(self, mean: NDArray) -> NDArray:
+        """The members' mean answers with the last correction."""
+        if (line := self.calibration) is None:
+            return mean
+        if isinstance(self.target, Classes):
+            return self.target.answers(line.slope * self.target.outputs(mean) + line.shift)
+        return line.slope[:, None] * mean + line.shift[:, None]
 
     def log_probabilities(self, raws: list[NDArray]) -> NDArray:
         """The logarithms of a classifier's `answers`, finite where those round to 0."""
+        if self.calibration:
+            return self.target.log_answers(self.decisions(raws))
         return self.log_mean([self.target.log_answers(raw) for raw in raws])
 
     def decisions(self, raws: list[NDArray]) -> NDArray:
         """The raw outputs that a single network would need for a classifier's `answers`."""
+        mean, line = self._mean_decisions(raws), self.calibration
+        if line is None:
+            return mean
+        mean = line.slope * mean + line.shift
+        return self.target.log_answers(mean) if self.target.task == "multiclass" else mean
+
+    def _mean_decisions(self, raws: list[NDArray]) -> NDArray:
         if len(raws) == 1:
             return raws[0]
         if self.target.task == "multiclass":
-            return self.log_probabilities(raws)
+            return self.log_mean([self.target.log_answers(raw) for raw in raws])
         positive, negative = ([log_expit(sign * raw) for raw in raws] for sign in (1, -1))
         return self.log_mean(positive) - self.log_mean(negative)
+
+
+class OtherRowsError(ValueError):
+    """A `Replay` was asked for rows that it does not know."""
 
 
 @dataclass(frozen=True, eq=False)
 class Replay(Predictor):
     """A model of one member whose raw outputs are known already. Scorers want a model."""
 
-    raw: NDArray
+    raw: NDArray = field(kw_only=True)
+
+    def attributes(self) -> dict[str, Any]:
+        own = {"resolved_params_": self.params, "preprocessor_": None}
+        return self.columns | self.target.attributes() | own
+
+    @cached_property
+    def voters(self) -> list[Voter]:
+        no_member: Any = None
+        return [Voter(no_member, None, self.target, np.dtype(np.float64), 1.0)]
 
     def predict(self, X: Table, n_rows: int, combine: Combine, *_: Any) -> NDArray:  # type: ignore[override]
         if n_rows != len(self.raw):
-            raise ValueError("This scorer must predict all the rows that it is given, at once.")
+            raise OtherRowsError("A scorer must predict all the rows that it is given, at once.")
         return combine([self.raw.astype(np.float64)])
 
 

@@ -29,6 +29,10 @@ def classify(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None
     """Add the outputs of ``predict`` and ``predict_proba``."""
     graph, target, n_classes = unreadable.graph, model.target, len(model.target.classes)
     probabilities = _mean(model, _probabilities, raws)
+    if (line := model.calibration) is not None:
+        probabilities = _probabilities(
+            target, _outputs(target, probabilities) * line.slope + line.shift
+        )
     if target.task == "multilabel":
         graph.output("label", probabilities.apply("Greater", 0.5).cast(INTEGER), [n_classes])
     else:
@@ -46,6 +50,18 @@ def _probabilities(target: Classes, raw: Value) -> Value:
         raw = side_by_side([-raw, raw])
     # onnxruntime's Sigmoid subtracts from one, and so loses the digits of a small probability.
     return raw.like(1) / ((-raw).apply("Exp") + 1)
+
+
+def _outputs(target: Classes, probabilities: Value) -> Value:
+    """As `Classes.outputs`."""
+    logarithms = probabilities.apply("Max", 1e-300).apply("Log")
+    if target.task == "multilabel":
+        return logarithms - (-probabilities + 1).apply("Max", 1e-16).apply("Log")
+    return (
+        logarithms
+        if target.task == "multiclass"
+        else logarithms.columns([-1]) - logarithms.columns([0])
+    )
 
 
 def _labels(graph: Graph, classes: NDArray) -> Value:
@@ -74,11 +90,13 @@ def regress(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:
     graph, target = unreadable.graph, model.target
     n_targets, n_levels = target.n_targets, target.n_levels
     values = _mean(model, _values, raws)
+    if (line := model.calibration) is not None:
+        values = values * line.slope[:, None] + line.shift[:, None]
     values = values.replace(unreadable.reshape_rows(1, 1), np.nan)
     shape = [] if target.form == "vector" else [n_targets]
     middle = values.shaped("Gather", target.middle_level, axis=2)
     graph.output("prediction", middle.reshape_rows(*shape), shape)
-    if len(target.quantiles):
+    if target.has_quantiles:
         graph.output("quantiles", values.reshape_rows(*shape, n_levels), [*shape, n_levels])
 
 
@@ -87,6 +105,12 @@ def _values(target: Values, raw: Value) -> Value:
     if target.out_activation not in ("identity", "exp"):
         raise refusal(f"the link {target.out_activation!r}", "the exporter does not know it.")
     values = raw.apply("Exp") if target.out_activation == "exp" else raw
+    if target.averaged:
+        values = (
+            values
+            @ np.eye(target.n_targets).repeat(len(target.quantiles), axis=0)
+            / len(target.quantiles)
+        )
     values = values.reshape_rows(target.n_targets, target.n_levels)
     values = _inverse(target.transformer, values)
     if target.n_levels == 1:

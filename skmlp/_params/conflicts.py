@@ -8,7 +8,7 @@ from skmlp._engine.precision import has_bfloat16, roundable_layers
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
-from skmlp.losses import Quantile
+from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import TabularPreprocessor
 
 #: In place of an "off" value: nothing reads the setting, so it may stay as it is.
@@ -33,12 +33,17 @@ def conflicts(settings: Settings, facts: Facts, continuing: bool) -> Iterator[Co
     if facts.incremental:
         for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
             yield Conflict(name, "in partial_fit", off)
+        if isinstance(settings.candidates, list) and not continuing:
+            yield Conflict("candidates", "in partial_fit, which trains only the first")
+        if not continuing:
+            yield Conflict("generated_features", "in partial_fit", None)
     if continuing:
         yield Conflict("n_init", "when training continues from earlier weights", 1)
     if settings.n_members * settings.n_init == 1 and settings.n_jobs != 1:
         yield Conflict("n_jobs", "on one member with one attempt; n_threads sets its threads")
     if not isinstance(settings.preprocessor, TabularPreprocessor):
         yield Conflict("categorical_features", "without the tabular preprocessor")
+        yield Conflict("generated_features", "without the tabular preprocessor", None)
 
 
 def _of_solver(settings: Settings) -> Iterator[Conflict]:
@@ -90,7 +95,9 @@ def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
     if facts.nonzeros_per_row is not None:
         yield Conflict("embedding", "on sparse input", None)
         yield Conflict("input_scales", "on sparse input", False)
-    if not can_calibrate(settings, facts):
+        yield Conflict("generated_features", "on sparse input", None)
+    of_whole = isinstance(settings.candidates, list) or isinstance(settings.loss, QuantileMean)
+    if not (can_calibrate(settings, facts) or of_whole):
         yield Conflict("calibration", "with this loss", False)
     noisy = any(dropout.rate for dropout in (*_each(settings.dropout), settings.input_dropout))
     if not (noisy or any(_each(settings.weight_decay)) or settings.input_scales):

@@ -132,6 +132,9 @@ class EvolvedParameters:
         "preprocessor", text=""""tabular", "standard", "minmax", transformer, None or "auto"
         Fitted on X inside ``fit``. A transformer is cloned.""")
     categorical_features: Any = _like("categorical_features")
+    generated_features: Any = _like("generated_features", text="""str, list of str, None or "auto"
+        Kinds of further columns to search for; see `skmlp.preprocessing.TabularPreprocessor`.
+        ``"auto"`` is None.""")
 
     callbacks: As[Sequence[Callback] | None, list[Callback]] = _like(
         "callbacks", text="""list of Callback or None
@@ -160,7 +163,7 @@ class EvolvedSettings(Frozen, EvolvedParameters, ClassifierParameters, Regressor
     preset = "tabular"
     scoring = "loss"
     n_members = n_init = 1
-    n_jobs = None
+    n_jobs = candidates = None
 
 
 Settings: TypeAlias = MLPSettings | EvolvedSettings

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from skmlp._base.checks import check_flag, check_integer, check_real
+from skmlp._base.checks import InvalidParameterError, check_flag, check_integer, check_real, invalid
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.initializers import INITIALIZERS
 from skmlp._params import readers as read
@@ -23,6 +23,27 @@ T = TypeVar("T")
 Several: TypeAlias = T | Sequence[T]
 Each: TypeAlias = T | list[T]
 
+#: What no candidate can change: the folds, and the resources of the whole fit.
+SHARED_BY_CANDIDATES = (
+    *("preset", "candidates", "n_members", "early_stopping", "validation_split"),
+    *("validation_fraction", "random_state", "warm_start", "max_time", "callbacks", "verbose"),
+    *("engine", "n_threads", "n_jobs"),
+)
+
+
+def _candidates(name: str, value: Any) -> list[Mapping[str, Any]]:
+    if not (
+        isinstance(value, list | tuple) and value and all(isinstance(c, Mapping) for c in value)
+    ):
+        raise invalid(name, value, "a list of at least one dict of parameters, None or 'auto'")
+    for place, changes in enumerate(value):
+        if shared := [key for key in changes if key in SHARED_BY_CANDIDATES]:
+            raise InvalidParameterError(
+                f"{name}[{place}] changes {shared[0]}, which all candidates share. Give it to the "
+                "constructor."
+            )
+    return list(value)
+
 
 # fmt: off
 @dataclass(eq=False, repr=False)
@@ -38,9 +59,17 @@ class MLPParameters:
         "gelu", "silu", "mish", "softplus", "tanh", "logistic", "softsign", "bent_identity", "sine",
         "radial_basis", "hard_limit" or "identity".""")
     _: KW_ONLY
-    preset: str = parameter("tabular", read.one_of("tabular", "classic"), """{"tabular", "classic"}
+    preset: str = parameter(
+        "tabular", read.one_of("tabular", "best", "classic"), """{"tabular", "best", "classic"}
         What ``"auto"`` stands for: a recipe chosen from the data's size and kind, which may improve
-        between releases, or scikit-learn's defaults. An explicit value always wins.""")
+        between releases; the same with many more candidates, and with ``max_time`` as many as that
+        time allows; or scikit-learn's defaults. An explicit value always wins.""")
+    candidates: As[Sequence[Mapping[str, Any]] | Auto | None, Any] = parameter(
+        "auto", read.optional(_candidates), """list of dicts, None or "auto"
+        Settings to train on the same folds, each as changes to the other parameters, such as
+        ``[{}, {"dropout": 0.3}]``. Out-of-fold predictions decide their weights. None is one
+        setting, and so is ``"auto"`` where ``n_members`` is given. With ``n_members=1`` only the
+        first is trained.""")
 
     weight_init: str = parameter("auto", read.one_of(*INITIALIZERS), """str
         "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
@@ -165,7 +194,7 @@ class MLPParameters:
     n_init: int = parameter(1, check_integer, """int
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
-        Networks whose predictions are averaged, each validated on its own fold. Classic: 1.""")
+        The networks of each candidate, each validated on its own fold. Classic: 1.""")
 
     preprocessor: Any = parameter(
         "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"
@@ -173,6 +202,10 @@ class MLPParameters:
     categorical_features: Any = parameter(
         "from_dtype", read.on_use, """"from_dtype", array-like of str, int or bool, or None
         The columns that the tabular preprocessor takes as categories, besides text.""")
+    generated_features: Any = parameter(
+        "auto", read.generated_features, """str, list of str, None or "auto"
+        Kinds of further columns to search for in each member's training rows; see
+        `skmlp.preprocessing.TabularPreprocessor`. ``"auto"`` leaves them to some candidates.""")
 
     callbacks: As[Sequence[Callback] | None, list[Callback]] = parameter(
         None, read.callbacks, """list of Callback or None

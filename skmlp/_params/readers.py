@@ -27,6 +27,7 @@ from skmlp._training.callback import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._base import check_dtype
 from skmlp.preprocessing._embedding import EMBEDDINGS, Embedding
+from skmlp.preprocessing._folds.folds import check_kinds
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Cosine, Schedule
 
@@ -164,6 +165,10 @@ def class_weight(name: str, value: Any) -> Any:
         for label, weight in weights.items():
             check_real(f"{name}[{label!r}]", weight)
     return value
+
+
+def generated_features(name: str, value: Any) -> tuple[str, ...] | None:
+    return check_kinds(value) or None
 
 
 def verbosity(name: str, value: Any) -> int:

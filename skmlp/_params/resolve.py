@@ -2,37 +2,54 @@
 
 from collections.abc import Collection, Mapping
 from copy import deepcopy
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-import numpy as np
-
-from skmlp._base.checks import is_word
+from skmlp._base.checks import InvalidParameterError, is_sequence, is_word
 from skmlp._base.option import Option
+from skmlp._engine.select import resolve_engine
+from skmlp._params import recipes
 from skmlp._params.conflicts import UNREAD, conflicts
 from skmlp._params.declare import declarations
 from skmlp._params.evolved_fields import EvolvedParameters, EvolvedSettings, Settings
 from skmlp._params.facts import Facts
-from skmlp._params.fields import MLPSettings
+from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
 from skmlp._params.recipes import EVOLVED_RECIPES, MLP_RECIPES
+from skmlp._params.recipes.first import PER_LAYER
+from skmlp._params.recipes.portfolio import Portfolio
+from skmlp.losses import Tweedie
 
 #: What a fitted model cannot change when it is trained further.
 ARCHITECTURE = (
     *("hidden_layer_sizes", "activation", "embedding", "input_scales", "learn_slopes"),
     *("n_members", "preprocessor", "categorical_features", "target_transformer", "dtype"),
+    "generated_features",
 )
 
 
+#: What decides how the rows are read. Candidates that agree on these share an encoding.
+_READING = ("preprocessor", "categorical_features", "target_transformer", "class_weight", "dtype")
+#: The parameters that came with recipe 2, and are ``"auto"`` unless they are given.
+_NEWER = ("candidates", "generated_features", "linear_path", "text_features", "precision")
+
+
 class Resolution:
-    """The parameters of one fit, as their ``"auto"`` values are settled in two stages.
+    """The parameters of one candidate, as their ``"auto"`` values are settled in two stages.
 
     Parameters
     ----------
     parameters : estimator
         Only its declared parameters are read.
+    changes : mapping
+        The candidate's own values.
+    listed : bool
+        Whether the user wrote them. The recipe's changes give way to the user's values.
     earlier : mapping or None
         The resolved parameters of the fit that this one continues.
     kept : collection of str
         The parameters whose ``"auto"`` keeps its earlier value, besides the architecture.
+    pinned : mapping or None
+        Values that follow from the first candidate.
 
     Attributes
     ----------
@@ -40,6 +57,8 @@ class Resolution:
         The values in force. Until the last stage, those still open read ``"auto"``.
     resolved : dict
         The same values as a user would write them.
+    proposed : dict
+        The changes that stand.
     warnings : dict
         For each of the user's settings that has no effect, a message that says so.
     """
@@ -47,25 +66,101 @@ class Resolution:
     def __init__(
         self,
         parameters: Any,
+        changes: Mapping[str, Any],
+        listed: bool,
         earlier: Mapping[str, Any] | None = None,
         kept: Collection[str] = (),
+        pinned: Mapping[str, Any] | None = None,
     ) -> None:
         self._declared, self._earlier = declarations(parameters.__class__), earlier
-        self._evolved = isinstance(parameters, EvolvedParameters)
+        self._evolved, self.listed = isinstance(parameters, EvolvedParameters), listed
         self._recipes = EVOLVED_RECIPES if self._evolved else MLP_RECIPES
-        self.resolved = {name: _detached(getattr(parameters, name)) for name in self._declared}
+        given = {name: getattr(parameters, name) for name in self._declared}
+        self.proposed = {
+            name: _detached(value)
+            for name, value in changes.items()
+            if listed or (name in given and is_word(given[name], self._declared[name].default))
+        }
+        given |= self.proposed if listed else {}
         self.automatic = {
             name
-            for name, value in self.resolved.items()
+            for name, value in given.items()
             if is_word(value, "auto") and is_word(self._declared[name].default, "auto")
         } - {"engine"}
         inherited = self.automatic & {*ARCHITECTURE, *kept} & (earlier or {}).keys()
-        self.resolved |= {name: (earlier or {})[name] for name in inherited}
-        still_open = self.automatic - inherited
+        chosen = {} if listed else self.proposed
+        chosen = chosen | {name: (earlier or {})[name] for name in inherited} | {**(pinned or {})}
+        self.resolved = {name: _detached(value) for name, value in (given | chosen).items()}
+        still_open = self.automatic - chosen.keys()
         self._values = {
             k: self._read(k, v) for k, v in self.resolved.items() if k not in still_open
         }
+        self.engine = resolve_engine(self._values["engine"])
         self.warnings: dict[str, str] = {}
+
+    @classmethod
+    def of_first(cls, parameters: Any) -> Self:
+        """The first candidate's: that of the list, or else the constructor's own setting."""
+        own = cls(parameters, {}, False)
+        listed = own._values.get("candidates")
+        for place, changes in enumerate(listed or ()):
+            if unknown := [name for name in changes if name not in own._declared]:
+                raise InvalidParameterError(
+                    f"candidates[{place}] changes {unknown[0]!r}, which is not a parameter of "
+                    f"{type(parameters).__name__}."
+                )
+            cls(parameters, changes, True)  # A wrong value is refused before any work.
+        return cls(parameters, listed[0], True) if listed else own
+
+    def recipe_number(self) -> int:
+        """The latest, but for what skmlp 0.1 gave as ``resolved_params_``, which must repeat."""
+        released = self.automatic == self._declared.keys() & _NEWER
+        return 1 if released else recipes.LATEST_RECIPE
+
+    @property
+    def rivals(self) -> list[Mapping[str, Any]]:
+        """The listed candidates after the first."""
+        single = "n_members" not in self.automatic and self._values.get("n_members") == 1
+        return self._values["candidates"][1:] if self.listed and not single else []
+
+    @property
+    def is_open_to_rivals(self) -> bool:
+        """Whether the recipe may add candidates: it chose the folds, and has some to judge by."""
+        settings = self.settings
+        free = {"candidates", "n_members"} <= self.automatic
+        return free and settings.early_stopping and settings.n_members > 1
+
+    def portfolio(self, facts: Facts, seed: int) -> Portfolio:
+        """The candidates that the recipe adds to this one."""
+        if self._recipe.propose is None or self.settings.preset == "classic":
+            return Portfolio([])
+        found = self._recipe.propose(self._values, facts, seed)
+        # A list for each layer fixes the depth, as hidden_layer_sizes would.
+        if not any(isinstance(self._fixed.get(name), list) for name in PER_LAYER):
+            return found
+        same_depth = partial(filter, lambda changes: "hidden_layer_sizes" not in changes)
+        more = found.more and same_depth(found.more)
+        return found._replace(candidates=[*same_depth(found.candidates)], more=more)
+
+    def reading(self) -> list[Any]:
+        """What is equal for candidates that read the rows alike."""
+        loss = self._values.get("loss")
+        limits = loss if isinstance(loss, Tweedie) else getattr(loss, "link", None)
+        return _comparable([limits, *(self._values.get(name) for name in _READING)])
+
+    def spelled(self) -> dict[str, Any]:
+        """The settings in a form that compares equal if they are."""
+        return {name: _comparable(value) for name, value in self._values.items()}
+
+    def changes_to(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The resolved values that differ from those of the first candidate."""
+        return {
+            name: value
+            for name, value in self.resolved.items()
+            if name not in SHARED_BY_CANDIDATES
+            and value is not params[name]
+            and _comparable(value) != _comparable(params[name])
+        }
 
     @property
     def settings(self) -> Settings:
@@ -80,7 +175,8 @@ class Resolution:
     def after_data(self, facts: Facts) -> None:
         """Settle the rest. A further call, with other facts, starts this stage again."""
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
-        usual = self._recipe.after_data(self._fixed, facts)
+        usual: dict[str, Any] = {"candidates": None, "generated_features": None}
+        usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)
         if facts.incremental:
             self._set("early_stopping", False)
@@ -150,8 +246,10 @@ def _detached(value: Any) -> Any:
 
 
 def _comparable(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
+    if is_sequence(value):
         return [_comparable(item) for item in value]
+    if isinstance(value, Mapping):
+        return {key: _comparable(item) for key, item in value.items()}
     if hasattr(value, "get_params"):
         return type(value), {k: _comparable(v) for k, v in value.get_params(deep=False).items()}
     return value

@@ -58,8 +58,13 @@ class TrainingState:
         return self._run.job.fit
 
     @property
+    def candidate(self) -> int:
+        """The candidate's number, from 0: its row of ``candidates_``."""
+        return self._run.spec.task.candidate
+
+    @property
     def member(self) -> int:
-        """The member's number, from 0."""
+        """The member's number, from 0. It counts on through the candidates."""
         return self._run.spec.task.index
 
     @property

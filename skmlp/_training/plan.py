@@ -239,6 +239,8 @@ class Control:
         self.halt_reason: str | None = None
         #: The error that is ending the fit.
         self.error: BaseException | None = None
+        #: For each candidate that has lost a member to divergence, the account of it.
+        self.diverged: dict[int, str] = {}
         #: How many members are being trained, and so share the threads.
         self.n_active = 1
         #: One for each run that joblib has begun in this process, set when it has ended.
@@ -264,6 +266,7 @@ class Job:
     n_threads: int = 1
     n_jobs: int | None = None
     collective: Collective = field(default_factory=Collective)
+    forgiving: bool = False  # whether a member that diverges is left out, in place of an error
     control: Control = field(default_factory=Control)
 
     def __post_init__(self) -> None:

@@ -86,7 +86,7 @@ class Scheduler:
             return []
         if attempts := self._attempts_left(task):
             return [RunSpec(task, attempt) for attempt in attempts]
-        if task.plan.refit and (n_epochs := record.refit_epochs()) > 0:
+        if task.plan.refit and record.held() and (n_epochs := record.refit_epochs()) > 0:
             return [RunSpec(task, record.best().progress.attempt, n_epochs)]
         return []
 
@@ -96,15 +96,21 @@ class Scheduler:
         if spec.is_refit:
             record.refit = outcome
         elif n_left == 1 and isinstance(outcome, str) and not record.held():
-            raise ValueError([*record.attempts, outcome][0])
+            if not self.job.forgiving:
+                raise ValueError([*record.attempts, outcome][0])
+            record.attempts.append(outcome)
+            self.job.control.diverged.setdefault(spec.task.candidate, outcome)
         elif n_left:  # Workers also make the attempts that a callback came to skip.
             record.attempts.append(outcome)
 
     def members(self) -> dict[Task, Member]:
         """The members, without those that a cancel or the clock left no time for."""
-        job, found = self.job, {}
+        job, found, n_wanted = self.job, {}, len(self.job.tasks)
         for task in job.tasks:
-            if task in self.begun and self.begun[task].attempts:
+            record = self.begun.get(task)
+            if record and record.attempts and job.forgiving and not record.held():
+                n_wanted -= 1
+            elif record and record.attempts:
                 found[task] = self.begun[task].member()
                 if job.deadline is not None and self.ready(task):
                     found[task].progress.stop_reason = "max_time"
@@ -118,7 +124,7 @@ class Scheduler:
             or not _was_cut(member)
         ]
         kept = kept or [task for task in found if found[task].progress.offset][:1] or [*found][:1]
-        if job.control.halt_reason or len(kept) < len(job.tasks):
+        if kept and (job.control.halt_reason or len(kept) < n_wanted):
             found[kept[0]].progress.stop_reason = job.control.halt_reason or "max_time"
         return {task: found[task] for task in kept}
 

@@ -100,7 +100,7 @@ class Stepper:
             outcome.progress.stop_reason, outcome.progress.halted = "unfinished", True
             scheduler.record(self.run.space.spec, outcome)
         members = scheduler.members()
-        if not self.done:
+        if members and not self.done:
             next(iter(members.values())).progress.stop_reason = "unfinished"
         return members
 

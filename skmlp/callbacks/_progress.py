@@ -100,6 +100,8 @@ class ProgressBar(Callback):
         if run is None or self.stream is None:
             return
         (share, loaded), seconds = self._shares(), max(now - self.began, 1e-9)
+        if limit := self.fit.params.get("max_time"):
+            share = max(share, min(seconds / limit, 0.99))
         share = 1.0 if reason not in (None, "cancelled") else share
         if reason:
             timing = f"{reason} after {_duration(seconds)}"
@@ -126,7 +128,8 @@ class ProgressBar(Callback):
     def _place(self, run: RunStatus) -> list[str]:
         fit, words = self.fit, []
         if fit.n_members > 1:
-            words.append(f"member {run.slot + 1:.0f}/{fit.n_members}")
+            endless = fit.params.get("preset") == "best" and fit.params["max_time"]
+            words.append(f"member {run.slot + 1:.0f}" + f"/{fit.n_members}" * (not endless))
         if run.refit:
             words.append("refit")
         elif run.n_attempts > 1:

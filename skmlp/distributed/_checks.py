@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 
 from skmlp._data import inputs
+from skmlp._fit.scoring import is_own_function
 from skmlp.distributed._group import Group
 
 #: The parameters in which ranks may differ. Of the first two only rank 0's count.
@@ -57,8 +58,7 @@ def refuse_unsupported(estimator: Any, *, continuing: bool) -> None:
             f"fit_mpi does not support n_jobs={params['n_jobs']}: all ranks train each member "
             "together. Set n_jobs=None, and use n_threads or more ranks."
         )
-    scoring = params.get("scoring")
-    if callable(scoring) and not type(scoring).__module__.startswith("sklearn.metrics"):
+    if is_own_function(params["scoring"]):
         raise ValueError(
             "fit_mpi does not support a scoring function that takes X, since no rank has all "
             "validation rows. Use a scorer's name, or sklearn.metrics.make_scorer."

@@ -1,5 +1,6 @@
 """The automatic preprocessor."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -193,7 +194,8 @@ default="from_dtype"
         table = Table(X)
         weights = shard_weights(sample_weight, table.n_rows)
         encoders = [encoder.updated(table, weights) for encoder in self._encoders]
-        return self._with(encoders, self.generated_features)
+        same = all(map(operator.is_, encoders, self._encoders))
+        return self if same else self._with(encoders, self.generated_features)
 
     def _with(self, encoders: list[Encoder], generated_features: Any) -> Self:
         """Return a copy that has other encoders, and shares all else."""

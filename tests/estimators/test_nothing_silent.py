@@ -35,9 +35,9 @@ def test_no_time_at_all_warns():
 def test_columns_that_a_streams_first_batch_drops_are_named():
     table = pd.DataFrame({"x": X[:, 0], "flag": 0})
     with pytest.warns(UserWarning, match=r"\['flag'\].*every later batch"):
-        MLPRegressor().partial_fit(table, y)
+        MLPRegressor(preset="classic", preprocessor="tabular").partial_fit(table, y)
     with pytest.warns(UserWarning, match=r"\['x', 'flag'\]"):
-        MLPRegressor().partial_fit(table[:1], y[:1])
+        MLPRegressor(preset="classic", preprocessor="tabular").partial_fit(table[:1], y[:1])
 
 
 @pytest.mark.filterwarnings("error")

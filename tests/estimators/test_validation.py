@@ -82,7 +82,7 @@ def test_automatic_folds_leave_every_class_in_training(pairs, n_members, grouped
         assert not (grouped and set(groups[training]) & set(groups[validation]))
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:y has 40 classes in 40 rows")
 @pytest.mark.parametrize("case", ["one row", "all classes rare", "one group"])
 def test_the_defaults_do_without_validation_where_there_can_be_none(case):
     rows, labels, groups = X[:40], y[:40], None

@@ -46,7 +46,7 @@ def test_each_member_is_what_its_own_fit_gives(settings):
         alone = regressor(**params).fit(X[:, :n_columns], y)
         for ours, theirs in zip(member.coefs, alone.coefs_, strict=True):
             assert_array_equal(ours, theirs)
-        assert member.held_out is None
+        assert (member.held_out is None) == (alone.validation_scores_ is None)
         assert member.seconds > 0
 
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from skmlp._params.facts import Facts
-from skmlp._params.recipes import evolved, first, second
+from skmlp._params.recipes import evolved, first, portfolio, second
 from skmlp._params.recipes.first import Params
 
 
@@ -20,11 +20,13 @@ class Recipe(NamedTuple):
 
     before_data: Callable[[Params, bool], dict[str, Any]]
     after_data: Callable[[Params, Facts], dict[str, Any]]
+    #: The candidates beside the first, given its settings, the facts and a seed.
+    propose: Callable[[Params, Facts, int], portfolio.Portfolio] | None = None
 
 
 MLP_RECIPES = {
     1: Recipe(first.before_data, first.after_data),
-    2: Recipe(first.before_data, second.after_data),
+    2: Recipe(first.before_data, second.after_data, portfolio.propose),
 }
 EVOLVED_RECIPES = dict.fromkeys(MLP_RECIPES, Recipe(first.before_data, evolved.after_data))
 LATEST_RECIPE = max(MLP_RECIPES)

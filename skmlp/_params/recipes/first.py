@@ -33,7 +33,7 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """All other values. ``fixed`` now includes those of `before_data`."""
-    tabular = fixed["preset"] == "tabular"
+    tabular = fixed["preset"] != "classic"
     solver = usual_solver(facts) if tabular else "adam"
     fixed = {"solver": readers.solver("solver", solver), **fixed}
     values = {"solver": solver} | _classic(fixed, facts)
@@ -96,13 +96,13 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
 
 
 #: The settings that may be lists, and whether they have an entry for the output layer.
-_PER_LAYER = {"activation": 0, "dropout": 0, "penalty": 1, "weight_decay": 1, "norm_constraint": 1}
+PER_LAYER = {"activation": 0, "dropout": 0, "penalty": 1, "weight_decay": 1, "norm_constraint": 1}
 
 
 def _layers_implied(fixed: Params, default: int) -> int:
     """The number of hidden layers that the user's per-layer lists call for."""
-    if fixed["preset"] == "tabular":
-        for name, beyond_hidden in _PER_LAYER.items():
+    if fixed["preset"] != "classic":
+        for name, beyond_hidden in PER_LAYER.items():
             if isinstance(fixed.get(name), list):
                 return max(0, len(fixed[name]) - beyond_hidden)
     return default

@@ -11,7 +11,8 @@ from skmlp.preprocessing import TabularPreprocessor
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """As `Recipe.after_data`."""
-    values = first.after_data(fixed, facts)
+    folds = _folds_for_candidates(fixed, facts)
+    values = first.after_data({**folds, **fixed}, facts) | folds
     if fixed["preset"] != "classic" and getattr(fixed.get("solver"), "_name", None) == "rmsprop":
         values["learning_rate_init"] *= _rmsprop_share(fixed, facts)
     return values | {"precision": _precision(fixed, facts)}
@@ -24,6 +25,18 @@ def _precision(fixed: Params, facts: Facts) -> str:
     # A small fit has little to gain, and engines that are chosen by name should agree.
     faster = facts.n_rows >= 2000 and fixed["engine"] == "auto" and bfloat16_is_faster()
     return "bfloat16" if scaled and noisy and faster else "full"
+
+
+def _folds_for_candidates(fixed: Params, facts: Facts) -> dict[str, Any]:
+    """Listed candidates are told apart on held-out rows, also where one setting would have none."""
+    if (
+        len(fixed.get("candidates") or ()) < 2
+        or facts.incremental
+        or not first.can_validate(fixed, facts)
+    ):
+        return {}
+    usual = first.after_data(fixed, facts)["n_members"]
+    return {"early_stopping": True, "n_members": max(usual, min(5, facts.n_units))}
 
 
 def _rmsprop_share(fixed: Params, facts: Facts) -> float:

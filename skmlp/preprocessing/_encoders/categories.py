@@ -137,7 +137,7 @@ class Categories(Encoder):
                     values = np.vstack([wide["values"], wide["values"][[0] * len(places)]])
                     category["wide"] = wide | {"values": values, "target_means": None}
             new.categories.append(category)
-        return new
+        return new if len(new.hot_value) > len(self.hot_value) else self
 
     def review(self, rows: Rows) -> None:
         for category, levels in zip(self.categories, rows.levels.tolist(), strict=True):
