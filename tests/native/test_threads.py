@@ -2,6 +2,7 @@
 
 import gc
 import os
+import platform
 import subprocess
 import sys
 import time
@@ -114,6 +115,15 @@ def test_denormals_are_flushed_only_inside():
     arrays, X = problem.network.split(np.float32([1e-20, 0])), np.float32([[1e-20]])
     assert native.predict(problem.network, arrays, X, 1) == 0
     assert (X * X).view(np.int32) != 0
+
+
+@pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"), reason="It reads /proc/cpuinfo."
+)
+def test_no_instruction_set_is_offered_that_the_system_does_not_list():
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"avx2": {"avx2", "fma"}, "avx512": {"avx512f", "avx512dq", "avx512vl"}}
+    assert all(needs.get(name, set()) <= flags for name in native.instruction_sets())
 
 
 def test_the_environment_selects_an_instruction_set():

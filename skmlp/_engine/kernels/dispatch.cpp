@@ -2,6 +2,8 @@
 
 #include <atomic>
 
+#include "processor.h"
+
 namespace skmlp {
 namespace {
 
@@ -11,19 +13,15 @@ struct InstructionSet {
     const Kernels<double>& (*for_double)(double);
 };
 
+const Processor PROCESSOR = ask_processor();
+
 std::vector<InstructionSet> detect() {
     std::vector<InstructionSet> sets;
-    // These also ask whether the operating system saves the wider registers.
 #ifdef SKMLP_HAS_AVX512
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
-        sets.push_back({"avx512", avx512::kernels, avx512::kernels});
+    if (PROCESSOR.avx512) sets.push_back({"avx512", avx512::kernels, avx512::kernels});
 #endif
 #ifdef SKMLP_HAS_AVX2
-    __builtin_cpu_init();
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        sets.push_back({"avx2", avx2::kernels, avx2::kernels});
+    if (PROCESSOR.avx2) sets.push_back({"avx2", avx2::kernels, avx2::kernels});
 #endif
 #if defined(__aarch64__)
     sets.push_back({"neon", baseline::kernels, baseline::kernels});
@@ -66,19 +64,11 @@ const Kernels<double>& kernels() {
 template <>
 const RoundedProducts<float>* rounded_products() {
 #ifdef SKMLP_HAS_BFLOAT16
-    if (instruction_set() == "avx512" && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512bf16"))
-        return &avx512::rounded_products();
+    if (instruction_set() == "avx512" && PROCESSOR.bfloat16) return &avx512::rounded_products();
 #endif
     return nullptr;
 }
 
-bool is_amd() {
-#ifdef __x86_64__
-    return __builtin_cpu_is("amd");
-#else
-    return false;
-#endif
-}
+bool is_amd() { return PROCESSOR.amd; }
 
 }  // namespace skmlp
