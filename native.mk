@@ -48,7 +48,7 @@ test-generic512: $(NATIVE_ENVIRONMENT)
 
 # Code built for one instruction set may export its table and nothing else, and may not run at load.
 check-symbols: $(VENV)/.core
-	for object in $$(find build -path '*avx*' -name table.cpp.o -not -path 'build/address/*'); do \
+	for object in $$(find build -path '*avx*' -name '*.cpp.o' -not -path 'build/address/*'); do \
 		test "$$(nm -g --defined-only $$object | wc -l)" = 1 && ! nm $$object | grep GLOBAL__sub || exit 1; \
 	done; test -n "$$object"
 

@@ -195,7 +195,7 @@ class AdamW(Adam):
 
 @dataclass(eq=False, repr=False)
 class Muon(Optimizer):
-    """Orthogonal steps for the hidden layers' weight matrices, and AdamW for all else.
+    """Orthogonal steps for the matrices between hidden layers, and AdamW for all else.
 
     With μ the ``momentum``: m ← μm + (1 − μ)g, and w ← (1 − ηλ)w − η·rms·√n·O(μm + (1 − μ)g).
     O brings a matrix's singular values near to 1, and n is its longer side. So the weak directions
@@ -206,15 +206,12 @@ class Muon(Optimizer):
     rms : float, default=0.3
         About the root mean square of a matrix's step, over η. AdamW's is about as large, so the
         two can share a rate.
-    n_steps : int from 1 to 20, default=5
+    n_steps : int from 1 to 20, default=3
         Newton-Schulz steps in O. Each reaches singular values 3.4 times smaller than the last.
-    first_layer : bool, default=True
-        Whether the matrix that takes the inputs counts as hidden.
     """
 
     rms: float = 0.3
-    n_steps: int = 5
-    first_layer: bool = True
+    n_steps: int = 3
 
     n_slots = 2
     _name = "muon"
@@ -224,16 +221,13 @@ class Muon(Optimizer):
         check_real(f"{name}__rms", self.rms, ends="()")
         if check_integer(f"{name}__n_steps", self.n_steps) > 20:
             raise invalid(f"{name}__n_steps", self.n_steps, "an integer from 1 to 20")
-        check_flag(f"{name}__first_layer", self.first_layer)
 
     def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
         momentum = float(params["momentum"])
         return {"momentum": momentum, "rms": float(self.rms), "n_steps": int(self.n_steps)}
 
     def _matrix(self, block: Block, n_layers: int) -> tuple[int, ...] | None:
-        hidden = (0 if self.first_layer else 1) <= block.layer < n_layers - 1
-        matrix = block.role == "coef" and len(block.shape) == 2 and block.stop > block.start
-        return block.shape if hidden and matrix else None
+        return block.shape if block.role == "coef" and 0 < block.layer < n_layers - 1 else None
 
 
 class Adamax(Optimizer):

@@ -52,6 +52,9 @@ def _of_solver(settings: Settings) -> Iterator[Conflict]:
     for name in ("momentum", "nesterovs_momentum", "beta_1", "beta_2", "epsilon", "max_fun"):
         if name not in solver._reads:
             yield Conflict(name, reason)
+    layered = isinstance(settings, MLPSettings) and len(settings.hidden_layer_sizes) > 1
+    if solver._name == "muon" and not layered:
+        yield Conflict("solver", "beyond AdamW's, without two hidden layers")
     if getattr(solver, "dampening", 0):
         yield Conflict("nesterovs_momentum", "with dampening", False)
     if solver._full_batch:

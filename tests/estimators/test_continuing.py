@@ -20,13 +20,13 @@ X, y = problem("multiclass")
     [
         {},
         {"solver": "sgd", "learning_rate": "invscaling", "power_t": 0.1},
-        {"solver": "muon"},
+        {"solver": "muon", "hidden_layer_sizes": (9, 5)},
         {"solver": "rmsprop", "dropout": 0.3, "learning_rate": Step(4, 0.5), "n_members": 2},
     ],
 )
 def test_calls_of_partial_fit_equal_one_fit(params, engine):
-    whole = classic.MLPClassifier(9, batch_size=32, max_iter=5, random_state=0, **params)
-    pieces = clone(whole.set_params(engine=engine))
+    whole = classic.MLPClassifier(9, batch_size=32, max_iter=5, random_state=0)
+    pieces = clone(whole.set_params(engine=engine, **params))
     for _ in range(5):
         pieces = pickle.loads(pickle.dumps(pieces.partial_fit(X, y, classes=[0, 1, 2])))
     whole.fit(X, y)

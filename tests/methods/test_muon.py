@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
 X, y = problem("regression")
 
 
-@pytest.mark.parametrize("solver", [Muon(), Muon(0.1, 2, first_layer=False)])
+@pytest.mark.parametrize("solver", [Muon(), Muon(0.1, 5)])
 def test_a_run_equals_torchs(solver, engine, monkeypatch):
     torch = pytest.importorskip("torch")
     if not hasattr(torch.optim, "Muon"):
@@ -23,12 +23,12 @@ def test_a_run_equals_torchs(solver, engine, monkeypatch):
         [torch.tensor(array, requires_grad=True) for array in arrays]
         for arrays in (start.coefs_, start.intercepts_)
     )
-    first, factor = int(not solver.first_layer), solver.rms / 0.2  # torch's rms is fixed.
-    others = [{"params": coefs[:first] + coefs[-1:]}, {"params": intercepts, "weight_decay": 0}]
+    factor = solver.rms / 0.2  # torch's rms is fixed.
+    others = [{"params": coefs[:1] + coefs[-1:]}, {"params": intercepts, "weight_decay": 0}]
     optimizers = [
         torch.optim.AdamW(others, 0.01, weight_decay=0.2),
         torch.optim.Muon(
-            coefs[first:-1],
+            coefs[1:-1],
             0.01 * factor,
             weight_decay=0.2 / factor,
             ns_steps=solver.n_steps,
@@ -49,7 +49,9 @@ def test_a_run_equals_torchs(solver, engine, monkeypatch):
 
 def plain_trainer(engine):
     settings = {"learning_rate_init": 1.0, "weight_decay": 0.0, "random_state": 0}
-    return Trainer(classic.MLPRegressor((40, 70), solver="muon", engine=engine, **settings), X, y)
+    return Trainer(
+        classic.MLPRegressor((40, 70, 3), solver=Muon(n_steps=5), engine=engine, **settings), X, y
+    )
 
 
 def test_a_given_gradient_keeps_its_directions_and_loses_their_sizes(engine):
@@ -62,20 +64,26 @@ def test_a_given_gradient_keeps_its_directions_and_loses_their_sizes(engine):
     sizes = left.T @ steps["coef_1"] @ right.T / (0.3 * 70**0.5)
     assert_allclose(sizes, np.diag(np.diag(sizes)), atol=1e-10)
     assert_allclose(np.diag(sizes), 0.95, atol=0.27)
-    assert not steps["coef_0"].any()  # A gradient of zeros has no direction.
+    assert not steps["coef_2"].any()  # A gradient of zeros has no direction.
 
 
 def test_a_frozen_matrix_stays(engine):
     trainer = plain_trainer(engine)
     trainer.step()
-    before = trainer.split(trainer.freeze("coef_0").weights.copy())
+    before = trainer.split(trainer.freeze("coef_2").weights.copy())
     trainer.step()
     after = trainer.split(trainer.weights)
-    assert_array_equal(after["coef_0"], before["coef_0"])
+    assert_array_equal(after["coef_2"], before["coef_2"])
     assert (after["coef_1"] != before["coef_1"]).any()
 
 
-@pytest.mark.parametrize("bad", [{"rms": 0}, {"n_steps": 0}, {"n_steps": 21}, {"first_layer": 2}])
+def test_with_one_hidden_layer_it_is_adamw_and_says_so():
+    with pytest.warns(UserWarning, match="solver='muon' has no effect beyond AdamW's"):
+        model = classic.MLPRegressor(4, solver="muon", max_iter=2, random_state=0).fit(X, y)
+    assert_array_equal(weights_of(model), weights_of(model.set_params(solver="adamw").fit(X, y)))
+
+
+@pytest.mark.parametrize("bad", [{"rms": 0}, {"n_steps": 0}, {"n_steps": 21}])
 def test_bad_settings(bad):
     with pytest.raises(ValueError, match=f"solver__{next(iter(bad))}"):
         MLPRegressor(solver=Muon(**bad)).fit(X, y)

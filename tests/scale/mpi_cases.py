@@ -121,7 +121,7 @@ def alike(rank=0):
     return {
         "recipe": Case(classifier(n_members=3, dropout=0.2, input_dropout=0.1), TABLE, LABELS),
         "classic": Case(classifier(**classic), X, Y > 0),
-        "muon": Case(regressor(solver="muon"), X, Y),
+        "muon": Case(regressor(solver="muon", hidden_layer_sizes=(8, 5)), X, Y),
         "missing targets": Case(regressor(), TABLE, np.where(X[:, 2:4] > 1, np.nan, X[:, :2])),
         "float32": Case(regressor(dtype="float32"), X, Y),
         "first rank empty": Case(classifier(class_weight="effective"), TABLE, LABELS, {}, (0, 0.5)),
