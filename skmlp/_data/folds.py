@@ -37,7 +37,9 @@ def make_folds(
     seed: int,
 ) -> list[Fold]:
     """For each member a fold of ``rows`` that holds out ``fewest`` of them or more."""
-    if split is None:
+    if split is None and n_members > len(rows):  # Dealing that many folds would take long.
+        folds = [Fold(rows, rows[:0])]
+    elif split is None:
         groups = None if dataset.groups is None else dataset.groups[rows]
         rng = np.random.default_rng(seed)
         folds = automatic_folds(rows, classes, groups, n_members, fraction, rng)

@@ -1,5 +1,6 @@
 """A classifier's targets: labels of any type to class indices, and class weights."""
 
+import math
 import unicodedata
 from collections.abc import Mapping
 from typing import Any
@@ -9,6 +10,7 @@ import scipy.sparse
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from skmlp._base.memory import require_memory
 from skmlp._base.typing import NDArray
 from skmlp._base.warn import warn
 from skmlp._data.missing import may_be_incomplete
@@ -22,6 +24,9 @@ def read_labels(y: Any, argument: str = "y") -> NDArray:
         y = np.ma.filled(y.astype(np.float64), np.nan)
     elif isinstance(y, np.ma.MaskedArray):
         _refuse_missing(np.ma.getmaskarray(y), name)
+    if scipy.sparse.issparse(y):
+        what = f"Holding the {y.shape[-1]:,} labels of the sparse {name} as a dense matrix"
+        require_memory(math.prod(y.shape) * y.dtype.itemsize, what, "Use fewer labels.")
     labels = y.toarray() if scipy.sparse.issparse(y) else np.asarray(y)
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         _read_objects(np.asarray(y, dtype=object), name)  # NumPy spells NaN and numbers as text.

@@ -63,6 +63,6 @@ def _check_sizes(search: Search) -> None:
         32 * search.population_size * search.most_weights
         + 32 * search.n_updates * max(search.polish, 1)
         + 32 * (search.n_hidden + len(search.baseline)) ** 2,
-        "This search",
+        f"This search, for {len(search.baseline):,} outputs (classes or targets),",
         "Use a smaller population_size, n_updates, polish, preheat_nodes or preheat_edges.",
     )

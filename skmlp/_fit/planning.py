@@ -13,6 +13,7 @@ from skmlp._engine.precision import roundable_layers
 from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import DropoutSettings, Method, NormSettings
 from skmlp._engine.threads import thread_limit
+from skmlp._fit.capacity import outputs_in_words
 from skmlp._network.dense import DenseNetwork, layered
 from skmlp._network.initializers import Design
 from skmlp._params.conflicts import can_calibrate
@@ -124,11 +125,13 @@ def _design(settings: MLPSettings, facts: Facts, target: Target) -> Design:
     if getattr(facts.sample.X, "fields", ()):
         n_levels = facts.n_outputs // facts.sample.y.shape[1] if facts.task == "regression" else 1
         design = replace(design, has_tokens=True, n_levels=n_levels)
-    _check_memory(settings, design, design.with_tokens(facts.sample.X))
+    _check_memory(settings, facts, design, design.with_tokens(facts.sample.X))
     return design
 
 
-def _check_memory(settings: MLPSettings, design: Design, network: DenseNetwork) -> None:
+def _check_memory(
+    settings: MLPSettings, facts: Facts, design: Design, network: DenseNetwork
+) -> None:
     n_numeric = len(design.numeric_columns)
     embeddings = [embedding for embedding in design.embeddings if embedding is not None]
     appended = n_numeric * max((e.n_outputs for e in embeddings), default=0)
@@ -146,8 +149,10 @@ def _check_memory(settings: MLPSettings, design: Design, network: DenseNetwork) 
         n_bytes += 8 * n_weights * (2 * settings.solver.memory + 8)
     require_memory(
         n_bytes,
-        f"Training a network of {n_weights:,} weights",
-        "Use smaller hidden_layer_sizes, fewer members or fewer input columns.",
+        f"Training networks of {n_weights:,} weights, for {facts.n_inputs:,} input columns and "
+        f"{outputs_in_words(facts)}, with n_members={settings.n_members:,} and "
+        f"n_init={settings.n_init:,},",
+        "Use smaller hidden_layer_sizes, or lower the largest of those figures.",
     )
 
 

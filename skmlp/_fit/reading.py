@@ -18,6 +18,7 @@ from skmlp._data.missing import is_incomplete
 from skmlp._data.target import Target
 from skmlp._data.values import Values, read_values
 from skmlp._fit.call import Call
+from skmlp._fit.capacity import require_room_for_columns
 from skmlp._model.predictor import Candidate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import ClassifierParameters
@@ -36,6 +37,7 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
         inputs.check_columns_of(shards.local(X), columns := call.earlier.columns, owner)
     else:
         columns = inputs.columns_of(shards.local(X), settings.preprocessor)
+    require_room_for_columns(shards.local(X), settings)
     training = read_rows(X, given.y, given.sample_weight, given.groups, "")
     _check_missing(call, settings, training)
     if given.X_val is None and given.y_val is None and given.sample_weight_val is None:

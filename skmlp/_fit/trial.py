@@ -13,6 +13,7 @@ from skmlp._data import inputs, shards
 from skmlp._data.dataset import Dataset
 from skmlp._data.folds import Fold, TooFewRowsError, make_folds
 from skmlp._fit.call import Call
+from skmlp._fit.capacity import require_room_for_members
 from skmlp._fit.encoding import Encoding, encode, facts_of, spread
 from skmlp._fit.reading import fit_target
 from skmlp._fit.scoring import Scorer
@@ -148,7 +149,7 @@ def _settle(
     """Resolve the remaining parameters, and split the rows as they say."""
     training, held = encoding.training, encoding.validation
     resolution.after_data(facts)
-    settings = resolution.settings
+    require_room_for_members(settings := resolution.settings, facts)
     if training.dataset.groups is not None and is_word(settings.validation_split, "last"):
         warn("groups has no effect with validation_split='last'.")
     if settings.early_stopping and held is None:

@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import Tags, check_random_state
 
 from skmlp._base.checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
+from skmlp._base.memory import require_memory
 from skmlp._base.plain import from_plain, to_plain
 from skmlp._base.public import public
 from skmlp._base.weights import shard_weights
@@ -210,6 +211,12 @@ default="from_dtype"
         options = self._options()
         table = Table(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
+        require_memory(
+            80
+            * table.n_columns,  # Ten statistics each, even for the empty ones of a sparse matrix.
+            f"Describing the {table.n_columns:,} columns of X",
+            "Drop the empty columns, or hash them into fewer.",
+        )
         declared = _declared_columns(self.categorical_features, table)
         if sparse.issparse(X) and declared.any():
             raise ValueError("categorical_features needs dense input, but X is sparse.")

@@ -1,0 +1,54 @@
+"""Refusing a fit that cannot be held in memory, before the work that would only find that out.
+
+These are lower bounds from a few sizes. `planning` counts the weights once the network is known.
+"""
+
+from typing import Any
+
+import scipy.sparse
+
+from skmlp._base.memory import require_memory
+from skmlp._base.typing import Table
+from skmlp._params.evolved_fields import Settings
+from skmlp._params.facts import Facts
+
+#: A run's weights, gradient and best weights, and the model's copy, in float32.
+_BYTES_PER_WEIGHT = 16
+#: A member's history and the Python objects around it.
+_BYTES_PER_MEMBER = 2**15
+#: Held-out outputs, their sums and their blend, in float64.
+_BYTES_PER_ANSWER = 24
+_NARROWEST_AUTOMATIC_LAYER = 32
+
+
+def require_room_for_columns(X: Table, settings: Settings) -> None:
+    """A sparse matrix costs nothing for an empty column, but a network does."""
+    if scipy.sparse.issparse(X) and X.ndim == 2:
+        sizes: Any = getattr(settings, "hidden_layer_sizes", ())
+        width = _NARROWEST_AUTOMATIC_LAYER if isinstance(sizes, str) else (*sizes, 1)[0]
+        require_memory(
+            X.shape[1] * width * _BYTES_PER_WEIGHT,
+            f"A network for the {X.shape[1]:,} columns of the sparse X",
+            "Drop the empty columns, hash them into fewer, or use smaller hidden_layer_sizes.",
+        )
+
+
+def require_room_for_members(settings: Settings, facts: Facts) -> None:
+    """Each member has a list of its rows, and each row an answer for every output."""
+    splits = settings.early_stopping and not facts.has_validation_set
+    require_memory(
+        settings.n_members * (_BYTES_PER_MEMBER + 8 * facts.n_rows * splits),
+        f"n_members={settings.n_members:,}",
+        "A few dozen members give nearly all that can be gained.",
+    )
+    require_memory(
+        facts.n_rows * facts.n_outputs * _BYTES_PER_ANSWER * splits,
+        f"Validating on {facts.n_rows:,} rows of {outputs_in_words(facts)}",
+        "Use fewer, or pass a small X_val.",
+    )
+
+
+def outputs_in_words(facts: Facts) -> str:
+    """The width of the last layer, as the user knows it."""
+    noun = {"multiclass": "classes", "multilabel": "labels"}.get(facts.task, "outputs")
+    return f"{facts.n_outputs:,} {noun}" if facts.n_outputs > 1 else "one output"
