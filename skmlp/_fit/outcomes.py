@@ -8,8 +8,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skmlp._base.warn import warn
 from skmlp._fit.call import Call
+from skmlp._fit.resemblance import warn_of_unlike_validation
 from skmlp._fit.trial import Trial
 from skmlp._model.member import Member
+from skmlp._params.fields import MLPSettings
+from skmlp._params.resolve import Resolution
 from skmlp._training.plan import Plan
 from skmlp.preprocessing import TabularPreprocessor
 
@@ -25,6 +28,7 @@ def warn_of_settings(call: Call, trials: list[Trial]) -> None:
                     warn(f"Candidate {trial.candidate.number}: {message}")
                 elif trial is own[0] and all((name, message) in each for each in said):
                     warn(message)
+    warn_of_unlike_validation(trials[0].encoding)
     if call.incremental and not call.earlier:
         _warn_of_dropped_columns(trials[0].encoding.preprocessor)
 
@@ -36,6 +40,43 @@ def warn_of_problems(trial: Trial, members: list[Member]) -> None:
     chosen = resolution.settings.preset == "classic" or "max_iter" not in resolution.automatic
     for message in _problems(trial.tasks[0].plan, members, chosen):
         warn(message, ConvergenceWarning)
+    judged = resolution.settings.preset != "classic" and resolution.settings.early_stopping
+    if judged and all(m.progress.stop_reason in ("max_iter", "no_improvement") for m in members):
+        for message in _settings_that_backfired(resolution, members):
+            warn(message, ConvergenceWarning)
+
+
+def _settings_that_backfired(resolution: Resolution, members: list[Member]) -> Iterator[str]:
+    """The user's values that are far from the recipe's, and have visibly cut the result short."""
+    settings, automatic = resolution.settings, resolution.automatic
+    if not isinstance(settings, MLPSettings) or not settings.solver._first_order:
+        return
+    interval, rate = settings.validation_interval, settings.learning_rate_init
+    sparse_looks = "validation_interval" not in automatic and interval >= 10
+    if sparse_looks and all(np.argmax(m.validation_scores or [0]) == 0 for m in members):
+        yield (
+            f"With validation_interval={interval} no validation was better than the first, so the "
+            "best epoch has probably passed unseen. Validate more often."
+        )
+    if "learning_rate_init" in automatic or "max_iter" not in automatic:
+        return
+    usual = resolution.usual_rate
+    advice = f"learning_rate_init={rate:g} is far from the {usual:.2g} that suits these settings"
+    if rate < usual / 30 and all(m.progress.stop_reason == "max_iter" for m in members):
+        yield f"{advice}, and the epochs ran out while the networks were still improving."
+    elif rate > 4 * usual and any(map(_lost_ground, members)):
+        yield f"{advice}, and training became unstable."
+
+
+def _lost_ground(member: Member) -> bool:
+    """Whether the training loss of some run rose to twice the least that it had reached."""
+    record = member.history
+    least: dict[Any, float] = {}
+    for *run, loss in zip(record["attempt"], record["refit"], record["loss"], strict=True):
+        if loss > 2 * least.setdefault(key := tuple(run), np.inf):
+            return True
+        least[key] = min(least[key], loss)
+    return False
 
 
 def _problems(plan: Plan, members: list[Member], limits_chosen: bool) -> Iterator[str]:

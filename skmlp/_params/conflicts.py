@@ -8,6 +8,7 @@ from skmlp._engine.precision import has_bfloat16, roundable_layers
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
+from skmlp._params.recipes.limits import is_share_of_a_fold
 from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import TabularPreprocessor
 
@@ -121,6 +122,7 @@ def _of_precision(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
 
 def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
     last = is_word(settings.validation_split, "last")
+    fits_folds = is_share_of_a_fold(settings.validation_fraction, settings.n_members)
     if not settings.early_stopping:
         reason = "without early stopping"
         for name in ("validation_fraction", "validation_split", "validation_interval", "scoring"):
@@ -133,5 +135,5 @@ def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
         yield Conflict("validation_split", "when X_val is given")
     elif not last and settings.validation_split is not None:
         yield Conflict("validation_fraction", "when validation_split is a splitter")
-    elif not last and settings.n_members > 1:
+    elif not last and settings.n_members > 1 and not fits_folds:
         yield Conflict("validation_fraction", "with several members, which take a fold each")

@@ -174,8 +174,9 @@ class MLPParameters:
         Validate during training, and keep the best epoch. Classic: only if ``X_val`` or
         ``validation_split`` is given.""")
     validation_fraction: float = parameter(0.1, read.share, """float in [0, 1)
-        The share of the rows that a single member, or ``validation_split="last"``, holds out. Any
-        other value than the default makes ``n_members="auto"`` one member.""")
+        The share of the rows that a single member, or ``validation_split="last"``, holds out. With
+        another value than the default, ``n_members="auto"`` is the number of folds of about that
+        size: 5 for 0.2. If there is none from 2 to 20, it is one member, with a warning.""")
     validation_split: Any = parameter(
         None, read.optional(read.split), """splitter, int, list of index pairs, "last" or None
         Members take the last splits, cycling if there are too few. ``"last"`` holds out the final

@@ -59,6 +59,8 @@ class Resolution:
         The same values as a user would write them.
     proposed : dict
         The changes that stand.
+    usual_rate : float
+        The ``learning_rate_init`` that the recipe would choose.
     warnings : dict
         For each of the user's settings that has no effect, a message that says so.
     """
@@ -178,6 +180,7 @@ class Resolution:
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
         usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)
+        self.usual_rate = float(usual["learning_rate_init"])
         if facts.incremental:
             self._set("early_stopping", False)
         for name, reason, off in conflicts(self.settings, facts, self._earlier is not None):
@@ -214,6 +217,16 @@ class Resolution:
         settings = self.settings
         if getattr(settings.solver, "dampening", 0) and not settings.momentum:
             self.warnings["solver"] = "The solver's dampening has no effect with momentum=0."
+        fraction, alone = settings.validation_fraction, settings.n_members == 1
+        free = "n_members" in self.automatic and self._recipe.propose and not self._earlier
+        if fraction != 0.1 and alone and free:
+            usual = self._recipe.after_data({**self._fixed, "validation_fraction": 0.1}, facts)
+            if usual["n_members"] > 1:
+                self.warnings["validation_fraction"] = (
+                    f"validation_fraction={fraction} is not the size of one of 2 to 20 folds, so a "
+                    "single network is trained, which is less accurate. If that is meant, set "
+                    "n_members=1."
+                )
         size = settings.batch_size
         if isinstance(size, int) and size > facts.n_rows and not facts.incremental:
             if "batch_size" in self.automatic:

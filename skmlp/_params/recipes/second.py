@@ -6,11 +6,16 @@ from skmlp._engine.precision import bfloat16_is_faster
 from skmlp._params.facts import Facts
 from skmlp._params.recipes import first
 from skmlp._params.recipes.first import Params
+from skmlp._params.recipes.limits import within_limits
 from skmlp.preprocessing import TabularPreprocessor
 
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """As `Recipe.after_data`."""
+    return within_limits(_values, fixed, facts)
+
+
+def _values(fixed: Params, facts: Facts) -> dict[str, Any]:
     folds = _folds_for_candidates(fixed, facts)
     values = first.after_data({**folds, **fixed}, facts) | folds
     if fixed["preset"] != "classic" and getattr(fixed.get("solver"), "_name", None) == "rmsprop":
