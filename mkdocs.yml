@@ -15,6 +15,7 @@ nav:
       - Tuning: tuning.md
       - Validating and continuing: validation.md
       - Networks: networks.md
+      - Constraints and offsets: constraints.md
       - Losses and class weights: losses.md
       - Optimizers: optimizers.md
       - Schedules: schedules.md

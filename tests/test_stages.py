@@ -30,10 +30,11 @@ EXAMPLES = {
     "nonlinearity": {"slopes": True},
     "linear_path": {"linear_path": True},
     **{tag: {"tokens": (tag,)} for tag in TOKEN_STAGES},
+    "mute": {"offset": True},
     "offset": {"offset": True},
 }
 ALL_AT_ONCE = {name: value for case in EXAMPLES.values() for name, value in case.items()}
-ALL_AT_ONCE |= {"hidden": (4, 3), "tokens": TOKEN_STAGES}
+ALL_AT_ONCE |= {"hidden": (4, 3), "tokens": TOKEN_STAGES, "monotone": True}
 SMALL = {"n_inputs": 3, "hidden": (4, 3), "n_targets": 2, "n_rows": 40, "batch_size": 17}
 NOISY = {"dropouts": (DropoutSettings(0, "bernoulli", 0.3),)}
 
@@ -127,8 +128,6 @@ def test_export(problem):
     network, X, graph = problem.network, problem.data.X, Graph()
     member = SimpleNamespace(network=network, arrays=lambda _: network.split(problem.weights))
     inputs = Inputs(Value(graph, "X", FLOAT), {})
-    if problem.case.offset:
-        inputs = replace(inputs, offsets=graph.constant(X.offsets[:, None], FLOAT))
     for kind, start, stop in problem.fields if problem.case.tokens else ():
         values = X.tokens[:, start:stop].toarray()
         tokens = graph.constant(np.indices(values.shape)[1], INTEGER) if kind == "id" else None

@@ -74,7 +74,7 @@ class Source:
 
     def _arrays(self, data: Data) -> dict[str, NDArray]:
         X, sparse = data.X, _sparse_part(data.X)
-        arrays = {"y": data.y, "weights": data.weights, "offsets": getattr(X, "offsets", None)}
+        arrays = {"y": data.y, "weights": data.weights}
         arrays["X"] = None if X is sparse else numbers_of(X)
         if self.sparse:
             arrays |= {"starts": sparse.indptr, "columns": sparse.indices, "values": sparse.data}
@@ -108,13 +108,13 @@ class Source:
 
     def take(self, rows: Tensor, capacity: int) -> Data:
         """Loaded rows, by their numbers on the device."""
-        X, y, weights, offsets = (
+        X, y, weights = (
             self.tensors[name].index_select(0, rows) if name in self.tensors else None
-            for name in ("X", "y", "weights", "offsets")
+            for name in ("X", "y", "weights")
         )
         entries = self._entries(rows, capacity) if self.sparse else None
         if isinstance(self.host.X, Inputs):
-            return Data(Inputs(X, entries, self.host.X.fields, offsets), y, weights)
+            return Data(Inputs(X, entries, self.host.X.fields), y, weights)
         return Data(entries or X, y, weights)
 
     def _entries(self, rows: Tensor, capacity: int) -> Entries:

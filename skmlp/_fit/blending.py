@@ -167,9 +167,10 @@ class Blender:
 
     def _calibration(self, answers: NDArray) -> Calibration:
         link, seed = self.target.out_activation, self.trials.seed
+        held = self.trials.datasets[0].offsets is not None  # A slope would scale the offsets too.
         with np.errstate(all="ignore"):
             return fit_calibration(
-                self._flat(answers), self._truth(), link, self.weights, seed=seed
+                self._flat(answers), self._truth(), link, self.weights, seed=seed, tilt=not held
             )
 
     def _out_of_fold(self, answers: NDArray | None, score: float) -> OutOfFold | None:

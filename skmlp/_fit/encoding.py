@@ -142,7 +142,11 @@ def encode(
     else:
         ours, table = isinstance(preprocessor, TabularPreprocessor), training.table()
         labels = y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)
+        if training.offsets is not None and target.out_activation == "identity":
+            labels = _less_offsets(labels, training.offsets, target)
         labels = labels if ours else training.y
+        if ours:
+            preprocessor._constrain(training.directions, training.offset_column)
         matrix = joint_fit.fit_transform(preprocessor, table, labels, training.weights)
         checked = partial(inputs.as_matrix, dtype=dtype, source="the preprocessor's output")
         matrix, places = shards.apply(checked, matrix), None
@@ -167,6 +171,12 @@ def encode(
         held = shards.apply(lambda rows: rows.toarray(), held)
     weights = target.row_weights(y, validation.weights)
     return replace(encoding, validation=_encoded(validation, held, places, y, weights, scale))
+
+
+def _less_offsets(labels: NDArray, offsets: NDArray, target: Any) -> NDArray:
+    """What the offsets leave of the encoded targets, which is all that inputs need tell."""
+    scale = 1.0 if target.transformer is None else target.transformer.scale_
+    return (labels.reshape(len(labels), -1) - offsets / scale).reshape(labels.shape)
 
 
 def _continued(call: Call, start: Candidate, dataset: Dataset) -> list[Any]:

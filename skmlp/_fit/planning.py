@@ -14,8 +14,10 @@ from skmlp._engine.select import resolve_engine
 from skmlp._engine.settings import DropoutSettings, Method, NormSettings
 from skmlp._engine.threads import thread_limit
 from skmlp._fit.capacity import outputs_in_words
+from skmlp._fit.constraints import constrained
 from skmlp._network.dense import DenseNetwork, layered
 from skmlp._network.initializers import Design
+from skmlp._network.stages import LinearPath
 from skmlp._params.conflicts import can_calibrate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
@@ -119,9 +121,12 @@ def _design(settings: MLPSettings, facts: Facts, target: Target) -> Design:
         input_scales=settings.input_scales is not None,
         slopes=settings.learn_slopes,
     )
+    if settings.linear_path:
+        network = network.with_stages(LinearPath(len(sizes), facts.n_inputs))
     embeddings = tuple(embedding) if isinstance(embedding, list) else (embedding,)
     baseline = target.baseline(facts.sample)
     design = Design(network, settings.weight_init, embeddings, facts.numeric, baseline)
+    design = constrained(design, settings, facts, target)
     if getattr(facts.sample.X, "fields", ()):
         n_levels = facts.n_outputs // facts.sample.y.shape[1] if facts.task == "regression" else 1
         design = replace(design, has_tokens=True, n_levels=n_levels)

@@ -19,6 +19,7 @@ from skmlp._data.target import Target
 from skmlp._data.values import Values, read_values
 from skmlp._fit.call import Call
 from skmlp._fit.capacity import require_room_for_columns
+from skmlp._fit.constraints import read_constraints
 from skmlp._model.predictor import Candidate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import ClassifierParameters
@@ -39,6 +40,7 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
         columns = inputs.columns_of(shards.local(X), settings.preprocessor)
     require_room_for_columns(shards.local(X), settings)
     training = read_rows(X, given.y, given.sample_weight, given.groups, "")
+    training = read_constraints(training, settings, columns)
     _check_missing(call, settings, training)
     if given.X_val is None and given.y_val is None and given.sample_weight_val is None:
         return columns, training, None
@@ -125,6 +127,8 @@ def _values(dataset: Dataset, settings: Settings, link: str, levels: NDArray) ->
         y = column_or_1d(y, warn=True)  # as scikit-learn's MLP does
     form, y = "vector" if y.ndim == 1 else "matrix", y.reshape(len(y), -1)
     if settings.target_transformer is not None:
+        if dataset.offsets is not None and link == "identity":
+            y = y - dataset.offsets  # What is left for the network sets the scale.
         transformer, table = clone(settings.target_transformer), y
         if isinstance(dataset.X, shards.Sharded):
             table = (rows := dataset.table()).like(rows.own(y))

@@ -14,6 +14,7 @@ from skmlp._data.dataset import Dataset
 from skmlp._data.folds import Fold, TooFewRowsError, make_folds
 from skmlp._fit.call import Call
 from skmlp._fit.capacity import require_room_for_members
+from skmlp._fit.constraints import refuse_conflicts, with_constraints
 from skmlp._fit.encoding import Encoding, encode, facts_of, spread
 from skmlp._fit.reading import fit_target
 from skmlp._fit.scoring import Scorer
@@ -75,6 +76,7 @@ class Trials:
         found = next((entry[1:] for entry in self._encodings if entry[0] == key), None)
         if found is None:
             target = fit_target(call, training, settings, start)
+            refuse_conflicts(settings, training, target)
             encoding = encode(call, training, validation, target, settings, start, self.recipe)
             found = encoding, facts_of(encoding, settings, self.seed, call.incremental)
             self._encodings.append((key, *found))
@@ -121,6 +123,8 @@ class Trials:
             member, slot = start.members[place] if start else None, self._n_tasks + place
             if id(preprocessor) not in plans:
                 wider = encoding.facts_for(preprocessor, facts)
+                described = encoding.preprocessor if start else preprocessor
+                wider = with_constraints(wider, self.datasets[0], described)
                 plan = self.call.plan(settings, wider, encoding.target, encoding.weight_scale)
                 alone = self.blank.alone(candidate, [], [preprocessor])
                 plans[id(preprocessor)] = plan, _scorer(self.call, alone, resolution, encoding)

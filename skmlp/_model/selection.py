@@ -157,11 +157,18 @@ def _unsquashed(predictions: NDArray, link: str) -> NDArray:
 
 
 def fit_calibration(
-    blend: NDArray, y: NDArray, link: str, weights: NDArray | None = None, *, seed: int = 0
+    blend: NDArray,
+    y: NDArray,
+    link: str,
+    weights: NDArray | None = None,
+    *,
+    seed: int = 0,
+    tilt: bool = True,
 ) -> Calibration:
     """A temperature for probabilities, and for means a line that makes the totals right.
 
     Under the ``"exp"`` link the line passes through zero. Do not use it on medians or quantiles.
+    Without ``tilt``, a step in the link's units stays as large as it was.
     """
     n_outputs = blend.shape[1]
     slope, shift = np.ones(n_outputs), np.zeros(n_outputs)
@@ -169,14 +176,16 @@ def fit_calibration(
     weights = np.ones(len(y)) if weights is None else weights / weights.max()
     if link in ("softmax", "logistic"):
         rows = _sample(known, weights, n_outputs, np.random.default_rng(seed))
-        if len(rows):
+        if len(rows) and tilt:
             slope *= _inverse_temperature(blend[rows], y[rows], link, weights[rows])
         return Calibration(link, slope, shift)
     for output in range(n_outputs):
         rows = np.flatnonzero(known & (weights > 0) & ~np.isnan(y[:, output]))
         if len(rows):
             columns = (a.astype(np.float64) for a in (blend[rows, output], y[rows, output]))
-            slope[output], shift[output] = _line(*columns, link=link, weights=weights[rows])
+            slope[output], shift[output] = _line(
+                *columns, link=link, weights=weights[rows], tilt=tilt
+            )
     return Calibration(link, slope, shift)
 
 
@@ -204,7 +213,9 @@ def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray
     return float(np.exp(found.x))
 
 
-def _line(x: NDArray, y: NDArray, *, link: str, weights: NDArray) -> tuple[float, float]:
+def _line(
+    x: NDArray, y: NDArray, *, link: str, weights: NDArray, tilt: bool
+) -> tuple[float, float]:
     """Least squares with the slope drawn towards 1, through the means of x and y."""
     weights = _in_rows(weights)
     x_mean, y_mean = np.average(x, weights=weights), np.average(y, weights=weights)
@@ -212,7 +223,7 @@ def _line(x: NDArray, y: NDArray, *, link: str, weights: NDArray) -> tuple[float
         return (y_mean / x_mean if x_mean > 0 and y_mean > 0 else 1.0), 0.0
     centred, residuals = x - x_mean, (y - y_mean) - (x - x_mean)
     slope, size = 1.0, np.abs(centred).max()
-    if size > 0:
+    if size > 0 and tilt:
         centred, residuals = centred / size, residuals / size
         spread = (weights * centred**2).sum()
         # The estimate's variance is taken row by row, so that a few wild rows cannot tilt the line.

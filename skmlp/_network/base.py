@@ -56,6 +56,7 @@ class Tape:
     drop: Drop = lambda layer, values: (values, None)
     inputs: Matrix = None
     rounded: tuple[int, ...] = ()  # the layers whose products take inputs rounded to bfloat16
+    numbers: Matrix = None  # those of the inputs that the stages may read
     flat_spot: float = 0.0  # added to the derivative of logistic units
     outputs: Tensor = None
     #: Per layer, the values before the activation, and after it and its learned slope.

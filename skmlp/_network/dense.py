@@ -12,7 +12,7 @@ from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
 from skmlp._network.inputs import numbers_of
 from skmlp._network.monotone import Limits
-from skmlp._network.stages import Embedder, Linear, Nonlinearity, Scales, Stage
+from skmlp._network.stages import STAGES, Embedder, Linear, Nonlinearity, Scales, Stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +29,10 @@ class DenseNetwork(Network):
         """Each stage, with the number of values that it is given for a row."""
         widths = accumulate(self.stages, lambda n, s: s.width_after(n), initial=self.n_inputs)
         return dict(zip(self.stages, widths, strict=False))
+
+    @cached_property
+    def _first_with_blocks(self) -> Stage:
+        return next(stage for stage, width in self.given_widths.items() if stage.blocks(width))
 
     @cached_property
     def widths(self) -> tuple[int, ...]:
@@ -70,6 +74,14 @@ class DenseNetwork(Network):
     def block_shapes(self) -> list[Block]:
         return [block for stage, n in self.given_widths.items() for block in stage.blocks(n)]
 
+    def with_stages(self, *more: Stage) -> "DenseNetwork":
+        """This network with further stages, each in the place of its kind."""
+        ranks = {tag: rank for rank, tag in enumerate(STAGES)}
+        ranks["nonlinearity"] = ranks["linear"]  # They take turns.
+        return replace(
+            self, stages=tuple(sorted((*self.stages, *more), key=lambda s: ranks[s.tag]))
+        )
+
     def monotone(self, directions: NDArray) -> "DenseNetwork":
         """This network with a direction for each input, and for each unit."""
         stages = list(self.stages)
@@ -77,7 +89,7 @@ class DenseNetwork(Network):
             if isinstance(stage, Linear) and stage.layer == len(self.activations):
                 stages[i] = replace(stage, n_rising=stage.n_units)
             elif isinstance(stage, Linear):
-                n_directed = math.ceil(stage.n_units * (0.5 if 0 in directions else 1))
+                n_directed = math.ceil(stage.n_units * (0.75 if 0 in directions else 1))
                 stages[i] = replace(
                     stage, n_rising=(n_directed + 1) // 2, n_falling=n_directed // 2
                 )
@@ -96,7 +108,8 @@ class DenseNetwork(Network):
         drop: Drop | None = None,
         rounded: tuple[int, ...] = (),
     ) -> Tape:
-        tape = Tape(xp, arrays, drop or Tape.drop, X, rounded, outputs=numbers_of(X))
+        tape = Tape(xp, arrays, drop or Tape.drop, X, rounded)
+        tape.outputs = tape.numbers = numbers_of(X)
         for stage in self.stages:
             tape.outputs = stage.forward(tape.outputs, tape)
         return tape
@@ -114,7 +127,7 @@ class DenseNetwork(Network):
         for stage in reversed(self.stages):
             if gradients is not None:
                 stage.add_gradients(delta, tape, gradients)
-                if stage is self.stages[0]:
+                if stage is self._first_with_blocks:
                     return None
             else:
                 direct = direct + stage.by_inputs(delta, tape)
@@ -131,8 +144,9 @@ class DenseNetwork(Network):
         factors: list[tuple[NDArray | None, NDArray]] = []
         for stage in reversed(self.stages):
             factors += reversed(stage.factors(delta, tape).values())
-            if stage is not self.stages[0]:
-                delta = stage.backward(delta, tape)
+            if stage is self._first_with_blocks:
+                break
+            delta = stage.backward(delta, tape)
         ones, pairs = np.ones((1, len(delta))), []
         # Blocks with the same deltas are one matrix: intercepts are its row for an input of 1.
         for _, group in groupby(reversed(factors), key=lambda pair: id(pair[1])):

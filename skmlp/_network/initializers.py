@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.inputs import numbers_of
 from skmlp._network.monotone import folded
-from skmlp._network.stages import Embedder, Offset
+from skmlp._network.stages import Embedder
 from skmlp._network.stages.tokens import stages_for
 
 #: The variance of the weights under each rule, from a layer's inputs and outputs.
@@ -58,8 +58,8 @@ class Design:
     def with_tokens(self, X: Matrix) -> DenseNetwork:
         """The network with stages for the fields of these rows, if they have any."""
         network, fields = self.network, getattr(X, "fields", ())
-        first, last = stages_for(fields, len(network.activations), network.n_outputs, self.n_levels)
-        return replace(network, stages=(*first, *network.stages, *last))
+        stages = stages_for(fields, len(network.activations), network.n_outputs, self.n_levels)
+        return network.with_stages(*stages)
 
     def draw(
         self, member: int, rng: np.random.Generator, sample: Sample, dtype: np.dtype
@@ -72,7 +72,7 @@ class Design:
             network = self.with_tokens(sample(1)[0])
         if embedding is not None and len(self.numeric_columns):
             embedder = _embedder(embedding, self.numeric_columns, sample)
-            network = replace(network, stages=(embedder, *network.stages))
+            network = network.with_stages(embedder)
         for stage, width in network.given_widths.items():
             arrays |= stage.initialize(width, rng)
         for name, limits in network.limits.items():
@@ -110,15 +110,6 @@ def _knots(values: NDArray, n_ramps: int) -> NDArray:
     return distinct[np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], n_ramps + 1)))]
 
 
-def _confined(network: DenseNetwork, layer: int, coef: NDArray) -> NDArray:
-    """A layer's random weights within its limits, if it has any."""
-    if not (limits := network.limits.get(f"coef_{layer}")):
-        return coef
-    # Terms of one sign add up, where random ones mostly cancel.
-    signed = (limits[0] == 0) != (limits[1] == 0)
-    return folded(coef, *limits) / np.sqrt(np.where(signed, signed.sum(axis=0), 1))
-
-
 def _draw_layers(
     network: DenseNetwork, arrays: dict[str, NDArray], rule: str, rng: np.random.Generator
 ) -> None:
@@ -137,7 +128,10 @@ def _draw_layers(
             if coef.size > 1:  # A single weight has no spread to correct.
                 coef = (coef - coef.mean()) / coef.std()
             coef *= math.sqrt(_VARIANCES[name](fan_in, fan_out))
-        coef = _confined(network, layer, coef)
+        if limits := network.limits.get(f"coef_{layer}"):
+            # Terms of one sign add up, where random ones mostly cancel.
+            signed = (limits[0] == 0) != (limits[1] == 0)
+            coef = folded(coef, *limits) / np.sqrt(np.where(signed, signed.sum(axis=0), 1))
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept
 
 
@@ -151,11 +145,10 @@ def _fit_layers_to_data(
 ) -> None:
     """Give each unit variance 1 on the rows, and put its bend among them."""
     values = network.first_inputs(arrays | network.constants, X.astype(np.float64))
-    for stage in network.stages:
-        if isinstance(stage, Offset):
-            baseline = baseline - stage.scales * X.offsets.mean(dtype=np.float64)
     for layer, width in enumerate(network.widths):
-        coef = _confined(network, layer, rng.standard_normal((values.shape[1], width)))
+        coef = rng.standard_normal((values.shape[1], width))
+        if limits := network.limits.get(f"coef_{layer}"):
+            coef = folded(coef, *limits)
         z = values @ coef
         spread = z.std(axis=0)
         # Rows that are all alike say nothing about the scale.

@@ -1,4 +1,4 @@
-"""Rows that hold more than numbers: bags of tokens, and an offset."""
+"""Rows that hold more than numbers: bags of tokens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Field(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Dense rows with their tokens and offsets. It travels as the matrix of its numbers would.
+    """Dense rows with their tokens. It travels as the matrix of its numbers would.
 
     A token's value is its weight in its bag. An empty bag stands for "unknown".
     """
@@ -27,7 +27,6 @@ class Inputs:
     numbers: Tensor  # (rows, inputs), dense; there may be no inputs
     tokens: Matrix = None  # CSR, (rows, the tokens of all fields end to end)
     fields: tuple[Field, ...] = ()
-    offsets: Tensor = None  # (rows,)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -42,7 +41,7 @@ class Inputs:
     @property
     def parts(self) -> dict[str, Any]:
         """The arrays that are present, by name."""
-        parts = {"numbers": self.numbers, "tokens": self.tokens, "offsets": self.offsets}
+        parts = {"numbers": self.numbers, "tokens": self.tokens}
         return {name: part for name, part in parts.items() if part is not None}
 
     def __len__(self) -> int:

@@ -18,6 +18,9 @@ from skmlp._base.typing import NDArray
 #: By block name the least and the greatest value of each weight, in arrays that broadcast to it.
 Limits: TypeAlias = dict[str, tuple[NDArray, NDArray]]
 
+#: In place of a direction: the input depends on a constrained column, but not in a monotone way.
+MUTED = 2
+
 #: The activations that never fall.
 RISING = (
     *("identity", "relu", "leaky_relu", "elu", "selu", "softplus", "bent_identity"),
@@ -33,7 +36,7 @@ def between(sources: NDArray, targets: NDArray) -> tuple[NDArray, NDArray]:
 
 def folded(weights: NDArray, low: NDArray, high: NDArray) -> NDArray:
     """Random weights, brought within their limits by a change of sign where that will do."""
-    flipped = (weights < low) | (weights > high)
+    flipped = np.where(weights < 0, low, high) == 0
     return np.clip(np.where(flipped, -weights, weights), low, high)
 
 

@@ -19,10 +19,10 @@ def raw_outputs(member: Member, X: Value | Inputs) -> Value:
         return _graph(network, arrays, values)
     assert isinstance(network, DenseNetwork)
     refuse_unknown("the network", (stage.tag for stage in network.stages), STAGES)
-    unused = {"inputs": X if isinstance(X, Inputs) else Inputs(X), **arrays}
+    unused = {"inputs": X if isinstance(X, Inputs) else Inputs(X), "numbers": values, **arrays}
     for stage in network.stages:
         values = STAGES[stage.tag](stage, unused, values)
-    refuse_unknown("the network", unused, ["inputs"])
+    refuse_unknown("the network", unused, ["inputs", "numbers"])
     return values
 
 

@@ -14,6 +14,7 @@ from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._cells import ANY_DATE, DURATION
 from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers, Tails
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
+from skmlp.preprocessing._encoders.base import Encoder
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
 from skmlp.preprocessing._encoders.ranks import Ranks
@@ -168,6 +169,12 @@ def _ranks(cells: Cells, encoder: Ranks) -> Parts:
         yield (ramps @ np.diff(ranks)[:, None] + ranks[0]).replace(x.apply("IsNaN"), 0), 1
 
 
+def _offsets(cells: Cells, encoder: Encoder) -> Parts:
+    values = _read(cells, encoder.columns)
+    cells.inputs.mark_unreadable(values.apply("IsNaN"))
+    yield values, 1
+
+
 def _place(values: Value, known: NDArray) -> Value:
     return look_up(values, {value: place for place, value in enumerate(known.tolist(), 1)})
 
@@ -182,4 +189,5 @@ _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Arithmetic": _arithmetic,
     "Crosses": _crosses,
     "Ranks": _ranks,
+    "Offsets": _offsets,
 }

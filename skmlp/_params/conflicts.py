@@ -94,6 +94,7 @@ def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
         yield Conflict("activation", "without hidden layers")
         yield Conflict("dropout", "without hidden layers; see input_dropout", 0.0)
         yield Conflict("learn_slopes", "without hidden layers", False)
+        yield Conflict("linear_path", "without hidden layers", False)
     if not (settings.hidden_layer_sizes and "logistic" in _each(settings.activation)):
         yield Conflict("flat_spot", "without a logistic hidden layer", 0.0)
     if facts.nonzeros_per_row is not None:

@@ -22,6 +22,9 @@ class Facts:
     has_validation_set: bool
     incremental: bool
     can_split: bool = True
+    directions: NDArray | None = None  # of the inputs, as in `_network/monotone.py`
+    #: The input that holds the offsets, and the factor and the term that give them back.
+    offset: tuple[int, float, float] | None = None
 
     @property
     def is_text(self) -> bool:

@@ -27,7 +27,7 @@ Each: TypeAlias = T | list[T]
 SHARED_BY_CANDIDATES = (
     *("preset", "candidates", "n_members", "early_stopping", "validation_split"),
     *("validation_fraction", "random_state", "warm_start", "max_time", "callbacks", "verbose"),
-    *("engine", "n_threads", "n_jobs"),
+    *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature"),
 )
 
 
@@ -83,6 +83,18 @@ class MLPParameters:
         Learn a factor on each input of the first layer.""")
     learn_slopes: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.""")
+    linear_path: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
+        Add a linear model of the inputs to the outputs, beside the hidden layers. ``"auto"`` is
+        off, unless a candidate tries it.""")
+    monotonic_cst: Mapping[str, int] | Sequence[int] | None = parameter(
+        None, read.optional(read.directions), """array-like of int, dict or None
+        1, -1 or 0 for each column of X, or a dict of those by column name. As such a column grows,
+        the prediction (or the probability of the second class) then never falls, never rises, or
+        is free. This holds by construction, for every input.""")
+    offset_feature: str | int | None = parameter(
+        None, read.optional(read.column), """str, int or None
+        The name or position of a column that is added to the output before the inverse link, such
+        as a log exposure or another model's logit. It is not an input.""")
 
     solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
         "adam" (classic), "adamw", "muon", "adamax", "adabelief", "padam", "adagrad", "adadelta",

@@ -171,6 +171,24 @@ def generated_features(name: str, value: Any) -> tuple[str, ...] | None:
     return check_kinds(value) or None
 
 
+def directions(name: str, value: Any) -> dict[str, int] | tuple[int, ...]:
+    named = isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+    if named or is_sequence(value):
+        signs = list(value.values() if named else value)
+        if all(isinstance(sign, Real) and sign in (1, 0, -1) for sign in signs):
+            signs = list(map(int, signs))
+            return dict(zip(value, signs, strict=True)) if named else tuple(signs)
+    raise invalid(name, value, "1, -1 or 0 for each column, a dict of those by name, or None")
+
+
+def column(name: str, value: Any) -> str | int:
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= 0:
+        return int(value)
+    raise invalid(name, value, "the name or the position of a column, or None")
+
+
 def verbosity(name: str, value: Any) -> int:
     return bool(value) if isinstance(value, np.bool_) else check_integer(name, value, 0)
 

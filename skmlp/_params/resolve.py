@@ -14,7 +14,7 @@ from skmlp._params.declare import declarations
 from skmlp._params.evolved_fields import EvolvedParameters, EvolvedSettings, Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
-from skmlp._params.recipes import EVOLVED_RECIPES, MLP_RECIPES
+from skmlp._params.recipes import EVOLVED_RECIPES, MLP_RECIPES, monotone
 from skmlp._params.recipes.first import PER_LAYER
 from skmlp._params.recipes.portfolio import Portfolio
 from skmlp.losses import Tweedie
@@ -23,7 +23,7 @@ from skmlp.losses import Tweedie
 ARCHITECTURE = (
     *("hidden_layer_sizes", "activation", "embedding", "input_scales", "learn_slopes"),
     *("n_members", "preprocessor", "categorical_features", "target_transformer", "dtype"),
-    "generated_features",
+    *("generated_features", "linear_path", "monotonic_cst", "offset_feature"),
 )
 
 
@@ -137,6 +137,7 @@ class Resolution:
         if self._recipe.propose is None or self.settings.preset == "classic":
             return Portfolio([])
         found = self._recipe.propose(self._values, facts, seed)
+        found = monotone.portfolio(found, self._values)
         # A list for each layer fixes the depth, as hidden_layer_sizes would.
         if not any(isinstance(self._fixed.get(name), list) for name in PER_LAYER):
             return found
@@ -178,6 +179,7 @@ class Resolution:
         """Settle the rest. A further call, with other facts, starts this stage again."""
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
+        usual["linear_path"] = False
         usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)
         self.usual_rate = float(usual["learning_rate_init"])
@@ -237,8 +239,9 @@ class Resolution:
                 )
 
     def _refuse_changed_architecture(self, earlier: Mapping[str, Any]) -> None:
+        earlier = {"linear_path": False, "monotonic_cst": None, "offset_feature": None, **earlier}
         for name in ARCHITECTURE:
-            if name not in self.automatic and name in earlier:
+            if name in self._declared.keys() - self.automatic and name in earlier:
                 if name == "input_scales":  # Their penalties may change, but not their presence.
                     same = bool(self.resolved[name]) == bool(earlier[name])
                 else:

@@ -16,14 +16,14 @@ from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._cells import TEXT
 from skmlp.preprocessing._encode import blocks, encode, slopes, terms
-from skmlp.preprocessing._encoders import ENCODERS
+from skmlp.preprocessing._encoders import ENCODERS, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.base import Encoder, Options
 from skmlp.preprocessing._folds.folds import Folds, check_kinds
 from skmlp.preprocessing._frames import as_table
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._state import from_format_1
 from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
-from skmlp.preprocessing._tables import column_names, set_columns
+from skmlp.preprocessing._tables import column_label, column_names, set_columns
 
 
 @public("skmlp.preprocessing")
@@ -88,6 +88,7 @@ default="from_dtype"
 
     #: The estimators set these two on their own copy; see `Options`.
     _recipe, _streamed = 0, False
+    _offset_feature: int | None = None
     #: A preprocessor whose outputs include this one's, and their places there; see _sharing.py.
     _pool: "tuple[TabularPreprocessor, np.ndarray] | None" = None
 
@@ -220,6 +221,8 @@ default="from_dtype"
         declared = _declared_columns(self.categorical_features, table)
         if sparse.issparse(X) and declared.any():
             raise ValueError("categorical_features needs dense input, but X is sparse.")
+        if options.offset is not None and declared[options.offset]:
+            raise table.error(options.offset, "is the offset_feature, so it cannot be categorical.")
         n_sampled = sample_size(table.n_columns)
         summary = summarize_numbers(table, weights, declared, n_sampled, self._seed())
         if self.categorical_features is None and (summary.kinds & TEXT).any():
@@ -278,6 +281,27 @@ default="from_dtype"
             sources = sources[np.isin(users, outputs)]
         return np.isin(np.arange(self.n_features_in_), sources)
 
+    def _constrain(self, directions: np.ndarray | None, offset: int | None) -> None:
+        """Before `fit`, note the columns that have a direction, and the one that is the offset."""
+        constrained = [] if directions is None else np.flatnonzero(directions).tolist()
+        self._offset_feature = offset
+        self._numeric_features = constrained + ([] if offset is None else [offset])
+
+    def _directions(self, of_columns: np.ndarray) -> np.ndarray:
+        """Give each output's direction from those of the input columns, which must be in order."""
+        ordered = [e.columns for e in self._encoders if isinstance(e, Numbers | SparseNumbers)]
+        unordered = self.is_categorical_ | ~np.isin(
+            range(len(of_columns)), np.hstack([[], *ordered])
+        )
+        for column in np.flatnonzero(of_columns * unordered).tolist():
+            raise ValueError(
+                f"{column_label(getattr(self, 'feature_names_in_', None), column)} does not hold "
+                "numbers or dates, so monotonic_cst cannot constrain it. For ordered categories, "
+                "pass their codes as numbers."
+            )
+        directions = np.hstack([encoder.directions(of_columns) for encoder in self._encoders])
+        return directions if len(directions) else np.zeros(1, np.int64)
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -291,6 +315,7 @@ default="from_dtype"
             check_dtype(self.dtype),
             self._recipe,
             self._streamed,
+            offset=self._offset_feature,
         )
 
     def __getstate__(self) -> dict[str, Any]:

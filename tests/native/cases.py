@@ -22,7 +22,7 @@ from skmlp._engine.settings import (
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.dense import layered
 from skmlp._network.inputs import Field, Inputs
-from skmlp._network.stages import Embedder, LinearPath, Offset, Pooled, Products, TokenPath
+from skmlp._network.stages import Embedder, LinearPath, Mute, Offset, Pooled, Products, TokenPath
 
 TOKEN_STAGES = ("pooled", "token_path", "products")
 DROPOUT_KINDS = ("bernoulli", "gaussian", "alpha")
@@ -105,7 +105,7 @@ class Problem:
         weights = rng.uniform(0.1, 2, case.n_rows).astype(case.dtype) if case.weighted else None
         if case.missing and case.loss != "softmax":
             y = np.where(rng.random(y.shape) < 0.3, np.nan, y)
-        self.data = Data(self._with_parts(self._inputs()), y.astype(case.dtype), weights)
+        self.data = Data(self._with_tokens(self._inputs()), y.astype(case.dtype), weights)
         self.rows = rng.permutation(case.n_rows)
         n_updates = -(-case.n_rows // case.batch_size)
         self.rates = rng.uniform(0.01, 0.03, n_updates)
@@ -142,35 +142,33 @@ class Problem:
         return LossSettings(name, 0.7), y, k
 
     def _add_stages(self, n_outputs):
-        case, stages, last = self.case, list(self.network.stages), len(self.case.hidden)
-        n = case.n_tokens
+        case, last, n = self.case, len(self.case.hidden), self.case.n_tokens
         self.fields = fields = ("id", 0, 3), ("text", 3, 3 + n), ("tags", 3 + n, 5 + n)
+        stages = [LinearPath(last, case.n_inputs)] * case.linear_path
         if "pooled" in case.tokens:
-            stages.insert(case.embedding is not None, Pooled(0, fields[:2], (2, case.n_targets)))
-        if case.linear_path:
-            stages.append(LinearPath(last, case.n_inputs))
+            stages.append(Pooled(0, fields[:2], (2, case.n_targets)))
         if "token_path" in case.tokens:
             stages.append(TokenPath(last, fields[1:]))
         if "products" in case.tokens:
-            stages.append(
-                Products(last, fields, self.rng.normal(0, 0.1, (case.n_inputs, n_outputs)))
-            )
+            spread = self.rng.normal(0, 0.1, (case.n_inputs, n_outputs))
+            stages.append(Products(last, fields, spread))
         if case.offset:
-            stages.append(Offset(self.rng.uniform(0.1, 0.5, n_outputs)))
-        self.network = replace(self.network, stages=tuple(stages))
+            column, line = case.n_inputs // 2, self.rng.uniform(0.1, 0.5, (2, n_outputs))
+            kept = 1.0 * (np.arange(case.n_inputs) != column)
+            stages += [Mute(kept), Offset(column, case.n_inputs, *line)]
+        self.network = self.network.with_stages(*stages)
         if case.monotone:
             self.network = self.network.monotone(np.resize([1, 0, -1], case.n_inputs))
 
-    def _with_parts(self, X):
-        case, rng = self.case, self.rng
-        if not (case.tokens or case.offset):
+    def _with_tokens(self, X):
+        case = self.case
+        if not case.tokens:
             return X
         tokens = self._sparse(case.n_tokens + 5, ["int32", "int64"][case.seed % 2]) * 0.3
         if case.seed % 3:
             tokens.sort_indices()
         fields = tuple(Field(kind, stop - start) for kind, start, stop in self.fields)
-        offsets = rng.normal(size=case.n_rows).astype(case.dtype) if case.offset else None
-        return Inputs(X, tokens if case.tokens else None, fields, offsets)
+        return Inputs(X, tokens, fields)
 
     def _embedder(self):
         if self.case.embedding is None:

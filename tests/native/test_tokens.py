@@ -127,11 +127,10 @@ def test_a_users_rule_leaves_the_tables_to_theirs():
     [
         (lambda X: X.numbers, "network's tokens"),
         (lambda X: replace(X, tokens=X.tokens[:, :-1]), "network's tokens"),
-        (lambda X: replace(X, offsets=None), "network's offsets"),
     ],
 )
 def test_missing_parts_are_refused(kind, damage, message):
-    problem = Problem(**WITH_TOKENS, offset=True)
+    problem = Problem(**WITH_TOKENS)
     problem.data = problem.data._replace(X=damage(problem.data.X))
     with pytest.raises(ValueError, match=message):
         problem.trained(kind)
@@ -149,19 +148,18 @@ def out_of_range(X):
         (lambda X: replace(X, tokens=X.tokens[1:]), "rows of X"),
         (lambda X: replace(X, tokens=X.tokens.astype("float32")), "dtype float64"),
         (lambda X: replace(X, tokens=X.tokens.tocsc()), "CSR"),
-        (lambda X: replace(X, offsets=X.offsets[1:]), "offsets must have shape"),
     ],
 )
 def test_damaged_parts_never_reach_the_kernels(damage, message):
-    problem = Problem(**WITH_TOKENS, offset=True)
+    problem = Problem(**WITH_TOKENS)
     problem.data = problem.data._replace(X=damage(problem.data.X))
     with pytest.raises(ValueError, match=message):
         problem.trained()
 
 
 def test_inputs_are_cut_and_stacked_by_rows():
-    X = Problem(**WITH_TOKENS, offset=True).data.X
+    X = Problem(**WITH_TOKENS).data.X
     whole = stack_rows([X[:10], X[np.arange(10, len(X))]]).astype(np.float32)
     assert (whole.shape, whole.dtype, whole.fields[0]) == (X.shape, np.float32, Field("id", 3))
-    assert_array_equal(whole.offsets, X.offsets.astype(np.float32))
+    assert_array_equal(whole.numbers, X.numbers.astype(np.float32))
     assert_allclose(whole.tokens.toarray(), X.tokens.toarray(), atol=1e-6)

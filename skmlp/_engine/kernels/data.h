@@ -24,9 +24,7 @@ struct Data {
     Indices columns, row_starts;
     const T* targets = nullptr;
     const T* weights = nullptr;  // null for ones
-    // The other parts of `Inputs`, or null.
-    const Data* tokens = nullptr;
-    const T* offsets = nullptr;
+    const Data* tokens = nullptr;  // of `Inputs`
     bool sorted = false;  // whether each row's columns are known to be in order
 
     Range entries(Index row) const { return {row_starts[row], row_starts[row + 1]}; }

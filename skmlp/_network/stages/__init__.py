@@ -5,11 +5,15 @@ from skmlp._network.stages.base import Stage
 from skmlp._network.stages.embedding import Embedder
 from skmlp._network.stages.layers import Linear, Nonlinearity, Scales
 from skmlp._network.stages.linear_path import LinearPath
-from skmlp._network.stages.offset import Offset
+from skmlp._network.stages.offset import Mute, Offset
 from skmlp._network.stages.tokens import Pooled, Products, TokenPath
 
-__all__ = ["STAGES", "Embedder", "Linear", "LinearPath", "Nonlinearity", "Offset", "Pooled"]
-__all__ += ["Products", "Scales", "Stage", "TokenPath"]
+__all__ = ["STAGES", "Embedder", "Linear", "LinearPath", "Mute", "Nonlinearity", "Offset"]
+__all__ += ["Pooled", "Products", "Scales", "Stage", "TokenPath"]
 
-_KINDS = Embedder, Pooled, Scales, Linear, Nonlinearity, LinearPath, TokenPath, Products, Offset
+_KINDS = (
+    *(Mute, Embedder, Pooled, Scales),
+    *(Linear, Nonlinearity),
+    *(LinearPath, TokenPath, Products, Offset),
+)
 STAGES: dict[str, type[Stage]] = {kind.tag: saved_as(kind.tag)(kind) for kind in _KINDS}

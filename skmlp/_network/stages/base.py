@@ -26,9 +26,9 @@ class Stage(ABC):
         """The number of values that it gives for each row."""
         return width
 
-    @abstractmethod
     def blocks(self, width: int) -> list[Block]:
         """Its parameter arrays."""
+        return []
 
     @property
     def constants(self) -> dict[str, NDArray]:
@@ -56,12 +56,12 @@ class Stage(ABC):
         """The derivative by the values that it was given."""
 
     def by_inputs(self, delta: Tensor, tape: Tape) -> Tensor:
-        """The derivative by the numbers that it read from ``tape.inputs`` itself."""
+        """The derivative by the numbers that it read from the tape itself."""
         return 0.0
 
-    @abstractmethod
     def factors(self, delta: Tensor, tape: Tape) -> Factors:
         """Each row's share of each block's gradient, as an outer product."""
+        return {}
 
     def add_gradients(self, delta: Tensor, tape: Tape, gradients: Arrays) -> None:
         """Add the sum of those shares."""

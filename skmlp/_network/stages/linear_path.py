@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._network.base import Block, Tape
-from skmlp._network.inputs import numbers_of
 from skmlp._network.monotone import Limits, between
 from skmlp._network.stages.base import Factors, Stage
 
@@ -24,13 +23,13 @@ class LinearPath(Stage):
         return {"linear_path": between(of_inputs, directions)}
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
-        return values + numbers_of(tape.inputs) @ tape.arrays["linear_path"]
+        return values + tape.numbers @ tape.arrays["linear_path"]
 
     def backward(self, delta: Tensor, tape: Tape) -> Tensor:
         return delta
 
     def by_inputs(self, delta: Tensor, tape: Tape) -> Tensor:
-        return delta @ tape.arrays["linear_path"].T
+        return delta @ tape.arrays["linear_path"].T * tape.arrays.get("kept", 1.0)
 
     def factors(self, delta: Tensor, tape: Tape) -> Factors:
-        return {"linear_path": (numbers_of(tape.inputs), delta)}
+        return {"linear_path": (tape.numbers, delta)}

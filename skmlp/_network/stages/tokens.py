@@ -139,8 +139,8 @@ class Products(TokenStage):
 
 def stages_for(
     fields: tuple[Field, ...], last_layer: int, n_outputs: int, n_levels: int
-) -> tuple[list[Stage], list[Stage]]:
-    """The stages for some fields: those before the first layer, and those after the last.
+) -> list[Stage]:
+    """The stages for some fields.
 
     Ids do not feed the layers, which would learn each id's few rows by heart.
     """
@@ -149,17 +149,16 @@ def stages_for(
     ids = tuple(span for span in spans if span[0] == "id")
     bags = tuple(span for span in spans if span[0] != "id")
     few_outputs = n_outputs <= _MOST_PATH_OUTPUTS
-    first: list[Stage] = []
-    last: list[Stage] = []
+    stages: list[Stage] = []
     if bags:
-        first.append(Pooled(0, bags, (_WIDTH if few_outputs else 2 * _WIDTH,) * len(bags)))
+        stages.append(Pooled(0, bags, (_WIDTH if few_outputs else 2 * _WIDTH,) * len(bags)))
     if spans and few_outputs:
-        last.append(TokenPath(last_layer, tuple(spans)))
+        stages.append(TokenPath(last_layer, tuple(spans)))
     if len(ids) > 1 and few_outputs:
         # The targets, or the classes, take the products in turn.
         n_groups = min(n_outputs // n_levels, _WIDTH)
         spread = (
             np.arange(_WIDTH)[:, None] % n_groups == np.arange(n_outputs) // n_levels % n_groups
         )
-        last.append(Products(last_layer, ids, spread.astype(np.float64)))
-    return first, last
+        stages.append(Products(last_layer, ids, spread.astype(np.float64)))
+    return stages

@@ -1,6 +1,7 @@
 """Each stage's forward pass, by its tag.
 
-A pass removes the parameter arrays that it uses. Beside them, "inputs" is the network's `Inputs`.
+A pass removes the parameter arrays that it uses. Beside them it finds "inputs" and "numbers", which
+are those of a `Tape`.
 """
 
 from collections.abc import Callable
@@ -18,5 +19,6 @@ STAGES: dict[str, Callable[[Any, dict[str, Any], Value], Value]] = {
     "pooled": tokens.pooled,
     "token_path": tokens.token_path,
     "products": tokens.products,
+    "mute": offset.mute,
     "offset": offset.offset,
 }

@@ -7,4 +7,4 @@ from skmlp._onnx.graph import Value
 
 
 def linear_path(stage: LinearPath, arrays: dict[str, Any], values: Value) -> Value:
-    return values + arrays["inputs"].numbers @ arrays.pop("linear_path")
+    return values + arrays["numbers"] @ arrays.pop("linear_path")

@@ -24,9 +24,10 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
     affine = _is_linear(fixed) or (precise and fixed["solver"]._name == "lm")
     tame = AffineScaler(cut_wild=True)  # One wild target would drown out all the others.
     log_link = "loss" in fixed and fixed["loss"].link == "log"
+    whole = precise or fixed.get("offset_feature") is not None  # An offset may explain wild ones.
     return {
         "preprocessor": TabularPreprocessor(scaling="standard", clip=None) if affine else "tabular",
-        "target_transformer": "mean" if log_link else "standard" if precise else tame,
+        "target_transformer": "mean" if log_link else "standard" if whole else tame,
         "dtype": "float64" if precise else "float32",
     }
 

@@ -31,6 +31,7 @@ class LbfgsSolver(Solver):
                     self._accepted,
                     method="L-BFGS-B",
                     jac=True,
+                    bounds=self._bounds(),
                     callback=self._end_iteration,
                     options={
                         "maxiter": self.space.max_iter,
@@ -48,6 +49,17 @@ class LbfgsSolver(Solver):
             events.over or events.error or events.should_pause()
         ):
             progress.stop_reason = ("converged", "max_fun", "stalled")[outcome.status]
+
+    def _bounds(self) -> scipy.optimize.Bounds | None:
+        """Those that keep a monotone network so."""
+        network = self.space.engine.network
+        if not network.limits:
+            return None
+        ends = np.repeat([[-np.inf], [np.inf]], network.n_parameters, axis=1)
+        for block in network.blocks:
+            if limits := network.limits.get(block.name):
+                ends[:, block.start : block.stop] = np.reshape(limits, (2, -1))
+        return scipy.optimize.Bounds(*ends)
 
     def _cost_and_gradient(self, weights: NDArray) -> tuple[float, NDArray]:
         if self._n_trials:  # A line search can take many passes.

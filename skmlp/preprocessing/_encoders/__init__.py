@@ -4,10 +4,11 @@ from skmlp.preprocessing._encoders.base import Encoder
 from skmlp.preprocessing._encoders.categories import Categories
 from skmlp.preprocessing._encoders.dates import Cycles
 from skmlp.preprocessing._encoders.numbers import Numbers
+from skmlp.preprocessing._encoders.offsets import Offsets
 from skmlp.preprocessing._encoders.sparse import SparseNumbers
 from skmlp.preprocessing._encoders.tails import Tails
 
 __all__ = ["ENCODERS", "Categories", "Cycles", "Encoder", "Numbers", "SparseNumbers", "Tails"]
 
 #: In the order of their outputs. They choose their columns from the last to the first.
-ENCODERS: tuple[type[Encoder], ...] = (Numbers, Tails, Cycles, Categories, SparseNumbers)
+ENCODERS: tuple[type[Encoder], ...] = (Numbers, Tails, Cycles, Categories, SparseNumbers, Offsets)

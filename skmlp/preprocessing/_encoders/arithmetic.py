@@ -65,6 +65,15 @@ class Arithmetic(Generated):
             z[np.isnan(z)] = 0
             out[:, outputs] = smooth_clip(z, CLIP)
 
+    def directions(self, of_columns: np.ndarray) -> np.ndarray:
+        # The sign of a factor or a divisor may change, so only a difference can keep a direction.
+        directions = super().directions(of_columns)
+        for k, feature in enumerate(self.features):
+            left, right = of_columns[feature["parents"]]
+            if feature["operator"] == "-" and left != right:
+                directions[k] = np.sign(left - right)
+        return directions
+
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         for operator, outputs, left, right, offset, scale in self.batches:
             a, b = rows.numbers[:, left], rows.numbers[:, right]

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from skmlp._network.monotone import MUTED
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._summary import Summary
 
@@ -20,6 +21,7 @@ class Options(NamedTuple):
     dtype: str
     recipe: int  # 1 keeps the columns of the first release; 0 is for use without an estimator
     streamed: bool  # whether to leave room for what later batches may bring
+    offset: int | None  # the column that the estimator adds to its outputs
 
 
 class Rows:
@@ -48,6 +50,8 @@ class Encoder:
 
     #: A "dense" kind writes its block in `transform`. Any other returns it from `encode`.
     output: ClassVar[str] = "dense"
+    #: Whether no output ever falls as its source grows. A missing value is in no order.
+    rising: ClassVar[bool] = False
 
     columns: np.ndarray  # the input columns that it takes for itself, in rising order
     sources: np.ndarray  # for each output, the input column that it comes from
@@ -90,6 +94,13 @@ class Encoder:
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
         """Pair outputs with the input columns that they depend on. Most have only their source."""
         return np.arange(len(self.sources)), self.sources
+
+    def directions(self, of_columns: np.ndarray) -> np.ndarray:
+        """Give each output's direction from those of the input columns; see `_network.monotone`."""
+        if self.rising:
+            return of_columns[self.sources]
+        outputs, sources = self.terms()
+        return MUTED * np.isin(np.arange(len(self.sources)), outputs[of_columns[sources] != 0])
 
     def review(self, rows: Rows) -> None:
         """Warn if new rows, whose first chunk has been transformed, are unlike the fitted ones."""

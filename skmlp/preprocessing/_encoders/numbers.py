@@ -101,6 +101,9 @@ class Numbers(Encoder):
                 new.scale[k] = np.median(np.abs(others - new.offset[k]))
         return new
 
+    def directions(self, of_columns: np.ndarray) -> np.ndarray:
+        return np.pad(of_columns[self.columns[self.scaled]], (0, len(self.flagged)))
+
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         z = self._standardized(rows.numbers)
         out[:, : len(self.scaled)] = smooth_clip_slope(z, self.clip) / self.scale

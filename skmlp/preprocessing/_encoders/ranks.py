@@ -36,6 +36,8 @@ class Ranks(Generated):
     Ranks run from −1.5 to 1.5, and are flat beyond the knots. A missing value gives 0.
     """
 
+    rising = True
+
     def transform(self, rows: Rows, out: np.ndarray) -> None:
         for k, f in enumerate(self.features):
             out[:, k] = np.interp(rows.numbers[:, f["at"]], f["knots"], f["ranks"])

@@ -37,7 +37,7 @@ class SparseNumbers(Encoder):
     those that are mostly nonzero and far from 0, and those with a wild value.
     """
 
-    output = "sparse"
+    output, rising = "sparse", True
 
     scale: np.ndarray
     dtype: str

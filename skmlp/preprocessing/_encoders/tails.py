@@ -26,6 +26,8 @@ _LEAST_GAIN = 0.1
 class Tails(Encoder):
     """An unclipped copy of a column: cut to its range in `fit`, standardized, and 0 if missing."""
 
+    rising = True
+
     positions: np.ndarray  # in `Rows.numbers`
     limits: np.ndarray  # (2, n_outputs)
     offset: np.ndarray

@@ -32,8 +32,8 @@ struct Model {
                 "A network with an embedding or input scales cannot take sparse rows.");
         require(shape.tables.empty() || (data.tokens && data.tokens->n_inputs >= shape.n_tokens),
                 "X does not have the network's tokens.");
-        require(shape.offset_scales.empty() || data.offsets,
-                "X does not have the network's offsets.");
+        require(!data.sparse || (shape.muted.empty() && !shape.offset),
+                "A network with an offset or muted columns cannot take sparse rows.");
     }
 
     // Multiply-adds of a forward pass over this many rows.
@@ -108,7 +108,7 @@ struct Pass {
     void finish_outputs(Index panel) const {
         if (shape.linear_path != NONE) linear_path::forward(*this, panel);
         if (!shape.tables.empty()) tokens::add_to_outputs<T>(*this, panel);
-        offset::forward<T>(*this, panel);
+        if (shape.offset) offset::forward<T>(*this, panel);
     }
 
     // Fills the first level or, from sparse rows, the first layer's sums.
@@ -124,6 +124,7 @@ struct Pass {
             T* columns = shape.keeps_columns() ? tape.columns(panel) : tape.values(panel, 0);
             kernels.gather(columns, data.values, shape.n_inputs, rows.indices + range.begin,
                            range.size());
+            offset::mute(*this, columns);
             finish_inputs(panel, {0, shape.n_inputs}, columns);
         }
         if (shape.embedder) embed(some_panels);

@@ -39,6 +39,11 @@ struct Table {
     Index unit;   // where a pooled table's sums begin in the first level
 };
 
+struct Offset {
+    Index column;
+    std::vector<double> scales, shifts;
+};
+
 // The least and the greatest value of each weight of a block.
 struct Limits {
     Index block;
@@ -114,10 +119,19 @@ class Shape {
         spread = std::move(given), ended_ = true;
     }
 
-    void add_offset(std::vector<double> scales) {
-        expect(ends_in_sums() && offset_scales.empty());
-        require(Index(scales.size()) == width_, "The offset needs a scale for each output.");
-        offset_scales = std::move(scales), ended_ = true;
+    void add_mute(const std::vector<double>& kept) {
+        expect(blocks.empty());
+        require(Index(kept.size()) == n_inputs, "The muted columns do not fit the inputs.");
+        for (Index column = 0; column < n_inputs; ++column)
+            if (kept[column] == 0) muted.push_back(column);
+    }
+
+    void add_offset(Offset given) {
+        expect(ends_in_sums() && !offset);
+        require(0 <= given.column && given.column < n_inputs &&
+                    Index(given.scales.size()) == width_ && Index(given.shifts.size()) == width_,
+                "The offset does not fit the network's inputs and outputs.");
+        offset = std::move(given), ended_ = true;
     }
 
     Index n_layers() const { return layers.size(); }
@@ -168,7 +182,8 @@ class Shape {
     Range multiplied = {0, 0};   // the tables of the products
     std::vector<double> spread;  // (their width, outputs)
     Index n_tokens = 0, n_token_sums = 0, n_table_parameters = 0;
-    std::vector<double> offset_scales;
+    std::vector<Index> muted;
+    std::optional<Offset> offset;
     std::vector<Limits> limits;
 
   private:

@@ -70,9 +70,14 @@ const std::map<std::string, void (*)(Shape&, nb::handle)> STAGES = {
          shape.add_products(read_fields(stage), read_values<double>(spread, "spread", {ANY, ANY}),
                             nb::len(spread));
      }},
+    {"mute",
+     [](Shape& shape, nb::handle stage) {
+         shape.add_mute(read_values<double>(stage.attr("kept"), "kept", {ANY}));
+     }},
     {"offset",
      [](Shape& shape, nb::handle stage) {
-         shape.add_offset(read_values<double>(stage.attr("scales"), "scales", {ANY}));
+         auto read = [&](const char* name) { return read_values<double>(stage.attr(name), name, {ANY}); };
+         shape.add_offset({integer(stage, "column"), read("scales"), read("shifts")});
      }},
 };
 

@@ -42,7 +42,6 @@ class Staged {
 
     void read_inputs(nb::handle X) {
         const nb::object numbers = X.attr("numbers"), tokens = X.attr("tokens");
-        const nb::object offsets = X.attr("offsets");
         read_dense(numbers);
         if (!tokens.is_none()) {
             tokens_.reset(new Staged);
@@ -50,10 +49,6 @@ class Staged {
             tokens_->data.note_order();
             data.tokens = &tokens_->data;
             require(data.tokens->n_rows == data.n_rows, "The tokens do not have the rows of X.");
-        }
-        if (!offsets.is_none()) {
-            offsets_ = View(offsets, "The offsets");
-            data.offsets = offsets_.as<const T>({data.n_rows});
         }
     }
 
@@ -81,7 +76,7 @@ class Staged {
         return {view.as<const std::int64_t>({size}), true};
     }
 
-    View values_, columns_, row_starts_, targets_, weights_, offsets_;
+    View values_, columns_, row_starts_, targets_, weights_;
     std::unique_ptr<Staged> tokens_;
 };
 

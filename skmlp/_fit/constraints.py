@@ -1,0 +1,169 @@
+"""``monotonic_cst`` and ``offset_feature``: from the columns of X to the stages of a network."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.optimize
+import scipy.sparse
+from scipy.special import expit, logsumexp
+
+from skmlp._base.typing import NDArray, Table
+from skmlp._data import inputs, shards
+from skmlp._data.dataset import Dataset
+from skmlp._data.target import Target
+from skmlp._network.initializers import Design
+from skmlp._network.inputs import numbers_of
+from skmlp._network.monotone import MUTED, RISING
+from skmlp._network.stages import Mute, Offset
+from skmlp._params.evolved_fields import Settings
+from skmlp._params.facts import Facts
+from skmlp._params.fields import MLPSettings
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor, _readers
+from skmlp.preprocessing._encode import blocks
+from skmlp.preprocessing._encoders.offsets import Offsets, read_offsets
+from skmlp.preprocessing._tables import column_label
+
+
+def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str, Any]) -> Dataset:
+    """The training rows with their offsets, and with what the two parameters say of X's columns."""
+    if not isinstance(settings, MLPSettings):
+        return dataset
+    given, chosen = settings.monotonic_cst, settings.offset_feature
+    if given is None and chosen is None:
+        return dataset
+    name = "offset_feature" if given is None else "monotonic_cst"
+    if not columns:
+        raise ValueError(f"{name} needs X to be a table of columns.")
+    directions = None if given is None else _directions(given, columns)
+    if chosen is None:
+        return replace(dataset, directions=directions)
+    column = _position("offset_feature", chosen, columns)
+    if directions is not None and directions[column]:
+        label = column_label(columns.get("feature_names_in_"), column)
+        raise ValueError(f"{label} is the offset_feature, so monotonic_cst cannot constrain it.")
+    if scipy.sparse.issparse(shards.local(dataset.X)):
+        raise ValueError("offset_feature needs dense input, but X is sparse.")
+    offsets = shards.apply(partial(_offsets, column), dataset.table())[np.arange(len(dataset.y))]
+    return replace(dataset, directions=directions, offset_column=column, offsets=offsets)
+
+
+def _offsets(column: int, X: Table) -> NDArray:
+    table = _readers.Table(X)
+    return read_offsets(table, slice(0, table.n_rows), column)
+
+
+def _position(parameter: str, key: str | int, columns: Mapping[str, Any]) -> int:
+    names, n_columns = columns.get("feature_names_in_"), columns["n_features_in_"]
+    if not isinstance(key, str):
+        if key >= n_columns:
+            raise ValueError(f"{parameter}={key} is not a position among {n_columns} columns.")
+        return key
+    if names is None:
+        raise ValueError(f"{parameter} names {key!r}, but X has no column names.")
+    if (n_found := np.count_nonzero(names == key)) != 1:
+        raise ValueError(f"{parameter} names {key!r}, but X has {n_found} columns of that name.")
+    return names.tolist().index(key)
+
+
+def _directions(given: Any, columns: Mapping[str, Any]) -> NDArray | None:
+    directions = np.zeros(columns["n_features_in_"], np.int64)
+    if isinstance(given, Mapping):
+        for name, direction in given.items():
+            directions[_position("monotonic_cst", name, columns)] = direction
+    elif len(given) == len(directions):
+        directions[:] = given
+    else:
+        raise ValueError(
+            f"monotonic_cst has {len(given)} entries, but X has {len(directions)} columns."
+        )
+    return directions if directions.any() else None
+
+
+def refuse_conflicts(settings: Settings, dataset: Dataset, target: Target) -> None:
+    """Refuse transformers and targets through which either parameter would lose its meaning."""
+    for name, value in ("monotonic_cst", dataset.directions), ("offset_feature", dataset.offsets):
+        if value is None:
+            continue
+        if target.task not in ("regression", "binary"):
+            raise ValueError(f"{name} is for regression and two classes, but y is {target.task}.")
+        scaler = getattr(target, "transformer", None)
+        for parameter, transformer, known in (
+            ("preprocessor", settings.preprocessor, inputs.BUILT_IN),
+            ("target_transformer", scaler, (AffineScaler,)),
+        ):
+            if transformer is not None and type(transformer) not in known:
+                raise ValueError(
+                    f"{name} cannot hold through the {parameter} {type(transformer).__name__}. Use "
+                    f"None or a built-in one, such as {parameter}='standard'."
+                )
+            if name == "offset_feature" and getattr(transformer, "cut_wild", False):
+                raise ValueError(f"{name} cannot hold if the {parameter} has cut_wild=True.")
+
+
+def with_constraints(facts: Facts, dataset: Dataset, preprocessor: Any) -> Facts:
+    """The facts with what the constraints say of one preprocessor's outputs."""
+    directions, column, offset = dataset.directions, dataset.offset_column, None
+    if isinstance(preprocessor, TabularPreprocessor):
+        directions = None if directions is None else preprocessor._directions(directions)
+        for encoder, block in blocks(preprocessor._encoders):
+            offset = (block.start, 1.0, 0.0) if isinstance(encoder, Offsets) else offset
+    elif column is not None and preprocessor is not None:
+        offset = column, preprocessor.scale_[column], preprocessor.offset_[column]
+    elif column is not None:
+        offset = column, 1.0, 0.0
+    return replace(facts, directions=directions, offset=offset)
+
+
+def constrained(design: Design, settings: MLPSettings, facts: Facts, target: Target) -> Design:
+    """The design with its offset and its directions."""
+    muted = np.zeros(facts.n_inputs, bool)
+    if facts.offset is not None:
+        muted[facts.offset[0]] = True
+        design = _with_offset(design, facts, target)
+    network = design.network
+    if facts.directions is not None:
+        _refuse_unless_monotone(settings, network.activations)
+        muted |= facts.directions == MUTED
+        network = network.monotone(np.where(muted, 0, facts.directions))
+    if muted.any():
+        network = network.with_stages(Mute((~muted).astype(np.float64)))
+    numeric = design.numeric_columns
+    return replace(design, network=network, numeric_columns=numeric[~muted[numeric]])
+
+
+def _refuse_unless_monotone(settings: MLPSettings, activations: tuple[str, ...]) -> None:
+    for name in set(activations).difference(RISING):
+        raise ValueError(
+            f"monotonic_cst needs an activation that never falls, which {name!r} does. Use 'auto', "
+            f"or one of {', '.join(map(repr, RISING))}."
+        )
+    if settings.solver._name == "lm":
+        raise ValueError("monotonic_cst cannot hold with solver='lm'. Use 'lbfgs' or 'auto'.")
+
+
+def _with_offset(design: Design, facts: Facts, target: Target) -> Design:
+    """Under a link, the stage also shifts the offsets to where the usual intercept suits them."""
+    assert facts.offset is not None
+    (column, unit, origin), sample = facts.offset, facts.sample
+    offsets = numbers_of(sample.X)[:, column].astype(np.float64) * unit + origin
+    weights = np.ones(len(offsets)) if sample.weights is None else sample.weights.astype(np.float64)
+    baseline, scales, shift = design.baseline, np.ones(facts.n_outputs), 0.0
+    if target.out_activation == "exp":
+        shift = -logsumexp(offsets, b=weights / weights.sum())
+    elif target.out_activation == "logistic":
+
+        def excess(shift: float) -> float:
+            mean = np.average(expit(baseline[0] + offsets + shift), weights=weights)
+            return mean - expit(baseline[0])
+
+        shift = scipy.optimize.brentq(excess, -offsets.max() - 1, 1 - offsets.min(), disp=False)
+    else:
+        scaler, n_targets = getattr(target, "transformer", None), sample.y.shape[1]
+        scales = np.ones(n_targets) if scaler is None else 1 / scaler.scale_
+        baseline = target.baseline(sample._replace(y=sample.y - offsets[:, None] * scales))
+        scales = scales.repeat(facts.n_outputs // n_targets)
+    stage = Offset(column, facts.n_inputs, unit * scales, (origin + shift) * scales)
+    return replace(design, network=design.network.with_stages(stage), baseline=baseline)

@@ -1,0 +1,43 @@
+"""The column that an estimator adds to its outputs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skmlp._base.plain import saved_as
+from skmlp.preprocessing._cells import NUMBER
+from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._summary import Summary
+
+_LARGEST = 1e30
+
+
+@saved_as("encoder.offsets")
+@dataclass(eq=False)
+class Offsets(Encoder):
+    """Passes one column on as it is. No other encoder reads it."""
+
+    @classmethod
+    def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
+        if options.offset is None:
+            return None
+        return cls(np.array([options.offset]), np.array([options.offset]), [])
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        out[:] = read_offsets(rows.table, rows.span, int(self.columns[0]))
+
+    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+        out[:] = 1
+
+
+def read_offsets(table: Table, span: slice, column: int) -> np.ndarray:
+    """Read some rows of the column, as a matrix. Nothing can stand in for a missing offset."""
+    values, kinds = table.numbers(span, np.array([column]))
+    if kinds[0] & ~NUMBER or not (np.abs(values) < _LARGEST).all():
+        raise table.error(
+            column,
+            f"is the offset_feature, so it must hold a number below {_LARGEST} in every row.",
+        )
+    return values
