@@ -56,11 +56,12 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             if not return_std:
                 return mean
             each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
+            shares = [voter.weight / voters[0].weight for voter in voters]  # exact if all are equal
             apart = (
-                np.sqrt(voter.weight) * (values[:, :, target.middle_level] - mean)
-                for voter, values in zip(voters, each, strict=True)
+                np.sqrt(share) * (values[:, :, target.middle_level] - mean)
+                for share, values in zip(shares, each, strict=True)
             )
-            spread = reduce(np.hypot, apart)
+            spread = reduce(np.hypot, apart) / np.sqrt(sum(shares))
             return np.stack([mean, spread], axis=2)
 
         result = self._typed(target.shaped(self._predict(X, combine)), X)

@@ -3,7 +3,7 @@
     PYTHONPATH=tests python -P -m same_bits record FILE                with the base installed
     PYTHONPATH=tests python -P -m same_bits compare FILE [-k REGEX]    with the change installed
 
-What only the change has, such as a new parameter or a new column of the history, is no difference.
+What only the change has, such as a new parameter, warning or column of history, is no difference.
 """
 
 import argparse
@@ -23,7 +23,7 @@ SHOWN = 4
 def run(case):
     with warnings.catch_warnings(record=True, action="always") as caught:
         found = case()
-    messages = sorted({f"{w.category.__name__}: {w.message}" for w in caught})
+    messages = {str(warning.message): warning.category.__name__ for warning in caught}
     return dict(flatten(found | {"warnings": messages}))
 
 
