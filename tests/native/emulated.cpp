@@ -20,14 +20,22 @@ std::vector<T> train(const Kernels<T>& table, Index trial) {
     const Index n_rows = 300, n_inputs = 19, batch_size = trial % 2 ? 150 : 100;
     const Index n_outputs = 1 + trial % 4, activation = trial % table.activations.size;
     const dense::Embedder embedder = {{1, 4}, 3, 2, 5, {-1, 0, 0.5, -1}, {1, 2, 1, 1}};
-    const dense::Shape shape(n_inputs, {37, 17, n_outputs}, {activation, activation}, embedder,
-                             true, true);
+    dense::Shape shape(n_inputs);
+    shape.add_embedder(embedder);
+    shape.add_scales();
+    for (Index layer = 0; layer < 2; ++layer) {
+        shape.add_linear(layer, layer ? 17 : 37);
+        shape.add_nonlinearity(layer, activation, true);
+    }
+    shape.add_linear(2, n_outputs);
 
     Method method = {};
     method.loss = trial % table.losses.size, method.rule = trial % table.rules.size;
     method.loss_parameter = 1.4;
-    method.rule_settings = {0.8, 0.9, 1e-2, 0.1, 0.125, 0.1, 1.2, 0.5, 0.01, 0.2};
-    method.blocks.assign(shape.blocks.size(), {1, 0.1, 0.1, 0.001, 0.01, false});
+    method.rule_settings = {0.8, 0.9, 1e-2, 0.1, 0.125, 0.1, 1.2, 0.5, 0.01, 0.2, 0.9, 0.3, 3};
+    method.blocks.assign(shape.blocks.size(), {1, 0.1, 0.1, 0.001, 0.01, false, 0, 0});
+    BlockSettings& matrix = method.blocks[shape.layers[1].coef];
+    matrix.fan_in = 37, matrix.fan_out = 17;
     method.dropouts = {{1, trial % table.dropouts.size, 0.2}};
     method.norms = {{1, 0.5, 1, true}};
     method.clip_norm = trial % 3 ? 0 : 0.5;
