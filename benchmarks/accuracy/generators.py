@@ -83,10 +83,36 @@ def high_cardinality(rng: np.random.Generator) -> Generated:
     return X, np.asarray(signal) + rng.normal(0, 0.8, len(X))
 
 
+def fingerprints(rng: np.random.Generator) -> Generated:
+    """800 rare flags that come in families. Many matter a little, and a few pairs a lot."""
+    families = rng.beta(0.15, 2.0, (120, 800))
+    member_of = rng.integers(len(families), size=(6000, 2))
+    X = rng.random((6000, 800)) < families[member_of].mean(axis=1)
+    signal = _standardise(X @ (rng.laplace(size=800) * (rng.random(800) < 0.2)))
+    signal += rng.normal(0, 0.7, len(families))[member_of[:, 0]]
+    for first, second in rng.choice(np.argsort(-X.mean(axis=0))[:60], (15, 2)):
+        signal += rng.normal(0, 2) * (X[:, first] & X[:, second])
+    return _frame(X.astype(int)), _labels(rng, 1.8 * _standardise(signal) - 1)
+
+
+def sensors(rng: np.random.Generator) -> Generated:
+    """150 skewed readings of 12 hidden causes, with missing values and a rare class."""
+    causes = rng.normal(size=(10_000, 12))
+    loadings = rng.normal(size=(12, 150)) * (rng.random((12, 150)) < 0.2)
+    latent = causes @ loadings + rng.normal(0, 1, (len(causes), 150))
+    X = np.exp(latent / latent.std(axis=0) * rng.uniform(0.1, 2, 150))
+    X[rng.random(X.shape) < rng.beta(0.3, 3, 150)] = np.nan
+    signal = causes[:, 0] + np.maximum(causes[:, 1], causes[:, 2]) + 0.5 * causes[:, 3] ** 2
+    signal += (latent[:, :3] > 1).sum(axis=1)
+    return _frame(X), _labels(rng, 2 * _standardise(signal) - 3.5)
+
+
 GENERATORS: dict[str, tuple[str, Callable[[np.random.Generator], Generated]]] = {
     "irrelevant": ("regression", irrelevant),
     "rules": ("binary", rules),
     "zero_heavy": ("regression", zero_heavy),
     "spiky": ("binary", spiky),
     "high_cardinality": ("regression", high_cardinality),
+    "fingerprints": ("binary", fingerprints),
+    "sensors": ("binary", sensors),
 }
