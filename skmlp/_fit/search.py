@@ -68,11 +68,12 @@ class Search:
         maker, number = self.maker, 1
         for changes in proposals:
             shared = {name: maker.blank.params[name] for name in _OF_FOLDS}
+            if not listed and maker.call.collective.size > 1:
+                # Their search needs all rows in one process.
+                changes = {k: v for k, v in changes.items() if k != "generated_features"}
             resolution = Resolution(maker.call.estimator, changes, listed, pinned=shared)
             if not (listed or next(iter(changes)) in resolution.proposed):
                 continue  # The user has fixed the very thing that it was to try.
-            if not listed and maker.call.collective.size > 1 and changes.get("generated_features"):
-                continue  # Their search needs all rows in one process.
             encoded = maker.encoded(resolution, None)
             if not listed and self._is_repeat(resolution, encoded[0]):
                 continue

@@ -19,7 +19,7 @@ from typing import TypeAlias
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import expit, softmax
+from scipy.special import logit
 
 from skmlp._base.typing import NDArray
 
@@ -41,15 +41,16 @@ def choose_weights(
     weights: NDArray | None = None,
     *,
     loss: RowLoss | None = None,
-    most: int | None = None,
+    sizes: NDArray | None = None,
     seed: int = 0,
 ) -> NDArray:
-    """A weight for each candidate. They sum to 1, and at most ``most`` are not zero.
+    """A weight for each candidate. They sum to 1.
 
     Greedy selection with replacement (Caruana and others, 2004) is repeated under random row
     weights and averaged, so that candidates which few rows cannot tell apart share the weight.
     The default loss is the log loss for probabilities, and else the squared error. A candidate
     that lacks a prediction which another has gets no weight. Ties go to the earlier one.
+    The ``sizes`` of those that have a weight add up to at most 1, unless there is only one.
     """
     rng = np.random.default_rng(seed)
     finite = np.array([np.isfinite(p).all(axis=1) for p in predictions])
@@ -68,13 +69,12 @@ def choose_weights(
     bags = _bags(np.ones(len(rows)) if weights is None else weights[rows], parts[0].size, rng)
     while True:
         shares = np.mean([_greedy_shares(parts, row_losses, bag) for bag in bags], axis=0)
-        n_worthy = np.count_nonzero(shares >= min(_LEAST_WEIGHT, shares.max()))
-        if n_worthy <= (most or n_worthy):
-            result[kept] = shares * (shares >= min(_LEAST_WEIGHT, shares.max()))
+        worthy = shares >= min(_LEAST_WEIGHT, shares.max())
+        if sizes is None or worthy.sum() == 1 or sizes[kept[worthy]].sum() <= 1:
+            result[kept] = shares * worthy
             return result / result.sum()
-        # Near copies split their weight, so few are dropped at a time and the rest weighed again.
-        assert most is not None
-        best = np.sort(np.argsort(-shares, kind="stable")[: (n_worthy + most) // 2])
+        # Near copies split their weight, so one is dropped at a time and the rest weighed again.
+        best = np.sort(np.argsort(-shares, kind="stable")[: worthy.sum() - 1])
         kept, parts = kept[best], parts[best]
 
 
@@ -141,20 +141,6 @@ class Calibration:
     slope: NDArray
     shift: NDArray
 
-    def apply(self, predictions: NDArray) -> NDArray:
-        """The corrected predictions, in the same dtype."""
-        x = self.slope * _unsquashed(predictions, self.link) + self.shift
-        if self.link in ("softmax", "logistic"):
-            x = softmax(x, axis=1) if self.link == "softmax" else expit(x)
-        return x.astype(predictions.dtype, copy=False)
-
-
-def _unsquashed(predictions: NDArray, link: str) -> NDArray:
-    with np.errstate(divide="ignore"):
-        if link == "softmax":
-            return np.log(predictions)
-        return np.log(predictions) - np.log1p(-predictions) if link == "logistic" else predictions
-
 
 def fit_calibration(
     blend: NDArray,
@@ -197,7 +183,7 @@ def _in_rows(weights: NDArray) -> NDArray:
 def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray) -> float:
     """The most probable one, under a normal prior on its logarithm."""
     tiny = _SMALLEST_PROBABILITY
-    x = _unsquashed(blend.astype(np.float64).clip(tiny, 1 - tiny), link)
+    x = (np.log if link == "softmax" else logit)(blend.astype(np.float64).clip(tiny, 1 - tiny))
     weights = _in_rows(weights)
     if link == "softmax":
         margins = x - np.take_along_axis(x, y.astype(np.intp), axis=1)

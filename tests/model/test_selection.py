@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from skmlp._model.selection import Calibration, choose_weights, fit_calibration
+from skmlp._model.selection import choose_weights, fit_calibration
 
 
 def problem(link, noises, n_rows=2000, seed=0):
@@ -51,7 +51,7 @@ def test_few_rows_do_not_crown_one_of_equal_candidates():
 def test_a_limit_keeps_candidates_that_differ():
     (first, second), y = problem("identity", [1, 1.2])
     near_copies = [first + np.random.default_rng(k).normal(0, 0.01, y.shape) for k in range(3)]
-    weights = choose_weights([*near_copies, second], y, "identity", most=2)
+    weights = choose_weights([*near_copies, second], y, "identity", sizes=np.full(4, 0.4))
     assert np.count_nonzero(weights) == 2
     assert weights[3] > 0.3
 
@@ -117,7 +117,7 @@ def test_an_unfinished_or_diverged_candidate_gets_nothing():
 def test_without_held_out_rows_the_first_is_kept_as_it_is():
     nothing, y = np.full((5, 1), np.nan), np.zeros((5, 1))
     assert_array_equal(choose_weights([nothing, nothing], y, "logistic"), [1, 0])
-    assert_allclose(fit_calibration(nothing, y, "logistic").apply(y + 0.3), 0.3)
+    assert_allclose(fit_calibration(nothing, y, "logistic").slope, 1)
 
 
 def test_the_temperature_is_that_of_a_logistic_regression():
@@ -138,7 +138,8 @@ def test_few_rows_barely_move_the_temperature():
 def test_calibrated_means_add_up_to_the_targets(link):
     (sound,), y = problem(link, [0], n_rows=20_000)
     biased, weights = 0.9 * sound + 0.1, np.random.default_rng(0).random(len(y))
-    corrected = fit_calibration(biased, y, link, weights).apply(biased)
+    line = fit_calibration(biased, y, link, weights)
+    corrected = line.slope * biased + line.shift
     assert_allclose(weights @ corrected, weights @ y)
     assert np.mean((corrected - sound) ** 2) < 0.8 * np.mean((biased - sound) ** 2)
 
@@ -147,13 +148,6 @@ def test_one_wild_target_does_not_tilt_the_line():
     (sound,), y = problem("identity", [0], n_rows=500)
     y[sound[:, 0].argmax(), 0] = 1000
     assert_allclose(fit_calibration(sound, y, "identity").slope, 1, atol=0.05)
-
-
-def test_certain_predictions_stay_certain():
-    certain = np.array([[0, 1], [1, 0]], dtype=np.float32)
-    for link in ("softmax", "logistic"):
-        result = Calibration(link, np.full(2, 0.5), np.zeros(2)).apply(certain)
-        assert_array_equal(result, certain, strict=True)
 
 
 @settings(max_examples=30)
@@ -165,7 +159,7 @@ def test_certain_predictions_stay_certain():
 )
 def test_weights_are_shares_and_calibrations_increase(link, noises, n_rows, most):
     predictions, y = problem(link, noises, n_rows)
-    weights = choose_weights(predictions, y, link, most=most)
+    weights = choose_weights(predictions, y, link, sizes=np.full(len(noises), 0.99 / most))
     assert weights.min() >= 0
     assert weights.sum() == pytest.approx(1)
     assert np.count_nonzero(weights) <= most

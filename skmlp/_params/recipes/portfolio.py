@@ -1,14 +1,16 @@
-"""The candidates that recipe 2 tries beside its first."""
+"""The candidates that recipe 2 tries beside its first. docs/accuracy.md has what each is worth."""
 
 from collections.abc import Iterator
-from itertools import islice
+from dataclasses import replace
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from skmlp._params.facts import Facts
-from skmlp._params.recipes.first import Params
-from skmlp.preprocessing._folds.search import KINDS
+from skmlp._params.recipes.first import NORMALIZED, Params
+from skmlp._params.recipes.styles import RANKED, SEARCHED, Style, drawn
+from skmlp.regularizers import Penalty
 
 
 class Portfolio(NamedTuple):
@@ -20,26 +22,132 @@ class Portfolio(NamedTuple):
 
     candidates: list[dict[str, Any]]
     more: Iterator[dict[str, Any]] | None = None  # to go on with, under ``max_time``
-    most: int | None = None  # how many of them the model may keep
+    most: float | None = None  # the size that the model may have, in first candidates
+
+
+DEEP = Style(epochs=0.33, dropout=0.25, input_dropout=0.1)
+SHALLOW = Style(depth=1, width=2, epochs=0.2, l1=0.25, dropout=0.3, input_dropout=0.1)
+WAVY = Style(
+    waves=0.3,
+    epochs=0.35,
+    l1=1,
+    decay=0.2,
+    dropout=0.1,
+    input_dropout=0.05,
+    weight_init="data",
+    embedding_rate=0.3,
+    quantiles=False,
+    generated=RANKED,
+)
+MUON = Style(
+    muon=True, epochs=0.3, dropout=0.1, input_dropout=0, weight_init="data", embedding_rate=0.3
+)
+WIDE = Style(
+    depth=1,
+    width=4,
+    epochs=0.2,
+    dropout=0.5,
+    input_dropout=0.15,
+    weight_init="data",
+    output_rate=1,
+    embedding_rate=0.3,
+    generated=(),
+)
+_BEST = (
+    DEEP,
+    WAVY,
+    WIDE,
+    MUON,
+    SHALLOW,
+    replace(DEEP, width=2, epochs=0.5, l1=0.2, dropout=0.35, generated=RANKED),
+    replace(MUON, width=2, epochs=0.5, l1=0.2, dropout=0.2, weight_init="lecun", quantiles=False),
+    replace(WAVY, waves=1.5, l1=0.5, quantiles=True),
+    replace(WIDE, rate=0.6, generated=RANKED),
+    replace(DEEP, epochs=1, l1=1, weight_init="data", embedding_rate=0.3, generated=()),
+    replace(MUON, waves=0.15, ramps=8, epochs=1, l1=0.1, dropout=0, generated=()),
+    replace(SHALLOW, waves=0.5, generated=("ranks",)),
+    replace(DEEP, epochs=0.6, rate=0.3, l1=1, dropout=0.05, input_dropout=0, quantiles=False),
+    replace(WAVY, epochs=1, decay=0.4, ramps=24, generated=SEARCHED),
+)
+
+#: Up to so many rows, folds cannot tell networks apart, and a fit should be over at once.
+_FEW_ROWS = 400
+
+
+def _styles(facts: Facts) -> list[Style]:
+    """The default's: all that about three times the work of one setting buys, or less."""
+    if facts.n_rows <= _FEW_ROWS or facts.nonzeros_per_row is not None:
+        return []
+    if facts.n_rows >= 100_000:
+        return [DEEP]
+    if facts.task == "regression":
+        return [MUON, WAVY, DEEP]
+    if facts.task != "binary" or facts.n_rows > 10_000:
+        return [DEEP, MUON, SHALLOW]
+    return [DEEP, WAVY, SHALLOW, WIDE]
+
+
+def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
+    """Networks of several kinds on a few folds beat networks of one kind on many."""
+    if fixed["preset"] == "best" or not _styles(facts):
+        return usual
+    return min(usual, 5 if facts.n_rows <= 20_000 else 4 if facts.n_rows <= 200_000 else 3)
+
+
+def has_styles(params: Params) -> bool:
+    """Whether the network and its solver are of the kind that the styles were made for."""
+    solver = params["solver"]._name if "solver" in params else "adamw"
+    return solver in NORMALIZED and params.get("hidden_layer_sizes") != ()
 
 
 def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
     """``first`` holds the first candidate's settings, as their readers give them."""
-    if facts.n_rows < 500 or facts.nonzeros_per_row is not None:
-        return Portfolio([])
-    candidates: list[dict[str, Any]] = [
-        {"generated_features": [*KINDS[:6]]},
-        {"generated_features": ["ranks"]},
-    ]
-    if first["preset"] != "best":
-        return Portfolio(candidates)
-    more = _drawn(first, np.random.default_rng(seed))
-    return Portfolio([*candidates, *islice(more, 12)], more)
+    rng, best = np.random.default_rng(seed), first["preset"] == "best"
+    linear = _linear(first, facts)
+    if not has_styles(first) or facts.nonzeros_per_row is not None:
+        if not best:
+            return Portfolio(linear)
+        near = (_near(first, facts, rng) for _ in count())
+        return Portfolio([*linear, *(next(near) for _ in range(8))], near)
+    styles = [style.changes(first, facts) for style in (_BEST if best else _styles(facts))]
+    candidates = [*styles[:3], *linear, *styles[3:]]
+    if best:
+        return Portfolio(candidates, (drawn(rng).changes(first, facts) for _ in count()))
+    # Twice the networks that one setting would have had
+    return Portfolio(candidates, most=3.2 if facts.n_rows <= 20_000 else 3)
 
 
-def _drawn(first: Params, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
-    while True:
-        yield {
-            "learning_rate_init": first["learning_rate_init"] * 2 ** rng.uniform(-1.5, 1.5),
-            "input_dropout": rng.uniform(0, 0.15),
+def _linear(first: Params, facts: Facts) -> list[dict[str, Any]]:
+    """A ridge or logistic regression, where there are few enough rows for a network to lose."""
+    n_weights = facts.n_inputs * facts.n_outputs
+    if facts.n_rows > max(20_000, 20 * n_weights) or n_weights > 1e6:
+        return []
+    if not first["hidden_layer_sizes"] or not first["solver"]._first_order:
+        return []
+    # As if all inputs shared a fixed amount of signal. Rows of words have about length 1.
+    strength = 0.1 if facts.is_text else min(0.02 * facts.n_inputs, 10)
+    return [
+        {
+            "hidden_layer_sizes": (),
+            "solver": "lbfgs",
+            "dtype": first["dtype"].name,
+            "alpha": 0.0,
+            "penalty": Penalty(l2=strength / facts.n_rows),
+            "max_iter": 60,
+            "n_iter_no_change": 6,
+            "tol": 1e-7,
         }
+    ]
+
+
+def _near(first: Params, facts: Facts, rng: np.random.Generator) -> dict[str, Any]:
+    """A small change that suits any solver and any rows."""
+    changes: dict[str, Any] = {}
+    if first["solver"]._first_order:
+        changes["input_dropout"] = round(rng.uniform(0, 0.5 if facts.is_text else 0.15), 3)
+        changes["learning_rate_init"] = first["learning_rate_init"] * 2 ** rng.uniform(-1.5, 1)
+    else:
+        changes["alpha"] = 10 ** rng.uniform(-3, 1)
+    if facts.nonzeros_per_row is None and rng.random() < 0.7:
+        changes["generated_features"] = [*SEARCHED]
+    return changes

@@ -4,7 +4,7 @@ from typing import Any
 
 from skmlp._engine.precision import bfloat16_is_faster
 from skmlp._params.facts import Facts
-from skmlp._params.recipes import first, monotone
+from skmlp._params.recipes import first, monotone, portfolio
 from skmlp._params.recipes.first import Params
 from skmlp._params.recipes.limits import within_limits
 from skmlp.preprocessing import TabularPreprocessor
@@ -36,13 +36,14 @@ def _precision(fixed: Params, facts: Facts) -> str:
 
 def _folds_for_candidates(fixed: Params, facts: Facts) -> dict[str, Any]:
     """Listed candidates are told apart on held-out rows, also where one setting would have none."""
-    if (
-        len(fixed.get("candidates") or ()) < 2
-        or facts.incremental
-        or not first.can_validate(fixed, facts)
-    ):
+    if facts.incremental or not first.can_validate(fixed, facts):
         return {}
     usual = first.after_data(fixed, facts)["n_members"]
+    if "candidates" not in fixed and fixed.get("early_stopping", True):
+        styled = portfolio.has_styles(fixed)
+        return {"n_members": portfolio.n_folds(fixed, facts, usual)} if styled else {}
+    if len(fixed.get("candidates") or ()) < 2:
+        return {}
     return {"early_stopping": True, "n_members": max(usual, min(5, facts.n_units))}
 
 

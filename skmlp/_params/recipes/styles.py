@@ -1,0 +1,125 @@
+"""Ways of training a network that differ from the first candidate's, and make other mistakes."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skmlp._params.facts import Facts
+from skmlp._params.recipes.first import Params
+from skmlp.losses import QuantileMean
+from skmlp.optimizers import GroupRates
+from skmlp.preprocessing import Embedding
+from skmlp.regularizers import InputScales, Penalty
+
+SEARCHED = ("differences", "ratios", "products", "repeats", "pairs", "triples")
+RANKED = (*SEARCHED, "ranks")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """A candidate for any table. Its numbers are those for the classes of a few thousand rows."""
+
+    depth: int | None = None  # None keeps the first candidate's
+    width: float = 1.0  # times the first candidate's
+    epochs: float  # likewise
+    rate: float = 1.0  # likewise
+    l1: float = 0.5  # likewise
+    decay: float = 0.03
+    dropout: float
+    input_dropout: float
+    weight_init: str = "lecun"
+    muon: bool = False
+    output_rate: float = 0.25
+    embedding_rate: float = 1.0
+    waves: float = 0.0  # the scale of their frequencies; 0 keeps the first candidate's embeddings
+    ramps: int = 0  # beside those waves
+    quantiles: bool = True  # in place of the squared error
+    generated: tuple[str, ...] = SEARCHED
+
+    def changes(self, first: Params, facts: Facts) -> dict[str, Any]:
+        """The style as changes to the first candidate's parameters, the defining one first."""
+        changes = self._network(first, facts) | self._steps(first, facts)
+        depth = len(changes.get("hidden_layer_sizes", first["hidden_layer_sizes"]))
+        changes |= self._regularization(facts, depth)
+        squared = getattr(first.get("loss"), "name", None) == "squared_error"
+        if self.quantiles and squared and facts.n_outputs <= 4:
+            changes["loss"] = QuantileMean()
+        if self.generated:
+            changes["generated_features"] = [*self.generated]
+        return changes
+
+    def _network(self, first: Params, facts: Facts) -> dict[str, Any]:
+        sizes, changes = first["hidden_layer_sizes"], dict[str, Any]()
+        if self.muon:
+            changes["solver"] = "muon"
+        if self.depth or self.width != 1:
+            width = 32 * max(1, round(min(self.width * sizes[0], 512) / 32))
+            changes["hidden_layer_sizes"] = (width,) * (self.depth or len(sizes))
+        if self.depth == 1:
+            changes |= {"activation": "relu", "learn_slopes": False}
+        if self.waves and isinstance(first["embedding"], list) and first["embedding"][0]:
+            usual = first["embedding"][0]
+            changes["embedding"] = Embedding(
+                n_frequencies=min(8, max(2, 512 // max(1, len(facts.numeric)))),
+                frequency_scale=self.waves,
+                n_bins=min(self.ramps, usual.n_bins),
+                n_outputs=usual.n_outputs,
+            )
+        return changes | {"dropout": self._noise(self.dropout, facts)}
+
+    def _steps(self, first: Params, facts: Facts) -> dict[str, Any]:
+        # Small tables are learned long before the first candidate's last epoch. Large ones are not.
+        share = min(self.epochs * max(1, facts.n_rows / 3000) ** 0.45, max(1, 2 * self.epochs))
+        n_epochs = max(round(share * first["max_iter"]), min(first["max_iter"], 8))
+        return {
+            "weight_init": self.weight_init,
+            "learning_rate_init": first["learning_rate_init"] * self.rate / (2 if self.muon else 1),
+            "group_rates": GroupRates(output=self.output_rate, embedding=self.embedding_rate),
+            "max_iter": n_epochs,
+            "n_iter_no_change": max(6, n_epochs // 3),
+            "validation_interval": max(1, n_epochs // 24),
+        }
+
+    def _regularization(self, facts: Facts, depth: int) -> dict[str, Any]:
+        l1 = self.l1 / math.sqrt(facts.n_rows)
+        return {
+            "input_dropout": self._noise(self.input_dropout, facts),
+            "input_scales": InputScales(l1=0.015 * l1, decay=0.05),
+            "penalty": [Penalty(l1=0.001 * l1), *[None] * depth],
+            "weight_decay": max(min(self.decay, 0.03), self._noise(self.decay, facts)),
+        }
+
+    @staticmethod
+    def _noise(strength: float, facts: Facts) -> float:
+        """Less where a fit can be precise: for numbers, and on many rows."""
+        strength /= 3 if facts.task == "regression" else 1
+        return round(strength * min(1, math.sqrt(30_000 / facts.n_rows)), 3)
+
+
+def drawn(rng: np.random.Generator) -> Style:
+    """A style from the ranges in which the listed ones did well."""
+
+    def between(low: float, high: float) -> float:
+        return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.2g}")
+
+    depth = int(rng.choice([1, 2, 3, 4], p=[0.3, 0.2, 0.4, 0.1]))
+    return Style(
+        depth=depth,
+        width=between(2, 6) if depth == 1 else between(1, 3),
+        epochs=between(0.15, 0.5) if depth == 1 else between(0.25, 1),
+        rate=between(0.4, 1.5),
+        l1=between(0.1, 1.2),
+        decay=between(0.02, 0.3),
+        dropout=between(0.25, 0.55) if depth == 1 else between(0.08, 0.35),
+        input_dropout=0.0 if rng.random() < 0.25 else between(0.04, 0.2),
+        weight_init="data" if rng.random() < 0.5 else "lecun",
+        muon=depth > 1 and rng.random() < 0.4,
+        output_rate=between(0.25, 1),
+        embedding_rate=between(0.3, 1.2),
+        waves=between(0.1, 3) if rng.random() < 0.4 else 0.0,
+        ramps=int(rng.choice([0, 8, 24])),
+        quantiles=rng.random() < 0.65,
+        generated=[(), SEARCHED, RANKED, ("ranks",)][rng.choice(4, p=[0.15, 0.4, 0.35, 0.1])],
+    )
