@@ -27,7 +27,7 @@ Each: TypeAlias = T | list[T]
 SHARED_BY_CANDIDATES = (
     *("preset", "candidates", "n_members", "early_stopping", "validation_split"),
     *("validation_fraction", "random_state", "warm_start", "max_time", "callbacks", "verbose"),
-    *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature"),
+    *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature", "max_members"),
 )
 
 
@@ -208,6 +208,11 @@ class MLPParameters:
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         The networks of each candidate, each validated on its own fold. Classic: 1.""")
+    max_members: As[int | Auto | None, int | None] = parameter(
+        "auto", read.optional(check_integer), """int, None or "auto"
+        Keep only so many candidates that the model has at most this many networks, and at most
+        the weights of as many of the first candidate's. One is always kept. ``"auto"`` is about
+        three candidates' worth for the default's own candidates, and else None.""")
 
     preprocessor: Any = parameter(
         "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"

@@ -30,7 +30,10 @@ ARCHITECTURE = (
 #: What decides how the rows are read. Candidates that agree on these share an encoding.
 _READING = ("preprocessor", "categorical_features", "target_transformer", "class_weight", "dtype")
 #: The parameters that came with recipe 2, and are ``"auto"`` unless they are given.
-_NEWER = ("candidates", "generated_features", "linear_path", "text_features", "precision")
+_NEWER = (
+    *("candidates", "generated_features", "linear_path", "text_features", "precision"),
+    "max_members",
+)
 
 
 class Resolution:
@@ -179,7 +182,7 @@ class Resolution:
         """Settle the rest. A further call, with other facts, starts this stage again."""
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
-        usual["linear_path"] = False
+        usual |= {"linear_path": False, "max_members": None}
         usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)
         self.usual_rate = float(usual["learning_rate_init"])

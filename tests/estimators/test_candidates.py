@@ -282,3 +282,18 @@ def test_the_mean_of_quantiles_keeps_the_total_of_a_skewed_target():
     model = MLPRegressor(**SMALL, loss=QuantileMean(8), n_members=3)
     assert model.fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.03)
     assert model.set_params(calibration=False).fit(X, y).predict(X).sum() < 0.85 * y.sum()
+
+
+def test_max_members_limits_the_networks_and_their_weights():
+    X, y = ratio_table()
+    params = {"n_members": 2, "max_iter": 3, "embedding": None, "random_state": 0}
+
+    def kept(candidates, most):
+        model = MLPRegressor((8,), **params, candidates=candidates, max_members=most)
+        return len(model.fit(X, y).members_)
+
+    alike = [{"max_iter": 30, "dropout": k / 1000} for k in range(6)]
+    assert kept(alike, None) > 4
+    assert [kept(alike, most) for most in (1, 4, 5)] == [2, 4, 4]
+    twice_as_wide = [alike[0], alike[0] | {"hidden_layer_sizes": (16,)}]
+    assert [kept(twice_as_wide, most) for most in (4, 8)] == [2, 4]

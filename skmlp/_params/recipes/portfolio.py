@@ -9,7 +9,7 @@ import numpy as np
 
 from skmlp._params.facts import Facts
 from skmlp._params.recipes.first import NORMALIZED, Params
-from skmlp._params.recipes.styles import RANKED, SEARCHED, Style, drawn
+from skmlp._params.recipes.styles import ARITHMETIC, RANKED, SEARCHED, Style, drawn
 from skmlp.regularizers import Penalty
 
 
@@ -22,20 +22,19 @@ class Portfolio(NamedTuple):
 
     candidates: list[dict[str, Any]]
     more: Iterator[dict[str, Any]] | None = None  # to go on with, under ``max_time``
-    most: float | None = None  # the size that the model may have, in first candidates
 
 
 DEEP = Style(epochs=0.33, dropout=0.25, input_dropout=0.1)
 SHALLOW = Style(depth=1, width=2, epochs=0.2, l1=0.25, dropout=0.3, input_dropout=0.1)
 WAVY = Style(
     waves=0.3,
-    epochs=0.35,
-    l1=1,
-    decay=0.2,
-    dropout=0.1,
-    input_dropout=0.05,
+    ramps=8,
+    epochs=0.33,
+    l1=0.3,
+    decay=0.3,
+    dropout=0.2,
+    input_dropout=0.08,
     weight_init="data",
-    embedding_rate=0.3,
     quantiles=False,
     generated=RANKED,
 )
@@ -61,10 +60,10 @@ _BEST = (
     SHALLOW,
     replace(DEEP, width=2, epochs=0.5, l1=0.2, dropout=0.35, generated=RANKED),
     replace(MUON, width=2, epochs=0.5, l1=0.2, dropout=0.2, weight_init="lecun", quantiles=False),
-    replace(WAVY, waves=1.5, l1=0.5, quantiles=True),
+    replace(WAVY, waves=1.5, ramps=0, decay=0.1, dropout=0.1, quantiles=True),
     replace(WIDE, rate=0.6, generated=RANKED),
     replace(DEEP, epochs=1, l1=1, weight_init="data", embedding_rate=0.3, generated=()),
-    replace(MUON, waves=0.15, ramps=8, epochs=1, l1=0.1, dropout=0, generated=()),
+    replace(MUON, waves=0.15, ramps=8, epochs=1, l1=0.1, dropout=0, generated=ARITHMETIC),
     replace(SHALLOW, waves=0.5, generated=("ranks",)),
     replace(DEEP, epochs=0.6, rate=0.3, l1=1, dropout=0.05, input_dropout=0, quantiles=False),
     replace(WAVY, epochs=1, decay=0.4, ramps=24, generated=SEARCHED),
@@ -81,10 +80,10 @@ def _styles(facts: Facts) -> list[Style]:
     if facts.n_rows >= 100_000:
         return [DEEP]
     if facts.task == "regression":
-        return [MUON, WAVY, DEEP]
-    if facts.task != "binary" or facts.n_rows > 10_000:
+        return [MUON, WAVY, replace(DEEP, generated=ARITHMETIC)]
+    if facts.task != "binary":
         return [DEEP, MUON, SHALLOW]
-    return [DEEP, WAVY, SHALLOW, WIDE]
+    return [DEEP, WAVY, SHALLOW, WIDE] if facts.n_rows <= 5000 else [DEEP, WAVY, SHALLOW]
 
 
 def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
@@ -92,6 +91,11 @@ def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
     if fixed["preset"] == "best" or not _styles(facts):
         return usual
     return min(usual, 5 if facts.n_rows <= 20_000 else 4 if facts.n_rows <= 200_000 else 3)
+
+
+def max_members(n_folds: int) -> int | None:
+    """Twice the networks that one setting would have had."""
+    return None if n_folds == 1 else int(3.2 * n_folds)
 
 
 def has_styles(params: Params) -> bool:
@@ -111,10 +115,8 @@ def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
     styles = [style.changes(first, facts) for style in (_BEST if best else _styles(facts))]
     candidates = [*styles[:3], *linear, *styles[3:]]
-    if best:
-        return Portfolio(candidates, (drawn(rng).changes(first, facts) for _ in count()))
-    # Twice the networks that one setting would have had
-    return Portfolio(candidates, most=3.2 if facts.n_rows <= 20_000 else 3)
+    more = (drawn(rng).changes(first, facts) for _ in count())
+    return Portfolio(candidates, more if best else None)
 
 
 def _linear(first: Params, facts: Facts) -> list[dict[str, Any]]:

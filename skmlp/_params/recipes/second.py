@@ -12,7 +12,10 @@ from skmlp.preprocessing import TabularPreprocessor
 
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """As `Recipe.after_data`."""
-    return within_limits(_values, fixed, facts)
+    values = within_limits(_values, fixed, facts)
+    if fixed["preset"] == "tabular" and not {"candidates", "n_members"} & fixed.keys():
+        values["max_members"] = portfolio.max_members(values["n_members"])
+    return values
 
 
 def _values(fixed: Params, facts: Facts) -> dict[str, Any]:

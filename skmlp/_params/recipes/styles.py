@@ -13,7 +13,8 @@ from skmlp.optimizers import GroupRates
 from skmlp.preprocessing import Embedding
 from skmlp.regularizers import InputScales, Penalty
 
-SEARCHED = ("differences", "ratios", "products", "repeats", "pairs", "triples")
+ARITHMETIC = ("differences", "ratios", "products")
+SEARCHED = (*ARITHMETIC, "repeats", "pairs", "triples")
 RANKED = (*SEARCHED, "ranks")
 
 
@@ -50,13 +51,17 @@ class Style:
             changes["generated_features"] = [*self.generated]
         return changes
 
+    def _has_muon(self, first: Params) -> bool:
+        """Muon acts only between hidden layers."""
+        return self.muon and (self.depth or len(first["hidden_layer_sizes"])) > 1
+
     def _network(self, first: Params, facts: Facts) -> dict[str, Any]:
         sizes, changes = first["hidden_layer_sizes"], dict[str, Any]()
-        if self.muon:
-            changes["solver"] = "muon"
         if self.depth or self.width != 1:
             width = 32 * max(1, round(min(self.width * sizes[0], 512) / 32))
             changes["hidden_layer_sizes"] = (width,) * (self.depth or len(sizes))
+        if self._has_muon(first):
+            changes["solver"] = "muon"
         if self.depth == 1:
             changes |= {"activation": "relu", "learn_slopes": False}
         if self.waves and isinstance(first["embedding"], list) and first["embedding"][0]:
@@ -73,9 +78,10 @@ class Style:
         # Small tables are learned long before the first candidate's last epoch. Large ones are not.
         share = min(self.epochs * max(1, facts.n_rows / 3000) ** 0.45, max(1, 2 * self.epochs))
         n_epochs = max(round(share * first["max_iter"]), min(first["max_iter"], 8))
+        halved = self._has_muon(first) and first["solver"]._name != "muon"
         return {
             "weight_init": self.weight_init,
-            "learning_rate_init": first["learning_rate_init"] * self.rate / (2 if self.muon else 1),
+            "learning_rate_init": first["learning_rate_init"] * self.rate / (2 if halved else 1),
             "group_rates": GroupRates(output=self.output_rate, embedding=self.embedding_rate),
             "max_iter": n_epochs,
             "n_iter_no_change": max(6, n_epochs // 3),
@@ -104,10 +110,10 @@ def drawn(rng: np.random.Generator) -> Style:
     def between(low: float, high: float) -> float:
         return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.2g}")
 
-    depth = int(rng.choice([1, 2, 3, 4], p=[0.3, 0.2, 0.4, 0.1]))
+    depth = [None, 1, 2, 3, 4][rng.choice(5, p=[0.2, 0.3, 0.15, 0.25, 0.1])]
     return Style(
         depth=depth,
-        width=between(2, 6) if depth == 1 else between(1, 3),
+        width=1 if depth is None else between(2, 6) if depth == 1 else between(1, 3),
         epochs=between(0.15, 0.5) if depth == 1 else between(0.25, 1),
         rate=between(0.4, 1.5),
         l1=between(0.1, 1.2),
@@ -115,11 +121,11 @@ def drawn(rng: np.random.Generator) -> Style:
         dropout=between(0.25, 0.55) if depth == 1 else between(0.08, 0.35),
         input_dropout=0.0 if rng.random() < 0.25 else between(0.04, 0.2),
         weight_init="data" if rng.random() < 0.5 else "lecun",
-        muon=depth > 1 and rng.random() < 0.4,
+        muon=rng.random() < 0.4,
         output_rate=between(0.25, 1),
         embedding_rate=between(0.3, 1.2),
         waves=between(0.1, 3) if rng.random() < 0.4 else 0.0,
         ramps=int(rng.choice([0, 8, 24])),
         quantiles=rng.random() < 0.65,
-        generated=[(), SEARCHED, RANKED, ("ranks",)][rng.choice(4, p=[0.15, 0.4, 0.35, 0.1])],
+        generated=[(), SEARCHED, RANKED, ARITHMETIC][rng.choice(4, p=[0.15, 0.35, 0.35, 0.15])],
     )
