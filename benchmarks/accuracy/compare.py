@@ -15,7 +15,7 @@ from peers import PEERS
 from protocol import ModelFactory, evaluate, read_tables
 from variants import SETTINGS
 
-COLUMNS = ["name", "model", "seed", "fit_s", "loss", "error"]
+COLUMNS = ["name", "model", "seed", "fit_s", "predict_s", "weights", "loss", "error"]
 
 
 def make_parser(description: str, models: list[str]) -> argparse.ArgumentParser:
@@ -87,7 +87,9 @@ def main() -> None:
     if arguments.stored:
         stored = pd.read_csv(arguments.stored).assign(seed=0)
         wanted = stored["name"].isin(results["name"]) & ~stored["model"].isin(results["model"])
-        results = pd.concat([results, stored.loc[wanted, COLUMNS]])
+        results = pd.concat(
+            [results, stored.loc[wanted, ["name", "model", "seed", "fit_s", "loss"]]]
+        )
     report(results, arguments.reference)
     if arguments.chart:
         from chart import draw

@@ -1,7 +1,8 @@
 """The protocol: how a table is read, split, fitted and scored.
 
 A data folder holds ``index.csv`` (columns ``name`` and ``task``) and one
-``NAME.csv.gz`` per table, whose last column is ``target``.
+``NAME.csv.gz`` per table, whose last column is ``target``. A column ``is_test``, if there is
+one, fixes the split.
 """
 
 import time
@@ -12,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
@@ -26,13 +28,16 @@ class Table:
     task: str
     X: pd.DataFrame
     y: pd.Series
+    is_test: pd.Series | None = None
 
     @property
     def is_regression(self) -> bool:
         return self.task == "regression"
 
     def split(self, seed: int) -> list[Any]:
-        """Hold out a quarter of the rows, stratified for classification."""
+        """Hold out a quarter of the rows, stratified for classification, unless they are marked."""
+        if (test := self.is_test) is not None:
+            return [self.X[~test], self.X[test], self.y[~test], self.y[test]]
         stratify = None if self.is_regression else self.y
         return train_test_split(
             self.X, self.y, test_size=0.25, random_state=seed, stratify=stratify
@@ -47,14 +52,33 @@ def read_tables(folder: Path, names: list[str] | None = None) -> list[Table]:
     tasks = pd.read_csv(folder / "index.csv", index_col="name")["task"]
     tables = []
     for name in names or tasks.index:
-        X = pd.read_csv(folder / f"{name}.csv.gz")
-        y = X.pop("target")
-        tables.append(Table(name, tasks[name], X, y))
+        X = pd.read_csv(folder / f"{name}.csv.gz", low_memory=False)
+        y, is_test = X.pop("target"), X.pop("is_test").astype(bool) if "is_test" in X else None
+        tables.append(Table(name, tasks[name], X, y, is_test))
     return tables
 
 
+def answers(model: Any, table: Table, X: pd.DataFrame) -> np.ndarray:
+    """Values, or probabilities with the classes in sorted order."""
+    if table.is_regression:
+        return model.predict(X)
+    return model.predict_proba(X)[:, np.argsort(model.classes_)]
+
+
+def scores(table: Table, y: pd.Series, predicted: np.ndarray) -> dict[str, float]:
+    """``loss`` is the log loss or RMSE. So is ``error``, but for two classes it is 1 − ROC AUC."""
+    if table.is_regression:
+        loss = float(np.sqrt(np.mean((predicted - y.to_numpy()) ** 2)))
+        return {"loss": loss, "error": loss}
+    truth = np.searchsorted(np.unique(table.y), y)
+    of_truth = predicted[np.arange(len(truth)), truth]
+    loss = float(-np.log(np.maximum(of_truth, PROBABILITY_FLOOR)).mean())
+    error = 1 - roc_auc_score(truth, predicted[:, 1]) if table.task == "binary" else loss
+    return {"loss": loss, "error": error}
+
+
 def evaluate(make_model: ModelFactory, table: Table, seed: int) -> dict[str, float]:
-    """Fit on one thread; give processor seconds, and test log loss or RMSE.
+    """Fit on one thread; give processor seconds, the number of weights, and the test scores.
 
     ``seed`` seeds both the split and the model.
     """
@@ -63,15 +87,8 @@ def evaluate(make_model: ModelFactory, table: Table, seed: int) -> dict[str, flo
     with threadpool_limits(1):
         start = time.process_time()
         model.fit(X_train, y_train)
-        fit_s = time.process_time() - start
-        if table.is_regression:
-            residuals = model.predict(X_test) - y_test.to_numpy()
-            return {"fit_s": fit_s, "loss": float(np.sqrt(np.mean(residuals**2)))}
-        probabilities = model.predict_proba(X_test)
-    truth = pd.Index(model.classes_).get_indexer(y_test)
-    of_truth = probabilities[np.arange(len(truth)), truth]
-    return {
-        "fit_s": fit_s,
-        "loss": float(-np.log(np.maximum(of_truth, PROBABILITY_FLOOR)).mean()),
-        "error": float(np.mean(probabilities.argmax(axis=1) != truth)),
-    }
+        fitted = time.process_time()
+        predicted = answers(model, table, X_test)
+        costs = {"fit_s": fitted - start, "predict_s": time.process_time() - fitted}
+    matrices = (matrix for member in getattr(model, "members_", ()) for matrix in member.coefs_)
+    return costs | {"weights": sum(m.size for m in matrices)} | scores(table, y_test, predicted)

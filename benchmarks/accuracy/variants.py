@@ -1,4 +1,4 @@
-"""skmlp's settings: the defaults, the documented alternatives, and the ablations."""
+"""skmlp's settings: the defaults and the documented alternatives."""
 
 from typing import Any
 
@@ -17,17 +17,7 @@ def skmlp(**params: Any) -> ModelFactory:
 
 SETTINGS = {
     "skmlp": skmlp(),
+    "skmlp_one_setting": skmlp(candidates=None),
     "skmlp_quick": skmlp(n_members=1),
-    "skmlp_best": skmlp(hidden_layer_sizes=(128, 128, 128), n_members=16),
-}
-
-ABLATIONS = {
-    "one_member": skmlp(n_members=1),
-    "no_embedding": skmlp(embedding=None),
-    "no_input_scales": skmlp(input_scales=False),
-    "no_averaging": skmlp(weight_averaging=0.0),
-    "no_slopes": skmlp(learn_slopes=False),
-    "no_penalty_or_decay": skmlp(penalty=None, weight_decay=0.0),
-    "no_data_init": skmlp(weight_init="he"),
-    "constant_rate": skmlp(learning_rate="constant"),
+    "skmlp_best": skmlp(preset="best"),
 }
