@@ -42,8 +42,7 @@ class Style:
     def changes(self, first: Params, facts: Facts) -> dict[str, Any]:
         """The style as changes to the first candidate's parameters, the defining one first."""
         changes = self._network(first, facts) | self._steps(first, facts)
-        depth = len(changes.get("hidden_layer_sizes", first["hidden_layer_sizes"]))
-        changes |= self._regularization(facts, depth)
+        changes |= self._regularization(facts, self.depth or len(first["hidden_layer_sizes"]))
         squared = getattr(first.get("loss"), "name", None) == "squared_error"
         if self.quantiles and squared and facts.n_outputs <= 4:
             changes["loss"] = QuantileMean()
