@@ -25,6 +25,7 @@ nav:
       - Callbacks: callbacks.md
       - Checkpoints: checkpoints.md
       - Stepping by hand: trainer.md
+      - Intervals: intervals.md
       - Metrics: metrics.md
       - Plotting: plotting.md
       - GPU: gpu.md

@@ -1,6 +1,7 @@
 """What every estimator of the package shares: scikit-learn's protocol around a `Predictor`."""
 
 from abc import ABC, abstractmethod
+from copy import deepcopy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -137,6 +138,19 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """A row for each epoch of each attempt and member, as a dict of equal-length lists."""
         return self._fitted().history()
 
+    def compact(self) -> Self:
+        """Copy the model without its optimizer state, history and out-of-fold rows.
+
+        The copy has the same predictions, intervals and reasons. If it is trained further, its
+        optimizer starts afresh.
+
+        Returns
+        -------
+        model : object
+            A fitted estimator that shares nothing with this one.
+        """
+        return deepcopy(self._with(self._fitted().compact()))
+
     def _checked(self, X: Table) -> tuple[Table, int]:
         """A table with the columns that ``fit`` saw, and its number of rows."""
         self._fitted()
@@ -152,11 +166,15 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         return X, table_shape(X)[0]
 
     def _predict(self, X: Table, combine: Combine) -> NDArray:
-        (X, n_rows), n_threads = self._checked(X), 1
+        X, n_rows = self._checked(X)
+        return self._predictor.predict(X, n_rows, combine, *self._means(n_rows))
+
+    def _means(self, n_rows: int) -> tuple[str, int]:
+        """The engine and the number of threads that predict so many rows."""
+        n_threads = 1
         if n_rows > _ROWS_FOR_ONE_THREAD:
             n_threads = threads_allowed(self._read("n_threads", self.n_threads))
-        engine = "numpy" if is_word(self.engine, "numpy") else "native"
-        return self._predictor.predict(X, n_rows, combine, engine, n_threads)
+        return "numpy" if is_word(self.engine, "numpy") else "native", n_threads
 
     def _typed(self, result: NDArray, X: Table) -> NDArray:
         """The classic preset answers in float32 where scikit-learn does."""

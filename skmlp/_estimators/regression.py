@@ -1,6 +1,8 @@
 """What makes a network estimator a regressor."""
 
+import math
 from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,10 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from skmlp import losses
+from skmlp._base.checks import check_real
 from skmlp._base.typing import NDArray, Table
+from skmlp._base.warn import warn
 from skmlp._data.missing import is_incomplete, may_be_incomplete, r2_of_known, score_known
 from skmlp._data.values import read_values
 from skmlp._estimators.base import NetworkEstimator
+from skmlp._model.intervals import CAUSES
+from skmlp._model.predictor import Predictor
 
 
 def _has_quantiles(regressor: Any) -> bool:
@@ -23,6 +29,18 @@ def _has_quantiles(regressor: Any) -> bool:
     if not quantile:
         raise AttributeError("predict_quantiles needs loss=skmlp.losses.Quantile(...).")
     return True
+
+
+def _disagreement(predictor: Predictor, raws: list[NDArray], mean: NDArray) -> NDArray:
+    """The standard deviation of the members' predictions."""
+    target, voters = predictor.target, predictor.voters
+    each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
+    shares = [voter.weight / voters[0].weight for voter in voters]  # exact if all are equal
+    apart = (
+        np.sqrt(share) * (values[:, :, target.middle_level] - mean)
+        for share, values in zip(shares, each, strict=True)
+    )
+    return reduce(np.hypot, apart) / np.sqrt(sum(shares))
 
 
 class NetworkRegressor(RegressorMixin, NetworkEstimator):
@@ -38,7 +56,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         return_std : bool, default=False
             Also return the standard deviation of the members' predictions. That is their
-            disagreement, not a prediction interval: it leaves out the noise in y.
+            disagreement, and leaves out the noise in y; see `predict_interval`.
 
         Returns
         -------
@@ -55,17 +73,58 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             mean = predictor.answers(raws)[:, :, target.middle_level]
             if not return_std:
                 return mean
-            each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
-            shares = [voter.weight / voters[0].weight for voter in voters]  # exact if all are equal
-            apart = (
-                np.sqrt(share) * (values[:, :, target.middle_level] - mean)
-                for share, values in zip(shares, each, strict=True)
-            )
-            spread = reduce(np.hypot, apart) / np.sqrt(sum(shares))
-            return np.stack([mean, spread], axis=2)
+            return np.stack([mean, _disagreement(predictor, raws, mean)], axis=2)
 
         result = self._typed(target.shaped(self._predict(X, combine)), X)
         return (result[..., 0].copy(), result[..., 1].copy()) if return_std else result
+
+    def predict_interval(self, X: Table, coverage: float = 0.9) -> NDArray:
+        """Predict bounds that hold a given share of new targets, with as many below as above.
+
+        They are conformal: the errors of the rows that ``fit`` held out set their width, which
+        is greater where those errors were. Any loss will do.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        coverage : float, default=0.9
+            The share, between 0 and 1. It takes (1 + coverage) / (1 - coverage) held-out rows.
+            With fewer, the bounds are extrapolated, with a warning.
+
+        Returns
+        -------
+        bounds : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+            The lower and the upper bound. Each target is covered by itself.
+
+        Raises
+        ------
+        ValueError
+            If no rows were held out, or the model has been trained further since.
+        """
+        predictor = self._fitted()
+        coverage = check_real("coverage", coverage, 0, 1, "()")
+        target, intervals = predictor.target, predictor.intervals
+        if isinstance(intervals, str):
+            raise ValueError(
+                f"predict_interval needs the errors of held-out rows, but {CAUSES[intervals]}."
+            )
+        if not intervals.reaches(coverage):
+            warn(
+                f"coverage={coverage} takes {math.ceil((1 + coverage) / (1 - coverage) - 1e-6)} "
+                "held-out rows for each target, and this model had fewer. The bounds are "
+                "extrapolated, and may cover less."
+            )
+        X, n_rows = self._checked(X)
+
+        def compute(rows: Table) -> NDArray:
+            first = next(matrices := predictor.inputs(rows))
+            raws = predictor.raws(chain([first], matrices), *self._means(n_rows))
+            mean = predictor.answers(raws)[:, :, target.middle_level]
+            spread = _disagreement(predictor, raws, mean)
+            return intervals.bounds(mean, spread, first, target.link, coverage)
+
+        width = max(len(predictor.voters) * target.n_raw_outputs, 128)
+        return self._typed(target.shaped(predictor.by_chunks(X, n_rows, compute, width)), X)
 
     @available_if(_has_quantiles)
     def predict_quantiles(self, X: Table) -> NDArray:

@@ -13,6 +13,8 @@ from skmlp._data import inputs
 from skmlp._data.shards import Sharded
 from skmlp._data.values import Values
 from skmlp._engine.losses import LOSSES
+from skmlp._fit.conformal import fit_intervals, match_quantiles
+from skmlp._fit.encoding import Encoding
 from skmlp._fit.scoring import Scorer, is_own_function
 from skmlp._fit.trial import Trial, Trials
 from skmlp._model.member import Member
@@ -27,6 +29,7 @@ class Entry:
     """A candidate that has been trained, as far as time allowed."""
 
     candidate: Candidate
+    encoding: Encoding
     seconds: float
     score: float = math.nan
     #: For each row that is judged, the mean answer of the members that held it out; else NaN.
@@ -54,7 +57,9 @@ class Blender:
     def entry(self, trial: Trial, members: Mapping[Task, Member]) -> Entry:
         """Score a candidate. Its members give up their held-out outputs."""
         candidate, folds = trial.trained(members), self.trials.folds
-        entry = Entry(candidate, sum(member.seconds for member in candidate.members))
+        entry = Entry(candidate, trial.encoding, sum(m.seconds for m in candidate.members))
+        if unmatched := [member for member in candidate.members if member.unmatched]:
+            match_quantiles(unmatched, folds, trial.encoding)
         counts, sums = np.zeros(len(self.y)), None
         for member in candidate.members:
             raw, member.held_out, member.seconds = member.held_out, None, 0.0
@@ -166,6 +171,11 @@ class Blender:
                 answers = model.calibrated(answers)
         unchanged = len(kept) == 1 and model.calibration is None
         score = kept[0][0].score if unchanged or answers is None else self.score(answers)
+        if isinstance(self.target, Values):
+            folds, seed = self.trials.folds, self.trials.seed
+            model = replace(
+                model, intervals=fit_intervals(answers, kept[0][0].encoding, folds, seed)
+            )
         return replace(model, out_of_fold=self._out_of_fold(answers, score))
 
     def _wants_calibration(self, entries: list[Entry], blank: Predictor) -> bool:

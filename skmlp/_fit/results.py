@@ -52,6 +52,7 @@ class Results:
         """The model. One that is trained further keeps its weights, and loses what is now stale."""
         blank, earlier, entries = self.search.maker.blank, self.call.earlier, self.entries
         candidates = [entry.candidate for entry in entries]
+        blank = replace(blank, intervals="continued")  # A blend of fresh members has its own.
         if earlier:
             kept = {name: earlier.params[name] for name in earlier.params.keys() & {"candidates"}}
             return replace(

@@ -63,7 +63,8 @@ class Trials:
         seed: int,
     ) -> None:
         self.call, self.datasets, self.recipe, self.seed = call, datasets, recipe, seed
-        self.blank, self.folds = Predictor(columns, {}, recipe, call.incremental, []), []
+        self.blank = Predictor(columns, {}, recipe, call.incremental, [], intervals="part")
+        self.folds = []
         self._encodings: list[tuple[Any, Encoding, Facts]] = []
         self._n_tasks = 0
 
@@ -119,6 +120,7 @@ class Trials:
         )
         candidate = replace(candidate, weight=start.weight) if start else candidate
         plans: dict[int, Any] = {}
+        fresh = start is None and not self.call.incremental
         for place, preprocessor in enumerate(own):
             member, slot = start.members[place] if start else None, self._n_tasks + place
             if id(preprocessor) not in plans:
@@ -140,7 +142,8 @@ class Trials:
                     slot=slot,
                     candidate=number,
                     start=member,
-                    wants_held_out=start is None and not self.call.incremental,
+                    wants_held_out=fresh,
+                    pools_errors=fresh and self.recipe > 1 and settings.preset != "classic",
                 )
             )
         self._n_tasks += len(tasks)

@@ -10,6 +10,8 @@ from skmlp._base.plain import from_plain, saved_as, to_plain
 from skmlp._data.classes import Classes
 from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
+from skmlp._model.error_sizes import ErrorSizes
+from skmlp._model.intervals import Band, Distribution, Intervals
 from skmlp._model.member import Member, Progress
 from skmlp._model.predictor import Candidate, OutOfFold, Predictor
 from skmlp._model.selection import Calibration
@@ -22,17 +24,21 @@ __all__ = ["from_plain", "to_plain"]
 _SCHEMA: dict[str, tuple[Any, str]] = {
     "predictor": (
         Predictor,
-        "columns params recipe streamed candidates calibration out_of_fold trials",
+        "columns params recipe streamed candidates calibration out_of_fold trials intervals",
     ),
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
     "out_of_fold": (OutOfFold, "n_rows answers score"),
+    "intervals": (Intervals, "columns bands"),
+    "band": (Band, "sizes scores seen slopes signed"),
+    "error_sizes": (ErrorSizes, "columns low high coefs intercepts"),
+    "distribution": (Distribution, "levels values"),
     "classes": (Classes, "classes form class_weight"),
     "values": (Values, "n_targets form link quantiles transformer averaged"),
     "member": (
         Member,
         "index network coefs intercepts extras rule slots progress history best_row loss_curve "
-        "validation_scores held_out seconds",
+        "validation_scores held_out seconds unmatched",
     ),
     "progress": (
         Progress,

@@ -79,6 +79,7 @@ class Member:
     #: Its raw outputs on its validation rows, from before any refit, if its task asked for them.
     held_out: NDArray | None = None
     seconds: float = 0.0  # that its runs took in the latest call
+    unmatched: bool = False  # whether its quantiles have yet to be shifted to cover their share
 
     @staticmethod
     def unpack(network: Network, weights: NDArray) -> dict[str, Any]:
@@ -124,6 +125,18 @@ class Member:
             intercepts=[array.copy() for array in self.intercepts],
             extras={name: array.copy() for name, array in self.extras.items()},
             progress=replace(self.progress),
+        )
+
+    def compact(self) -> "Member":
+        """The same live weights, with no optimizer state and no record."""
+        return replace(
+            self,
+            slots=np.empty((0, 0), self.slots.dtype),
+            progress=replace(self.progress, solver_state={}),
+            history={name: [] for name in self.history},
+            best_row=None,
+            loss_curve=[],
+            validation_scores=None if self.validation_scores is None else [],
         )
 
     def follow(self, earlier: "Member") -> None:

@@ -1,6 +1,6 @@
 """The whole fitted model: members with their encodings and weights, and the way to an answer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import groupby
@@ -16,6 +16,7 @@ from skmlp._data.classes import Classes
 from skmlp._data.target import Target
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
+from skmlp._model.intervals import Intervals
 from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.selection import Calibration
 
@@ -44,7 +45,7 @@ class Candidate:
 class OutOfFold:
     """Each training row's answer by the members that did not train on it."""
 
-    n_rows: int
+    n_rows: int  # 0 in a compact model, which keeps only the score
     answers: NDArray | None  # None if no row was held out
     score: float
 
@@ -71,6 +72,7 @@ class Predictor:
     calibration: Calibration | None = None  # of the members' mean
     out_of_fold: OutOfFold | None = None
     trials: dict[str, Any] | None = None  # the table of all candidates
+    intervals: Intervals | str = "older"  # or why it has none: a key of `intervals.CAUSES`
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
         """A candidate's resolved parameters."""
@@ -98,7 +100,8 @@ class Predictor:
         params = self.params_of(candidate)
         params |= {"n_members": len(members), "candidates": None} if "n_members" in params else {}
         only = replace(candidate, changes={}, members=members, preprocessors=encodings, weight=1.0)
-        return replace(self, params=params, candidates=[only], out_of_fold=None, trials=None)
+        part = replace(self, params=params, candidates=[only])
+        return replace(part, out_of_fold=None, trials=None, intervals="part")
 
     def with_preprocessors(self, preprocessors: list[Any]) -> "Predictor":
         """The same model with these in place of its members' own."""
@@ -116,6 +119,12 @@ class Predictor:
         """A model that shares no weights or records with this one."""
         copies = [replace(c, members=[m.copy() for m in c.members]) for c in self.candidates]
         return replace(self, candidates=copies)
+
+    def compact(self) -> "Predictor":
+        """The same model without what only training and its record need."""
+        own = [replace(c, members=[m.compact() for m in c.members]) for c in self.candidates]
+        held = self.out_of_fold and replace(self.out_of_fold, n_rows=0, answers=None)
+        return replace(self, candidates=own, out_of_fold=held)
 
     # The record
 
@@ -152,6 +161,8 @@ class Predictor:
         found |= {} if self.trials is None else {"candidates_": self.trials}
         if (held := self.out_of_fold) is None:
             return found
+        if not held.n_rows:
+            return found | {"oob_score_": held.score}
         target, answers = self.target, held.answers
         if answers is None:
             width = len(target.classes) if isinstance(target, Classes) else target.n_targets
@@ -183,16 +194,18 @@ class Predictor:
         """``combine`` of the raw outputs for a table whose columns have been checked."""
 
         def compute(rows: Table) -> NDArray:
-            raws = []
-            for (member, _, _, dtype, _), matrix in zip(
-                self.voters, self.inputs(rows), strict=True
-            ):
-                arrays = member.arrays(dtype)
-                raw = raw_outputs(engine, member.network, arrays, matrix, dtype, n_threads)
-                raws.append(raw.astype(np.float64, copy=False))
-            return combine(raws)
+            return combine(self.raws(self.inputs(rows), engine, n_threads))
 
         return self.by_chunks(X, n_rows, compute, len(self.voters) * self.target.n_raw_outputs)
+
+    def raws(self, matrices: Iterable[Matrix], engine: str, n_threads: int) -> list[NDArray]:
+        """Each member's raw outputs for its `inputs`, in float64."""
+        raws = []
+        for (member, _, _, dtype, _), matrix in zip(self.voters, matrices, strict=True):
+            arrays = member.arrays(dtype)
+            raw = raw_outputs(engine, member.network, arrays, matrix, dtype, n_threads)
+            raws.append(raw.astype(np.float64, copy=False))
+        return raws
 
     def inputs(self, X: Table) -> Iterator[Matrix]:
         """Each member's inputs. Members in a row that share an encoding share the work."""

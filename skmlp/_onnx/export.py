@@ -29,7 +29,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         its seconds since 1970 in UTC, and a duration its seconds. A missing value is NaN or ``""``.
 
         A classifier's outputs are ``"label"`` and ``"probabilities"``. A regressor's are
-        ``"prediction"`` and, under a quantile loss, ``"quantiles"``.
+        ``"prediction"`` and, under a quantile loss, ``"quantiles"``. ``predict_interval`` is not
+        exported.
 
     Raises
     ------

@@ -17,7 +17,10 @@ def calibrate(space: Workspace, member: Member) -> None:
     last = [block.name for block in network.blocks if block.layer == network.blocks[-1].layer]
     if progress.halted or not progress.n_iter or space.state.frozen.intersection(last):
         return
-    if plan.calibration in CALIBRATED or (plan.calibration and plan.method.loss.name == "quantile"):
+    of_quantiles = bool(plan.calibration) and plan.method.loss.name == "quantile"
+    if of_quantiles and space.spec.task.pools_errors and (space.validation or space.spec.is_refit):
+        member.unmatched = True
+    elif of_quantiles or plan.calibration in CALIBRATED:
         with space.using(space.weights_of(member)):
             (_balance_totals if plan.calibration in CALIBRATED else _match_coverage)(space, member)
 
@@ -45,7 +48,7 @@ def _match_coverage(space: Workspace, member: Member) -> None:
         below = np.cumsum(weights[order], dtype=np.float64)
         below += (weights.mean() - weights[order]) / 2
         share = levels[level] * (weights.sum(dtype=np.float64) + weights.mean())
-        _output_intercepts(member)[output] += np.interp(share, below, residuals[order])
+        output_intercepts(member)[output] += np.interp(share, below, residuals[order])
 
 
 def _balance_totals(space: Workspace, member: Member) -> None:
@@ -63,9 +66,9 @@ def _balance_totals(space: Workspace, member: Member) -> None:
         totals[0] += np.where(known, weights * y, 0).sum(axis=0, dtype=np.float64)
         totals[1] += np.where(known, weights * predicted, 0).sum(axis=0)
     usable = (np.isfinite(totals) & (totals > 0)).all(axis=0)
-    _output_intercepts(member)[usable] += np.log(totals[0, usable] / totals[1, usable])
+    output_intercepts(member)[usable] += np.log(totals[0, usable] / totals[1, usable])
 
 
-def _output_intercepts(member: Member) -> NDArray:
+def output_intercepts(member: Member) -> NDArray:
     """A view of them. An evolved graph keeps its hidden nodes' intercepts in the same array."""
     return member.intercepts[-1][-member.network.n_outputs :]

@@ -174,6 +174,7 @@ class Task:
     candidate: int = 0
     start: Member | None = None  # the member to continue
     wants_held_out: bool = False  # whether to fill `Member.held_out`
+    pools_errors: bool = False  # whether quantiles are left to be matched on those of all members
 
 
 class RunSpec(NamedTuple):

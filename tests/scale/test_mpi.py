@@ -79,6 +79,9 @@ def test_ranks_equal_one_process(name, n_ranks, folder):
     alone = case.model.fit(case.X, case.y, **case.arguments)
     close = {"rtol": 1e-4, "atol": 1e-4} if name == "float32" else {"rtol": 1e-8, "atol": 1e-9}
     np.testing.assert_allclose(answers(shared, case.X), answers(alone, case.X), **close)
+    if not isinstance(alone._predictor.intervals, str):
+        bounds = (model.predict_interval(case.X, 0.5) for model in (shared, alone))
+        np.testing.assert_allclose(*bounds, rtol=1e-3, atol=1e-3)
     for column in alone.history_.keys() - {"seconds", "gflops"}:
         np.testing.assert_allclose(shared.history_[column], alone.history_[column], **close)
     for attribute in ("classes_", "stop_reason_", "t_", "best_iter_", "engine_"):
