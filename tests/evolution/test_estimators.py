@@ -1,7 +1,7 @@
 """The evolved estimators, as their users see them."""
 
 import pickle
-import time
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -220,12 +220,26 @@ def test_callback_stops_a_long_generation(n_threads):
     assert (model.stop_reason_, model.n_iter_) == ("enough", 0)
 
 
-def test_max_time_shortens_the_generations():
-    started = time.time()
-    model = quick(max_iter=10**6, n_updates=10**5, max_time=1, n_iter_no_change=np.inf).fit(X, Y)
+def test_max_time_shortens_the_generations(monkeypatch):
+    """On a clock that only updates move, one generation as planned would take 600 seconds."""
+    lengths, fit = [], Generation.fit
+
+    def counted_fit(generation, make):
+        lengths.append(len(generation.rates))
+        return fit(generation, make)
+
+    def clock():
+        return 1 + sum(lengths) / 1000
+
+    monkeypatch.setattr(Generation, "fit", counted_fit)
+    monkeypatch.setattr("time.time", clock)
+    monkeypatch.setattr("skmlp._evolution.search.time", SimpleNamespace(perf_counter=clock))
+    long = {"max_iter": 10**6, "n_updates": 10**5, "n_iter_no_change": np.inf}
+    model = quick(**long, max_time=10, n_threads=1).fit(X, Y)
     assert model.stop_reason_ == "max_time"
-    assert model.n_iter_ >= 2
-    assert time.time() - started < 20
+    assert model.n_iter_ >= 25
+    assert 9_000 <= sum(lengths) <= 10_000
+    assert lengths[-1] > max(lengths[:-1]), "time is left for the polish"
 
 
 def test_pickle_holds_no_private_path():
