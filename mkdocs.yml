@@ -14,14 +14,9 @@ nav:
       - Preprocessing: preprocessing.md
       - Tuning: tuning.md
       - Validating and continuing: validation.md
-      - Networks: networks.md
+      - Training methods: methods.md
+      - Small networks: small-networks.md
       - Constraints and offsets: constraints.md
-      - Losses and class weights: losses.md
-      - Optimizers: optimizers.md
-      - Schedules: schedules.md
-      - Regularisation: regularization.md
-      - Levenberg-Marquardt: second-order.md
-      - Evolved networks: evolution.md
       - Callbacks: callbacks.md
       - Checkpoints: checkpoints.md
       - Stepping by hand: trainer.md

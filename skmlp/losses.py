@@ -1,4 +1,9 @@
-"""Losses, for the regressor's ``loss`` parameter. They act on the transformed target."""
+"""Losses, for the regressor's ``loss`` parameter.
+
+They act on the transformed target y and the raw output z, and are summed over several targets.
+With e = z − y, ``"squared_error"`` is ½e² and ``"absolute_error"`` is \\|e\\|. As in scikit-learn,
+``loss_curve_`` reports the squared error as a mean over the targets.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +22,8 @@ __all__ = ["Huber", "Loss", "Quantile", "QuantileMean", "Tweedie"]
 class Loss(Option):
     """Base class of the losses. To write your own, define `loss` and `gradient` in a subclass.
 
-    As in any scikit-learn object, ``__init__`` must only store its arguments.
+    As in any scikit-learn object, ``__init__`` must only store its arguments. Training returns to
+    Python at each update.
 
     Attributes
     ----------
@@ -114,6 +120,13 @@ class Huber(Loss):
 class Tweedie(Loss):
     """Half the Tweedie deviance, with a log link.
 
+    With μ = eᶻ and p the power, it is y²⁻ᵖ/((1 − p)(2 − p)) − yμ¹⁻ᵖ/(1 − p) + μ²⁻ᵖ/(2 − p). Its
+    limits are ``"poisson"``, y·ln(y/μ) − y + μ, and ``"gamma"``, ln(μ/y) + y/μ − 1.
+
+    Under a log link ``target_transformer="auto"`` only divides by the mean, and a transformer that
+    leaves the loss's domain is an error. ``calibration`` shifts the output so that the weighted
+    predictions add up to the observed total, which early stopping would otherwise miss.
+
     Parameters
     ----------
     power : float of at least 1, default=1.5
@@ -135,9 +148,11 @@ class Tweedie(Loss):
 
 @dataclass(eq=False, repr=False)
 class Quantile(Loss):
-    """The pinball loss, at one level or summed over several.
+    """The pinball loss max(−qe, (1 − q)e), at one level q or summed over several.
 
-    Each level has its own output. Predictions are sorted across the levels, so they never cross.
+    Each level has its own output, which ``calibration`` shifts to cover its share of the rows.
+    ``predict_quantiles`` sorts them, so they never cross. ``predict`` gives the one nearest the
+    median.
 
     Parameters
     ----------

@@ -2,7 +2,10 @@
 
 The learning rate η, ``momentum``, ``beta_1``, ``beta_2`` and ``epsilon`` are parameters of the
 estimator; these objects hold the remaining settings. In the formulas g is the gradient, w the
-weights, t the number of the update from 1, c₁ = 1 − β₁ᵗ and c₂ = 1 − β₂ᵗ.
+weights, t the number of the update from 1, c₁ = 1 − β₁ᵗ and c₂ = 1 − β₂ᵗ. State starts at 0.
+
+In the classic preset ``learning_rate_init="auto"`` is 0.001, unless a class names another rate.
+The tabular preset has rates of its own.
 """
 
 import math
@@ -40,7 +43,8 @@ __all__ = [
 class Optimizer(Option):
     """Base class of the optimizers. To write your own, subclass it and define `step`.
 
-    As in any scikit-learn object, ``__init__`` must only store its arguments.
+    As in any scikit-learn object, ``__init__`` must only store its arguments. Gradients still come
+    from the engine, but training returns to Python at each update.
 
     Attributes
     ----------
@@ -160,10 +164,12 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam: m ← β₁m + (1 − β₁)g, v ← β₂v + (1 − β₂)g², w ← w − η(√c₂/c₁)·m/(√v + ε).
 
+    From Kingma and Ba (2015). ε is added before the bias correction, as in scikit-learn.
+
     Parameters
     ----------
     amsgrad : bool, default=False
-        Divide by the largest v seen so far.
+        Divide by the largest v seen so far (Reddi et al. 2018).
     """
 
     amsgrad: bool = False
@@ -182,7 +188,8 @@ class Adam(Optimizer):
 class AdamW(Adam):
     """Adam with decoupled decay: w ← (1 − ηλ)w − (η/c₁)·m/(√(v/c₂) + ε).
 
-    λ is the estimator's ``weight_decay``, whose ``"auto"`` is not zero for this solver.
+    From Loshchilov and Hutter (2019). ε is added after the bias correction, as in torch. λ is the
+    estimator's ``weight_decay``, whose ``"auto"`` is not zero for this solver.
 
     Parameters
     ----------
@@ -199,7 +206,10 @@ class Muon(Optimizer):
 
     With μ the ``momentum``: m ← μm + (1 − μ)g, and w ← (1 − ηλ)w − η·rms·√n·O(μm + (1 − μ)g).
     O brings a matrix's singular values near to 1, and n is its longer side. So the weak directions
-    of the gradient are learned as fast as the strong ones.
+    of the gradient are learned as fast as the strong ones. From Jordan et al. (2024).
+
+    A Newton-Schulz step costs about 2n³ multiply-adds for an n × n matrix, whatever the batch, so
+    this suits narrow layers and long batches. It needs two hidden layers to differ from AdamW.
 
     Parameters
     ----------
@@ -231,7 +241,10 @@ class Muon(Optimizer):
 
 
 class Adamax(Optimizer):
-    """Adam on the largest gradient: u ← max(β₂u, \\|g\\|), w ← w − (η/c₁)·m/u."""
+    """Adam on the largest gradient: u ← max(β₂u, \\|g\\|), w ← w − (η/c₁)·m/u.
+
+    From Kingma and Ba (2015). Its classic rate is 0.002.
+    """
 
     n_slots = 2
     default_rate = 2e-3
@@ -240,7 +253,10 @@ class Adamax(Optimizer):
 
 
 class AdaBelief(Optimizer):
-    """Adam on the gradient's variance: s ← β₂s + (1 − β₂)(g − m)² + ε takes the place of v."""
+    """Adam on the gradient's variance: s ← β₂s + (1 − β₂)(g − m)² + ε takes the place of v.
+
+    From Zhuang et al. (2020).
+    """
 
     n_slots = 2
     _name = "adabelief"
@@ -250,6 +266,8 @@ class AdaBelief(Optimizer):
 @dataclass(eq=False, repr=False)
 class Padam(Optimizer):
     """Partially adaptive Adam: w ← w − η(√c₂/c₁)·m/(√v̄ + ε)²ᵖ, with v̄ the largest v so far.
+
+    From Chen et al. (2020). Its classic rate is 0.01.
 
     Parameters
     ----------
@@ -272,7 +290,10 @@ class Padam(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """Adagrad: s ← s + g², w ← w − η·g/(√s + ε)."""
+    """Adagrad: s ← s + g², w ← w − η·g/(√s + ε).
+
+    From Duchi et al. (2011). Its classic rate is 0.01.
+    """
 
     n_slots = 1
     default_rate = 1e-2
@@ -284,12 +305,15 @@ class Adagrad(Optimizer):
 class Adadelta(Optimizer):
     """Adadelta: s ← γs + (1 − γ)g², u = g·√((r + ε)/(s + ε)), r ← γr + (1 − γ)u², w ← w − ηu.
 
+    From Zeiler (2012). Its classic rate is 1.
+
     Parameters
     ----------
     decay : float in [0, 1), default=0.95
         γ.
     initial_square : float, default=1e-4
-        Where s and r start. From 0, as in torch, the first steps are only about √ε long.
+        Where s and r start, as in EasyML. From 0, as in torch, the first steps are only about √ε
+        long.
     """
 
     decay: float = 0.95
@@ -311,12 +335,14 @@ class Adadelta(Optimizer):
 class RMSProp(Optimizer):
     """RMSProp: s ← γs + (1 − γ)g², b ← μb + g/(√s + ε), w ← w − ηb, with μ the ``momentum``.
 
+    From Tieleman and Hinton (2012).
+
     Parameters
     ----------
     decay : float in [0, 1), default=0.99
         γ.
     centered : bool, default=False
-        Subtract the square of the gradient's running mean from s.
+        Subtract the square of the gradient's running mean from s, down to 0 at most.
     """
 
     decay: float = 0.99
@@ -343,7 +369,8 @@ class Rprop(Optimizer):
     """iRprop+, on full batches: each weight moves against its gradient's sign by its own step.
 
     A step grows while the sign holds and shrinks when it flips. On a flip the last move is taken
-    back if the cost rose. Steps start at ``learning_rate_init``.
+    back if the cost, penalties included, rose. Steps start at ``learning_rate_init``, which is
+    0.0025 by default. From Igel and Hüsken (2000).
 
     Parameters
     ----------
@@ -403,15 +430,38 @@ class LevenbergMarquardt(Optimizer):
     """Damped Gauss-Newton steps on full batches: solve (H + λI)u = −g, then w ← w + u.
 
     It fits small networks to smooth functions with high precision. H has a row and a column for
-    each weight, which limits it to a few thousand weights. A step is taken only if it lowers the
-    cost; λ falls after such a step and rises after any other.
+    each weight, which limits it to a few thousand weights. There is no ``partial_fit``.
 
     Parameters
     ----------
     damping : float, default=0.1
         The first λ.
     max_damping : float, default=1e25
-        Training stops, as ``"stalled"``, when no λ up to this lowers the cost.
+        Training stops, as ``"stalled"``, when no λ up to this lowers the cost. That is also how a
+        fit ends that has reached the limit of rounding.
+
+    Notes
+    -----
+    H = ⟨JᵀCJ⟩ + R, where ⟨·⟩ is the weighted mean over the rows, J the derivative of a row's raw
+    outputs by the weights, C the second derivative of its loss by those outputs, and R that of
+    ``alpha``'s and the L2 penalty. For Huber's loss C is min(1, δ/\\|error\\|), as in reweighted
+    least squares, and a negative C counts as 0. The absolute error, quantiles and your own losses
+    have no C, and are refused. H is built in float64 on the CPU, whatever ``dtype`` and ``engine``
+    are, from blocks of 512 rows that are summed in order. A fit can stop between blocks, but not
+    inside the factorisation.
+
+    With e(w) the derivatives of the rows' losses by their outputs, an iteration does this:
+
+    1. Factor H + λI by Cholesky's method, and solve for u.
+    2. Correct the step up to eight times, while that lowers the cost noticeably:
+       u ← u − (H + λI)⁻¹(g + ⟨Jᵀ(e(w + u) − e(w))⟩ + (R + λI)u). J and the factor stay those of w,
+       so a correction costs about one gradient. It bends the step along narrow, curved valleys.
+    3. If the cost has fallen, accept the step and divide λ by 2.5. Otherwise multiply λ by 2, then
+       by 4, 8 and so on, and return to 1.
+
+    Trial weights never enter the model. An L1 penalty adds l1/\\|w\\| to each weight's λ, which
+    drives weights close to zero, but not exactly to it. ``max_iter``, ``tol`` and
+    ``n_iter_no_change`` treat accepted steps as epochs. Checkpoints and ``warm_start`` keep λ.
     """
 
     damping: float = 0.1
@@ -429,6 +479,8 @@ class LevenbergMarquardt(Optimizer):
 @dataclass(eq=False, repr=False, kw_only=True)
 class GroupRates(Option):
     """Factors on the learning rate for each kind of parameter, for ``group_rates``.
+
+    The scheme and its defaults follow RealMLP (Holzmüller et al. 2024).
 
     Parameters
     ----------

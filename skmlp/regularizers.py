@@ -13,15 +13,20 @@ __all__ = ["Dropout", "InputScales", "NormConstraint", "Penalty"]
 class Dropout(Option):
     """Noise on a layer's values during training, for ``dropout`` and ``input_dropout``.
 
+    A mask is a hash of the seed, the update, the layer, the unit and the row's place in the batch,
+    so every engine and thread count draws the same one.
+
     Parameters
     ----------
     rate : float in [0, 1), default=0.1
         p.
     kind : {"bernoulli", "gaussian", "alpha"}, default="bernoulli"
         ``"bernoulli"`` zeroes a value with probability p and divides the others by 1 − p.
-        ``"gaussian"`` multiplies by normal noise of mean 1 and variance p/(1 − p).
+        ``"gaussian"`` multiplies by normal noise of mean 1 and variance p/(1 − p). Both are from
+        Srivastava et al. (2014).
         ``"alpha"`` sets a value to SELU's lower limit with probability p, then restores mean 0
-        and variance 1; it is meant for ``activation="selu"``.
+        and variance 1 (Klambauer et al. 2017). It is meant for ``activation="selu"``, but is never
+        chosen for you, and cannot act on sparse input.
     """
 
     rate: float = 0.1
@@ -88,7 +93,8 @@ class NormConstraint(Option):
 class InputScales(Option):
     """A learned factor on each input of the first layer, for ``input_scales``.
 
-    It lets a network mute an irrelevant column with one weight.
+    It lets a network mute an irrelevant column with one weight. It is RealMLP's scaling layer
+    (Holzmüller et al. 2024), and does not apply to sparse input.
 
     Parameters
     ----------

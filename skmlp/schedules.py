@@ -1,7 +1,12 @@
 """Schedules, for the ``learning_rate`` and ``regularization_schedule`` parameters.
 
 A schedule gives a factor for each update: on ``learning_rate_init``, or on dropout and decay.
-It restarts with each attempt and each warm start.
+It restarts with each attempt and each warm start. Factors are computed ahead for many updates at
+once, so to change the rate in reaction to a score, use a callback.
+
+Three schedules have only names, as in scikit-learn. ``"constant"`` is 1. ``"invscaling"`` is
+(rows seen + 1) ** −power_t, and changes between epochs. ``"adaptive"`` divides the rate by 5
+whenever patience runs out, and stops below a rate of 1e-6.
 """
 
 import math
@@ -109,6 +114,8 @@ class Schedule(Option):
 @dataclass(eq=False, repr=False)
 class Cosine(Schedule):
     """A linear rise to 1, then half a cosine down to ``floor`` at the end of the run.
+
+    The cosine is from Loshchilov and Hutter (2017).
 
     Parameters
     ----------

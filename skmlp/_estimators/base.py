@@ -187,7 +187,8 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """Differentiate the predictions by each column of X, in X's and y's own units.
 
         The chain rule runs through the built-in transformers and all members. A regressor
-        differentiates `predict`, and a classifier `predict_proba`.
+        differentiates `predict`, and a classifier `predict_proba`. The default embedding has
+        straight ramps, so the derivatives jump where two of them meet.
 
         Parameters
         ----------

@@ -64,7 +64,8 @@ graph_ : dict
     A copy of the graph. Its nodes are the preprocessed inputs, the hidden nodes in evaluation
     order, and the outputs. ``"names"``, ``"kinds"`` and ``"biases"`` have an entry for each node,
     and ``"sources"``, ``"targets"`` and ``"weights"`` one for each edge. ``"activation"`` is that
-    of the hidden nodes.
+    of the hidden nodes. A node's value is its bias plus the weighted sum of its sources. The
+    outputs come before the inverse link, and before ``target_transformer_`` is undone.
 n_weights_ : int
     Its edges, plus the biases of its hidden and output nodes.
 used_inputs_ : ndarray of int

@@ -108,6 +108,10 @@ class EvolvedClassifier(ClassifierParameters, NetworkClassifier, BaseEvolved):
     ----------
     {attributes}
 
+    See Also
+    --------
+    EvolvedRegressor : Its notes describe the search.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine
@@ -136,6 +140,26 @@ class EvolvedRegressor(RegressorParameters, NetworkRegressor, BaseEvolved):
     Attributes
     ----------
     {attributes}
+
+    Notes
+    -----
+    A child inherits its parent's weights, and all individuals of a generation train on the same
+    batches. The winner is the best of any generation, and its polish is kept only if that lowers
+    its held-out loss. The four mutations, like the preheating, follow the Lycoris library:
+
+    - Splitting an edge i→j makes i→h, of weight 1, and h→j. All edges have equal odds.
+    - Deleting a hidden node takes its edges too. Its odds are cost⁻³.
+    - Adding an edge gives it weight 0, and has odds of gain². A new node first gets two more
+      inputs, with random weights.
+    - Deleting an edge moves its mean signal into the bias. Its odds are cost⁻³.
+
+    Gains and costs come from one backward pass of the parent. Let a be a node's centred value, and
+    δ the derivative of a row's loss by a later node's sum. An edge between them has the gradient
+    g = Σaδ and about the curvature h = Σa²δ². Adding it gains about g²/h, and deleting it at the
+    weight w costs about w²h.
+
+    A node that no longer lies between an input and an output is removed. Some children only delete
+    edges, so that idle ones do not last.
 
     Examples
     --------

@@ -57,7 +57,8 @@ class MLPParameters:
         "auto", read.one_or_list(read.one_of(*ACTIVATIONS)), """str or sequence of str
         For all hidden layers, or one for each: "relu" (classic), "leaky_relu", "elu", "selu",
         "gelu", "silu", "mish", "softplus", "tanh", "logistic", "softsign", "bent_identity", "sine",
-        "radial_basis", "hard_limit" or "identity".""")
+        "radial_basis", "hard_limit" or "identity". "softsign" is Elliot's z/(1 + \\|z\\|), and
+        "bent_identity" is (√(z² + 1) − 1)/2 + z.""")
     _: KW_ONLY
     preset: str = parameter(
         "tabular", read.one_of("tabular", "best", "classic"), """{"tabular", "best", "classic"}
@@ -73,7 +74,9 @@ class MLPParameters:
 
     weight_init: str = parameter("auto", read.one_of(*INITIALIZERS), """str
         "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
-        scales each unit on a sample of the rows.""")
+        scales each unit on a sample of the rows. With m inputs and n units, the first is uniform
+        within ±√(6/(m + n)), or ±√(2/(m + n)) under "logistic". The next three are normal, with
+        exactly mean 0 and variance 2/m, 1/m and 2/(m + n), and with intercepts of 0.""")
     embedding: As[str | Several[Embedding | None], Each[Embedding | None]] = parameter(
         "auto", read.embedding,
         """{"periodic", "piecewise"}, Embedding, list of them, None or "auto"
@@ -124,14 +127,17 @@ class MLPParameters:
         Keeps the adaptive solvers from dividing by zero.""")
     batch_size: int | str = parameter(
         "auto", read.batch_size, """int, "full", "proportional" or "auto"
-        Rows per batch. ``"proportional"`` is a hundredth of the rows, within 32 to 128. Classic:
-        200.""")
+        Rows per batch. ``"proportional"`` is a hundredth of the rows, within 32 to 128, as in
+        EasyML. Classic: 200.""")
     accumulate: int = parameter(1, check_integer, """int
-        Batches per update; k batches of B rows equal one of kB.""")
+        Batches per update; k batches of B rows equal one of kB. It stands for MyCaffe's
+        ``iter_size`` and TMVA's replicas, with the gradients averaged and not summed.""")
     shuffle: bool = parameter(True, check_flag, """bool
         Whether each epoch takes the rows in a new order.""")
     flat_spot: float = parameter(0.0, check_real, """float
-        Added to the derivative of logistic hidden units, so that saturated ones keep learning.""")
+        Added to the derivative of logistic hidden units, so that saturated ones keep learning
+        (Fahlman 1988; Encog uses 0.1). That is not the true gradient, which "lbfgs" and "lm"
+        need.""")
 
     alpha: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. Classic: 1e-4,
@@ -158,7 +164,8 @@ class MLPParameters:
     weight_averaging: As[float | Auto, float] = parameter(
         "auto", read.share, """float in [0, 1) or "auto"
         Validate and keep a running mean of the weights, over about this share of the epochs so far.
-        Classic: 0, which is off.""")
+        After epoch n it moves min(1, 1/(share·n)) of the way to the weights. Classic: 0, which is
+        off.""")
     norm_constraint: As[Several[NormConstraint | None], Each[NormConstraint | None]] = parameter(
         None, read.one_or_list(read.optional_instance(NormConstraint)),
         """NormConstraint, sequence of them or None
@@ -263,7 +270,10 @@ class ClassifierParameters:
         """"balanced", "effective", dict, list of dicts or None
         Weights of the classes in the training and the validation loss. For multilabel targets a
         list has a dict ``{0: ..., 1: ...}`` for each label, and a dict weights the positive rows of
-        the labels that it names.""")
+        the labels that it names. With n the summed weight of a class, N the total and K the number
+        of classes, ``"balanced"`` is N/(K·n). ``"effective"`` is a little milder: (1 − β)/(1 − βⁿ)
+        with β = 1 − 1/N, counted in rows and scaled to a mean of 1 (Cui et al. 2019). Both take
+        each of several labels as a binary problem, and are fixed by the first ``partial_fit``.""")
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

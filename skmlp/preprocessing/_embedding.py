@@ -14,7 +14,15 @@ class Embedding(Option):
 
     It is trained with the network, so it is an option and not a transformer. Each preprocessed
     column with more than two values passes through, and also gets ``n_outputs`` learned mixes of
-    some functions of it: waves cos 2π(fx + b), and ramps between its quantiles.
+    some functions of it: waves cos 2π(fx + b), and ramps clip((x − qᵢ)/(qᵢ₊₁ − qᵢ), 0, 1). The
+    knots q are fixed quantiles, in which a repeated value such as zero counts for about one bin.
+    Sparse input is not embedded.
+
+    Ramps suit spiky columns and thresholds, and waves suit smooth ones. ``embedding="periodic"`` is
+    ``Embedding()``, and ``"piecewise"`` is ``Embedding(n_frequencies=0, n_bins=16)``.
+
+    Both kinds go back to Gorishniy et al. (2022). The form of the waves, with learned phases and
+    the column kept beside a few linear mixes, is RealMLP's (Holzmüller et al. 2024).
 
     Parameters
     ----------
