@@ -17,16 +17,10 @@ nav:
       - Training methods: methods.md
       - Small networks: small-networks.md
       - Constraints and offsets: constraints.md
-      - Callbacks: callbacks.md
-      - Checkpoints: checkpoints.md
-      - Stepping by hand: trainer.md
       - Intervals: intervals.md
-      - Metrics: metrics.md
-      - Plotting: plotting.md
-      - GPU: gpu.md
-      - Clusters: distributed.md
-      - Other libraries: ecosystem.md
-      - Deployment: deployment.md
+      - Watching and resuming: watching.md
+      - GPU and clusters: scale.md
+      - Shipping: shipping.md
   - Measurements:
       - Accuracy: accuracy.md
       - Performance: performance.md

@@ -3,7 +3,7 @@
     python -m benchmarks.mpi [--ranks 2] [--rounds 4]
 
 It starts its own ranks on this machine; under your own launcher, pass --as-rank. Beside each
-measured update stands the prediction of docs/distributed.md's model, from inputs measured apart.
+measured update stands the prediction of docs/scale.md's model, from inputs measured apart.
 """
 
 import argparse

@@ -50,6 +50,17 @@ class Trainer:
     X, y, sample_weight, X_val, y_val, sample_weight_val, groups
         As in ``fit``. The trainer may keep them without a copy, so leave them unchanged.
 
+    Notes
+    -----
+    ``n_jobs`` and the callbacks of scikit-learn's ``set_callbacks`` are not used, and ``max_time``
+    gets a warning. Ctrl-C waits for the end of a step, so a trainer can go on after it.
+
+    A `Checkpoint` knows only the settings and the data, not what was done by hand. Give a trainer
+    its own folder, or ``fit`` will take those files for its own.
+
+    L-BFGS has only `run_attempt`, and no state in the middle of one, because SciPy runs its loop.
+    Neither it nor Levenberg-Marquardt has `apply`; assign to `weights` instead.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -431,6 +442,8 @@ class Trainer:
 
     def freeze(self, *patterns: str) -> Self:
         """Keep some arrays, and their optimizer state, as they are: in this run and the later ones.
+
+        Momentum, decay, norm limits and calibration do not move them either.
 
         Parameters
         ----------

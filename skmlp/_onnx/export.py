@@ -37,6 +37,33 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     ValueError
         If a part of the model cannot be exported. The message names it.
 
+    Notes
+    -----
+    The graph has IR version 9 and opset 20, with ``ai.onnx.ml`` 4 if there are categories.
+
+    An input has its column's name, or ``x0``, ``x1`` and so on; a name that an output already has
+    gets a trailing underscore. Dropped columns are inputs all the same, and one that no step reads
+    counts as numbers. ``"nan"``, ``"None"`` and ``"<NA>"`` are missing unless they were levels,
+    because onnxruntime's Python API turns gaps into those. In ``"label"`` integers are int64, dates
+    and durations are seconds, and other objects are strings.
+
+    These steps of a Pipeline, or of a ``preprocessor``, are exported:
+
+    - ``Pipeline``, ``ColumnTransformer``, ``FeatureUnion`` and ``FrozenEstimator``, step by step.
+    - In float64: skmlp's transformers; the standard, robust, min-max and max-abs scalers;
+      ``SimpleImputer``, ``Binarizer``, ``KBinsDiscretizer``, ``Normalizer``,
+      ``PolynomialFeatures``, ``PowerTransformer``, ``TfidfTransformer``, a uniform
+      ``QuantileTransformer``, feature selectors, and a ``FunctionTransformer`` of NumPy's ``log``,
+      ``log1p``, ``exp``, ``sqrt`` or ``abs``.
+    - As look-up tables, where text must match exactly: ``OneHotEncoder``, ``OrdinalEncoder`` and
+      ``TargetEncoder``.
+    - Through skl2onnx: ``PCA``, ``IncrementalPCA``, ``TruncatedSVD``, ``KernelPCA`` (linear, poly,
+      rbf), ``GaussianRandomProjection``, ``NeighborhoodComponentsAnalysis``, ``KMeans`` and
+      ``MiniBatchKMeans``. A converter that you register there is used, unchecked.
+
+    A ``target_transformer`` may be one of the scalers, a ``FunctionTransformer`` whose inverse is
+    ``numpy.exp`` or ``numpy.expm1``, or a Pipeline of those.
+
     Examples
     --------
     >>> from skmlp import MLPRegressor, to_onnx

@@ -233,7 +233,8 @@ class Callback:
     """Base class of the callbacks. Subclass it, and define the events that you need.
 
     Events come one at a time, but when members are trained together theirs are interleaved and
-    come from worker threads. Under ``n_jobs`` each worker process calls its own copy.
+    come from worker threads. Under ``n_jobs`` each worker process calls its own copy: what it logs
+    comes back, and what it stores on itself does not.
 
     Only `on_gradient` and `on_update` make training return to Python at every update.
     """
@@ -257,7 +258,7 @@ class Callback:
         """An update was made."""
 
     def on_progress(self, state: TrainingState) -> None:
-        """Training goes on. This comes at least every 50 ms or so, also inside a long epoch."""
+        """Training goes on. This comes about every 40 ms, also inside a long epoch."""
 
     def on_validation(self, state: TrainingState) -> None:
         """The validation score was computed, and is about to be compared with the best."""

@@ -36,6 +36,28 @@ class Checkpoint(Callback, Option):
     on_error : {"raise", "warn"}, default="raise"
         What to do when the folder or a file in it cannot be read or written. Earlier checkpoints
         are unharmed either way.
+
+    Notes
+    -----
+    Each attempt has its own files. They hold the weights, the optimizer's state, the schedule, the
+    patience, the best weights so far, the history and the callbacks' ``state.memory``. They hold no
+    rows, so the transformers are fitted again: one with randomness of its own needs a
+    ``random_state``, as does a splitter. If the splits, the preprocessed rows or an ``"auto"``
+    value come out differently, ``fit`` warns and starts afresh.
+
+    The fingerprint covers the settings, the arguments of ``fit`` and a warm start's weights, by
+    value. It ignores ``verbose``, ``n_threads``, ``n_jobs`` and ``callbacks``. A function counts
+    with its code, defaults and closure, but not with the global variables that it reads.
+
+    With ``random_state=None`` an unfinished fit is resumed with the seed that it had drawn, so
+    equal fits that run at the same time need separate folders. A fit that ``max_time`` ended is
+    finished, and a resumed one has the whole of ``max_time`` again. A second Ctrl-C does not wait
+    for the checkpoint, nor does joblib when it ends its workers after an error.
+
+    A file is written under another name, flushed and renamed, so a kill leaves the last whole one.
+    A damaged file is renamed to ``.rejected`` with a warning, and the one before it is used; the
+    checksum detects damage, not tampering. Diverged weights are not saved. A file of a newer format
+    raises ``ValueError``.
     """
 
     directory: str | os.PathLike[str]

@@ -55,6 +55,21 @@ def fit_mpi(
     -------
     estimator : MLPClassifier or MLPRegressor
         The estimator that was passed, fitted, and the same on every rank. It does not need MPI.
+
+    Notes
+    -----
+    Refused are ``solver="lm"``, ``n_jobs`` above 1, ``generated_features``, a ``scoring`` function
+    that takes X, and the evolved estimators. Automatic candidates go without generated columns. A
+    splitter sees y and ``groups``, but an X without columns. Beyond 100,000 rows (fewer for wide
+    tables) the preprocessor's quantiles come from another sample than in ``fit``, and its target
+    means are always cross-fitted over other folds.
+
+    No rank holds all of X. Each has all targets, weights, groups and out-of-fold predictions, and
+    the splits as row numbers. The preprocessor's sample, and a few thousand preprocessed rows for
+    the automatic choices and the first weights, also pass between ranks.
+
+    Members train one after another. Ranks that share processors divide them, unless ``n_threads``
+    is set. What a callback decides, such as a stop, a rate or a gradient, holds on all ranks.
     """
     group = Group(comm)
     silence = warnings.catch_warnings(action="ignore") if group.rank else nullcontext()

@@ -24,7 +24,8 @@ class ErrorStatistics:
 
     Make one with `from_estimator`, `from_predictions` or `from_probabilities`. The statistics of
     separate chunks add up, with ``+`` or ``sum``, to those of all their rows. Counts are sums of
-    sample weights. A label is predicted when its probability is at least 0.5.
+    sample weights. A label is predicted when its probability is at least 0.5. An error is in y's
+    units, or else the distance between a probability and 0 or 1. The figures are EasyML's.
 
     Attributes
     ----------
@@ -157,7 +158,8 @@ class ErrorStatistics:
             ``wrong`` and ``log_loss``, which are per decision: a row has one for each label of a
             multilabel target. Multiclass adds ``low_probability``, and the ``label_accuracy``,
             ``label_wrong`` and ``label_log_loss`` of its classes taken as separate labels.
-            Without rows, every mean is NaN.
+            ``low_probability`` counts the rows that are right with a probability below 0.5, and a
+            tie for first place is wrong. Without rows, every mean is NaN.
         """
         totals, weight = self._totals, self.total_weight or np.nan
         figures = {}

@@ -107,6 +107,8 @@ class TrainingCurveDisplay:
     """Training loss and validation by epoch, with a star on the best epoch of each member.
 
     A validation loss shares the axes of the training loss. Any other score gets its own.
+    Training is dashed, and can lie above validation because it includes dropout and penalties. A
+    faint line is an attempt that was not kept, and a dotted one a refit.
     Use `from_estimator` to make one.
 
     Parameters

@@ -1,4 +1,4 @@
-"""Running an exported model as docs/deployment.md tells a user to."""
+"""Running an exported model as docs/shipping.md tells a user to."""
 
 import numpy as np
 import pandas as pd

@@ -76,7 +76,7 @@ def test_each_kind_of_column(kind):
 
 @pytest.mark.parametrize("kinds", [list(COLUMNS), ["float", "nullable", "boolean category"]])
 def test_the_manuals_way_to_feed_a_frame(kinds):
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "shipping.md").read_text(encoding="utf-8")
     names = {"np": np, "pd": pd}
     exec(re.search(r"^def feed\(.*?\n\n\n", page, re.MULTILINE | re.DOTALL)[0], names)
     model = linear_model(*untidy_table(kinds, 40, 0.1, 0), max_categories=12)
