@@ -6,6 +6,8 @@ KERNELS := skmlp/_engine/kernels
 NATIVE_ENVIRONMENT ?= $(VENV)/.test
 # The test of a thousand fits takes many minutes in an instrumented build.
 NATIVE_TESTS ?= tests/native -k "not threads_are_reused"
+# The instruction sets that asan builds beside the baseline. bfloat16 comes with avx512.
+ASAN_SETS ?= avx2;avx512
 NATIVE_PYTHON = $(abspath $(PYTHON))
 
 # $(call native-build,name,instruction sets,compiler flags): a copy of the package and its tests in
@@ -34,7 +36,7 @@ preload = LD_PRELOAD="$$($(CXX) -print-file-name=$(1).so) $$($(CXX) -print-file-
 # One build serves both. Python frees little at exit, so leaks have a test of their own.
 ubsan: asan
 asan: $(NATIVE_ENVIRONMENT)
-	$(call native-build,address,avx2,-Og -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+	$(call native-build,address,$(ASAN_SETS),-Og -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
 	$(call native-test,address,$(call preload,libasan) ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1)
 
 tsan: $(NATIVE_ENVIRONMENT)
