@@ -38,6 +38,8 @@ class Dataset:
     groups: NDArray | None  # integer codes
     kept: NDArray | None  # the rows of X that the arrays describe; None if all
     suffix: str  # of the arguments' names: "" or "_val"
+    time: NDArray | None = None
+    time_column: int | None = None
     # What ``monotonic_cst`` and ``offset_feature`` say of the training rows:
     directions: NDArray | None = None  # 1, −1 or 0 for each column
     offset_column: int | None = None

@@ -12,6 +12,8 @@ from skmlp._data import inputs
 from skmlp._data.dataset import Arguments, Dataset
 from skmlp._data.shards import Sharded
 
+_FORWARD_BLOCKS = 3
+
 
 class TooFewRowsError(ValueError):
     """The data cannot be split as asked."""
@@ -37,7 +39,11 @@ def make_folds(
     seed: int,
 ) -> list[Fold]:
     """For each member a fold of ``rows`` that holds out ``fewest`` of them or more."""
-    if split is None and n_members > len(rows):  # Dealing that many folds would take long.
+    if dataset.time is not None and (split is None or is_word(split, "last")):
+        n_blocks = min(n_members, _FORWARD_BLOCKS) if split is None else 1
+        blocks = forward_folds(rows, dataset.time[rows], n_blocks, fraction)
+        folds = [blocks[member % len(blocks)] for member in range(n_members)]
+    elif split is None and n_members > len(rows):  # Dealing that many folds would take long.
         folds = [Fold(rows, rows[:0])]
     elif split is None:
         groups = None if dataset.groups is None else dataset.groups[rows]
@@ -82,6 +88,24 @@ def _splits_of_user(
         raise ValueError("validation_split gave no split.")
     # It may have randomness of its own.
     return X.collective.broadcast("the folds", folds) if isinstance(X, Sharded) else folds
+
+
+def forward_folds(rows: NDArray, time: NDArray, n_blocks: int, fraction: float) -> list[Fold]:
+    """Hold out the latest rows, and then the blocks before them. Each fold trains on its past.
+
+    Rows of one moment stay together, and at least half of the rows lie before any further block.
+    """
+    moments, places, sizes = np.unique(time, return_inverse=True, return_counts=True)
+    starts, stop = np.cumsum(sizes) - sizes, len(moments)
+    folds: list[Fold] = []
+    for _ in range(n_blocks):
+        n_before = starts[stop - 1] + sizes[stop - 1] - fraction * len(rows)
+        start = min(max(int(np.searchsorted(starts, n_before, "right")) - 1, 1), stop - 1)
+        if folds and 2 * starts[start] < len(rows):
+            break
+        folds.append(Fold(rows[places < start], rows[(places >= start) & (places < stop)]))
+        stop = max(start, 1)
+    return folds
 
 
 def automatic_folds(

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from skmlp._base.indexing import take_column, take_rows
 from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._network.inputs import Inputs
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._frames import as_table, whole_table
 from skmlp.preprocessing._tables import (
@@ -104,6 +105,9 @@ def n_rows_of(X: Table) -> int:
 
 def as_matrix(X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
     """A finite C-ordered or CSR matrix; X itself if it is one already."""
+    if isinstance(X, Inputs):
+        as_matrix(X.numbers, dtype, source)
+        return X
     matrix = X
     ready = type(X) is np.ndarray and X.dtype == dtype and X.ndim == 2 and X.size
     if not (ready and X.flags.c_contiguous and X.flags.aligned):

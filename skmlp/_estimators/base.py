@@ -1,6 +1,7 @@
 """What every estimator of the package shares: scikit-learn's protocol around a `Predictor`."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,7 @@ from skmlp._base.typing import NDArray, Table
 from skmlp._data import inputs
 from skmlp._data.dataset import Arguments
 from skmlp._data.target import Target
+from skmlp._estimators.notebook import overview
 from skmlp._fit import pipeline
 from skmlp._fit.call import Call
 from skmlp._fit.planning import threads_allowed
@@ -25,6 +27,7 @@ from skmlp._params.declare import declarations
 from skmlp._params.facts import Facts
 from skmlp._training.plan import Plan
 from skmlp.callbacks._sklearn import CallbackSupport
+from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._frames import whole_table
 from skmlp.preprocessing._tables import check_columns, table_shape
 
@@ -65,7 +68,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The tabular preprocessor also takes gaps, strings, categories, booleans and dates.
+            The tabular preprocessor also takes gaps, categories, dates, text, tags and vectors.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Labels, a multilabel matrix of 0 and 1 (which may be sparse), or real values.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -151,6 +154,16 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """
         return deepcopy(self._with(self._fitted().compact()))
 
+    @property
+    def feature_kinds_(self) -> NDArray:
+        """A word for each column of X: what it was taken for."""
+        preprocessor = self._fitted().voters[0].preprocessor
+        if isinstance(preprocessor, TabularPreprocessor):
+            return preprocessor._feature_kinds()
+        if preprocessor is not None and type(preprocessor) not in inputs.BUILT_IN:
+            raise AttributeError("feature_kinds_ is unknown for a preprocessor of your own.")
+        return np.full(self.n_features_in_, "number", dtype=object)
+
     def _checked(self, X: Table) -> tuple[Table, int]:
         """A table with the columns that ``fit`` saw, and its number of rows."""
         self._fitted()
@@ -198,7 +211,8 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         -------
         jacobian : ndarray of shape (n_samples, n_outputs, n_features)
             A classifier has an output for each class or label, so two if it is binary.
-            Categorical columns and missing cells are NaN. Dates and durations count in seconds.
+            Missing cells, and columns that are neither numbers nor dates, are NaN.
+            Dates and durations count in seconds.
 
         Raises
         ------
@@ -247,6 +261,17 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
             for name in ("sparse", "allow_nan", "string", "categorical", "positive_only"):
                 setattr(tags.input_tags, name, getattr(theirs, name))
         return tags
+
+    @property
+    def _repr_html_(self) -> Callable[[], str]:
+        diagram = super()._repr_html_
+        return lambda: overview(self) + diagram()
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        bundle = super()._repr_mimebundle_(**options)
+        return bundle | {
+            kind: overview(self) + bundle[kind] for kind in bundle.keys() & {"text/html"}
+        }
 
     def __getstate__(self) -> dict[str, Any]:
         return saving.get_state(self, self._own_attributes(), vars(self).get("_predictor"))

@@ -102,7 +102,10 @@ engine_ : str
 n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of str
-    Their names, if they were all strings."""
+    Their names, if they were all strings.
+feature_kinds_ : ndarray of str
+    What each column was taken for: "number", "category", "date", "text", "tags", "vector" or
+    "ignored". Absent with a preprocessor of your own."""
 
 
 def filled(*attributes: str) -> Callable[[type], type]:

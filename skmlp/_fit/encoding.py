@@ -21,6 +21,7 @@ from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
 from skmlp._fit.call import Call
 from skmlp._model.predictor import Candidate, readable
+from skmlp._network.inputs import numbers_of
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
@@ -135,7 +136,7 @@ def encode(
     y, dtype, folds = _encoded_targets(training, target, settings), settings.dtype, None
     continued = _continued(call, start, training) if start else None
     preprocessor = (
-        continued[0] if continued else _fresh_preprocessor(call, settings, target, recipe)
+        continued[0] if continued else _fresh_preprocessor(call, settings, target, recipe, training)
     )
     if start or preprocessor is None:
         matrix, places = _transformed(training, preprocessor, dtype)
@@ -153,9 +154,9 @@ def encode(
         alone = not (isinstance(table, shards.Sharded) or call.incremental)
         if type(preprocessor) is TabularPreprocessor and preprocessor._recipe > 1 and alone:
             folds = preprocessor._by_fold(
-                table, labels, training.weights, matrix, training.groups, None
+                table, labels, training.weights, matrix, training.groups, training.time
             )
-            preprocessor, matrix = folds.base, folds._matrix
+            preprocessor, matrix = folds.base, folds.inputs
     for member in start.members if start else ():
         matrix = shards.apply(partial(readable, member=member), matrix)
     weights = target.row_weights(y, training.weights)
@@ -195,7 +196,9 @@ def _encoded_targets(dataset: Dataset, target: Target, settings: Settings) -> ND
     return y
 
 
-def _fresh_preprocessor(call: Call, settings: Settings, target: Target, recipe: int) -> Any:
+def _fresh_preprocessor(
+    call: Call, settings: Settings, target: Target, recipe: int, dataset: Dataset
+) -> Any:
     """An unfitted copy of the preprocessor. A built-in one is told of the fit's other settings."""
     preprocessor: Any = None if settings.preprocessor is None else clone(settings.preprocessor)
     if type(preprocessor) in inputs.BUILT_IN:
@@ -204,6 +207,11 @@ def _fresh_preprocessor(call: Call, settings: Settings, target: Target, recipe: 
         preprocessor.target_type = "classes" if target.has_classes else "continuous"
         preprocessor._recipe = 1 if settings.preset == "classic" else recipe
         preprocessor._streamed = call.incremental and preprocessor._recipe > 1
+        if preprocessor._recipe > 1:
+            preprocessor._time_feature = dataset.time_column
+            if isinstance(settings, MLPSettings):
+                preprocessor._text_features = settings.text_features
+                preprocessor._tokens = not getattr(settings.solver, "_full_batch", False)
         if not is_word(settings.categorical_features, "from_dtype"):
             preprocessor.categorical_features = settings.categorical_features
     return preprocessor
@@ -256,18 +264,22 @@ def facts_of(encoding: Encoding, settings: Settings, seed: int, incremental: boo
     if len(drawn := rows) > n_sampled:
         drawn = np.sort(np.random.default_rng(seed).choice(rows, n_sampled, replace=False))
     sample = training.data.take(drawn)
+    ours = isinstance(preprocessor := encoding.preprocessor, TabularPreprocessor)
+    elements = preprocessor._long_vectors() if ours else np.zeros(0, np.int64)
     return Facts(
         task=target.task,
         out_activation=target.out_activation,
         n_rows=len(rows),
         n_units=len(rows) if groups is None else len(np.unique(groups[training.counted])),
         n_inputs=X.shape[1],
-        numeric=_numeric_columns(sample.X),
+        numeric=np.setdiff1d(_numeric_columns(numbers_of(sample.X)), elements),
         n_outputs=target.n_raw_outputs,
         nonzeros_per_row=X.nnz / X.shape[0] if sparse else None,
         sample=sample,
         has_validation_set=encoding.validation is not None,
         incremental=incremental,
+        fields=getattr(sample.X, "fields", ()),
+        text_features=preprocessor._texts() if ours else None,
     )
 
 

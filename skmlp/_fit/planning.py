@@ -77,6 +77,7 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         tuple(per_layer("weight_decay", settings.weight_decay, n_layers, _ALL_LAYERS)),
         settings.group_rates,
         settings.input_scales,
+        settings.token_dropout % 1,
     )
     plan = plain_plan(settings, facts, target, design, layers)
     if isinstance(settings.solver, LevenbergMarquardt):
@@ -127,7 +128,8 @@ def _design(settings: MLPSettings, facts: Facts, target: Target) -> Design:
     baseline = target.baseline(facts.sample)
     design = Design(network, settings.weight_init, embeddings, facts.numeric, baseline)
     design = constrained(design, settings, facts, target)
-    if getattr(facts.sample.X, "fields", ()):
+    # Full batches have no dropout, without which the tables would learn every row by heart.
+    if facts.fields and settings.token_dropout < 1 and not settings.solver._full_batch:
         n_levels = facts.n_outputs // facts.sample.y.shape[1] if facts.task == "regression" else 1
         design = replace(design, has_tokens=True, n_levels=n_levels)
     _check_memory(settings, facts, design, design.with_tokens(facts.sample.X))

@@ -1,5 +1,6 @@
 """From the arguments of a call to checked datasets, and to the target that describes their y."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from skmlp._data.dataset import Dataset, read_dataset
 from skmlp._data.labels import read_labels, warn_of_stray_classes
 from skmlp._data.missing import is_incomplete
 from skmlp._data.target import Target
+from skmlp._data.time import read_time, time_column
 from skmlp._data.values import Values, read_values
 from skmlp._fit.call import Call
 from skmlp._fit.capacity import require_room_for_columns
@@ -42,6 +44,9 @@ def read(call: Call, settings: Settings) -> tuple[dict[str, Any], Dataset, Datas
     training = read_rows(X, given.y, given.sample_weight, given.groups, "")
     training = read_constraints(training, settings, columns)
     _check_missing(call, settings, training)
+    if (time_feature := getattr(settings, "time_feature", None)) is not None:
+        column = time_column(time_feature, columns)
+        training = replace(training, time=read_time(training.table(), column), time_column=column)
     if given.X_val is None and given.y_val is None and given.sample_weight_val is None:
         return columns, training, None
     if given.X_val is None or given.y_val is None:

@@ -159,6 +159,9 @@ def _settle(
     require_room_for_members(settings := resolution.settings, facts)
     if training.dataset.groups is not None and is_word(settings.validation_split, "last"):
         warn("groups has no effect with validation_split='last'.")
+    by_time = training.dataset.time is not None and settings.validation_split is None
+    if training.dataset.groups is not None and by_time and held is None:
+        warn("With time_feature, validation splits the rows by time, and not by groups.")
     if settings.early_stopping and held is None:
         y = training.data.y[training.rows(), 0]
         try:

@@ -73,7 +73,9 @@ def of_fit(
     params = {name: value for name, value in params.items() if name != "precision"}
     return {
         **_of_settings({**params, "engine": None}, recipe),
-        "the preprocessed rows": digest([sample.X, sample.y, sample.weights]),
+        "the preprocessed rows": digest(
+            [getattr(sample.X, "parts", sample.X), sample.y, sample.weights]
+        ),
         "the splits": digest(folds),
     }
 

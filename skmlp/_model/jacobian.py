@@ -38,7 +38,9 @@ def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
             jacobian[rows] = _through_calibration(predictor, raws, jacobian[rows])
     if isinstance(voters[0].preprocessor, TabularPreprocessor):
         # A column with a single category has no input that could have carried the NaN.
-        jacobian[:, :, voters[0].preprocessor.is_categorical_] = np.nan
+        kinds = voters[0].preprocessor._feature_kinds()
+        discrete = np.isin(kinds, ("text", "tags", "vector"))
+        jacobian[:, :, voters[0].preprocessor.is_categorical_ | discrete] = np.nan
     return jacobian
 
 

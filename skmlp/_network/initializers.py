@@ -57,7 +57,7 @@ class Design:
 
     def with_tokens(self, X: Matrix) -> DenseNetwork:
         """The network with stages for the fields of these rows, if they have any."""
-        network, fields = self.network, getattr(X, "fields", ())
+        network, fields = self.network, getattr(X, "fields", ()) if self.has_tokens else ()
         stages = stages_for(fields, len(network.activations), network.n_outputs, self.n_levels)
         return network.with_stages(*stages)
 

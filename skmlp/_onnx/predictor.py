@@ -11,6 +11,7 @@ from skmlp._onnx import answers
 from skmlp._onnx.graph import DOUBLE, FLOAT, Graph, refusal
 from skmlp._onnx.networks import raw_outputs
 from skmlp._onnx.table import Inputs
+from skmlp._onnx.tokens import with_tokens
 from skmlp._onnx.transformers import transform
 
 
@@ -28,7 +29,7 @@ def convert(model: Any) -> onnx.ModelProto:
     for member, preprocessor, *_ in predictor.voters:
         if id(preprocessor) not in matrices:
             X = inputs.numbers(transform(inputs, preprocessor, columns)).cast(FLOAT)
-            matrices[id(preprocessor)] = inputs.require_finite(X)
+            matrices[id(preprocessor)] = with_tokens(inputs, inputs.require_finite(X), preprocessor)
         raws.append(raw_outputs(member, matrices[id(preprocessor)]).cast(DOUBLE))
     conclude = answers.regress if predictor.target.task == "regression" else answers.classify
     conclude(predictor, raws, inputs.unreadable_rows())

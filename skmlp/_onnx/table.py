@@ -63,6 +63,14 @@ class Inputs:
         self._forms: dict[int, str] = {}
         self._requests: list[tuple[Value, list[int]]] = []
         self._faults: list[Value] = []
+        #: For each field of the last preprocessor, as the token stages take them.
+        self.tokens: list[tuple[Value | None, Value]] = []
+        #: Which tokens each row has, by the identity of a vocabulary. Members share those.
+        self.present: dict[int, Value] = {}
+
+    def label(self, column: Column) -> str:
+        """Name a column at the start of a message."""
+        return column_label(None if column.block else self._names, column.position)
 
     def expect(self, column: Column, form: str) -> None:
         """Note how a column is passed, even if nothing reads it."""

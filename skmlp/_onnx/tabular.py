@@ -1,6 +1,6 @@
 """The automatic preprocessor: one converter for each encoder, whose docstring says what it does."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,18 @@ from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, refuse_unknown, side_by_side
 from skmlp._onnx.levels import find_levels, form_of, look_up
 from skmlp._onnx.table import Column, Inputs, columns_of
+from skmlp._onnx.tokens import bags, present_tokens
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._cells import ANY_DATE, DURATION
 from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers, Tails
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
+from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Encoder
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
+from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
+from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._formulas import _FAR
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
@@ -40,6 +44,8 @@ class Cells:
 
     def __init__(self, inputs: Inputs, columns: Sequence[Column]) -> None:
         self.inputs, self.columns = inputs, columns
+        self.tokens: list[tuple[Value | None, Value]] = []  # for each field
+        self.names: dict[int, Collection[str]] = {}  # the levels of each categorical column
         self.levels: dict[int, Value] = {}  # by input column, each numbered from 0
 
 
@@ -52,6 +58,7 @@ def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]
     width = sum(width for _, width in parts)
     if width != len(step._sources()):
         raise refusal(_NAME, "it has outputs that the exporter does not know.")
+    inputs.tokens = cells.tokens
     return columns_of(side_by_side([value for value, _ in parts]), width)
 
 
@@ -121,6 +128,7 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
         refuse_unknown(_NAME, category, _CATEGORY_FIELDS)
         refuse_unknown(_NAME, wide or (), _WIDE_FIELDS)
         inputs.expect(column, form_of(category))
+        cells.names[category["column"]] = category["levels"]
         outputs = np.flatnonzero(encoder.sources == category["column"])
         if len(outputs) == 0 and len(category["levels"]) < 2:
             continue
@@ -133,6 +141,31 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
         if wide:
             extras = graph.constant(wide["values"], DOUBLE).shaped("Gather", levels.columns(0))
             yield extras, wide["values"].shape[1]
+
+
+def _ids(cells: Cells, encoder: Ids) -> Parts:
+    for ids, values in zip(encoder.ids, encoder.values, strict=True):
+        levels = find_levels(cells.inputs, cells.columns[ids["column"]], ids)
+        value = levels.graph.constant(np.append(0, values), FLOAT).shaped("Gather", levels)
+        cells.tokens.append(((levels - 1).apply("Max", 0), value))
+    yield from ()
+
+
+def _bags(cells: Cells, encoder: Bags) -> Parts:
+    for vocabulary, n_indicators in zip(encoder.vocabularies, encoder.n_indicators, strict=True):
+        column, levels = cells.columns[vocabulary.column], cells.names.get(vocabulary.column, ())
+        if id(vocabulary) not in (known := cells.inputs.present):
+            known[id(vocabulary)] = present_tokens(cells.inputs, column, vocabulary, levels)
+        present = known[id(vocabulary)]
+        if vocabulary.size > n_indicators:
+            cells.tokens.append((None, bags(present, vocabulary).cast(FLOAT)))
+        if n_indicators:
+            yield present.columns(np.arange(n_indicators)), n_indicators
+
+
+def _vectors(cells: Cells, encoder: Vectors) -> Parts:
+    label = cells.inputs.label(cells.columns[encoder.columns[0]])
+    raise refusal("this table", f"{label} holds vectors. Give each element a column of its own.")
 
 
 def _arithmetic(cells: Cells, encoder: Arithmetic) -> Parts:
@@ -190,4 +223,9 @@ _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Crosses": _crosses,
     "Ranks": _ranks,
     "Offsets": _offsets,
+    "DateDifferences": lambda cells, encoder: _arithmetic(cells, encoder.arithmetic),
+    "Horizon": lambda *_: iter(()),
+    "Ids": _ids,
+    "Bags": _bags,
+    "Vectors": _vectors,
 }

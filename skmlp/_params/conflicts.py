@@ -45,6 +45,9 @@ def conflicts(settings: Settings, facts: Facts, continuing: bool) -> Iterator[Co
     if not isinstance(settings.preprocessor, TabularPreprocessor):
         yield Conflict("categorical_features", "without the tabular preprocessor")
         yield Conflict("generated_features", "without the tabular preprocessor", None)
+        yield Conflict("text_features", "without the tabular preprocessor", None)
+    if settings.preset == "classic":
+        yield Conflict("text_features", "under the classic preset", None)
 
 
 def _of_solver(settings: Settings) -> Iterator[Conflict]:
@@ -97,6 +100,8 @@ def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
         yield Conflict("linear_path", "without hidden layers", False)
     if not (settings.hidden_layer_sizes and "logistic" in _each(settings.activation)):
         yield Conflict("flat_spot", "without a logistic hidden layer", 0.0)
+    if not facts.fields:
+        yield Conflict("token_dropout", "without text, tags or ids", 0.0)
     if facts.nonzeros_per_row is not None:
         yield Conflict("embedding", "on sparse input", None)
         yield Conflict("input_scales", "on sparse input", False)
@@ -123,6 +128,9 @@ def _of_precision(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
 
 def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
     last = is_word(settings.validation_split, "last")
+    last |= (
+        settings.validation_split is None and getattr(settings, "time_feature", None) is not None
+    )
     fits_folds = is_share_of_a_fold(settings.validation_fraction, settings.n_members)
     if not settings.early_stopping:
         reason = "without early stopping"

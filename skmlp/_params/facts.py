@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
+from skmlp._network.inputs import Field
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +26,8 @@ class Facts:
     directions: NDArray | None = None  # of the inputs, as in `_network/monotone.py`
     #: The input that holds the offsets, and the factor and the term that give them back.
     offset: tuple[int, float, float] | None = None
+    fields: tuple[Field, ...] = ()  # the bags of tokens beside the inputs
+    text_features: list[str] | list[int] | None = None  # the columns that were read as text
 
     @property
     def is_text(self) -> bool:

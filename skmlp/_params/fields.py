@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ SHARED_BY_CANDIDATES = (
     *("preset", "candidates", "n_members", "early_stopping", "validation_split"),
     *("validation_fraction", "random_state", "warm_start", "max_time", "callbacks", "verbose"),
     *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature", "max_members"),
+    "time_feature",
 )
 
 
@@ -158,6 +160,9 @@ class MLPParameters:
     input_dropout: As[float | Dropout | Auto | None, Dropout] = parameter(
         "auto", read.dropout, """float, Dropout or "auto"
         On the inputs of the first layer. Classic: 0.""")
+    token_dropout: As[float | Auto, float] = parameter(
+        "auto", partial(check_real, high=1, ends="[]"), """float in [0, 1] or "auto"
+        On the tokens of text and tags. 1 leaves all tables of tokens out, those of ids too.""")
     regularization_schedule: As[str | Schedule, Schedule | None] = parameter(
         "auto", read.strength, """"constant", "cosine", Schedule or "auto"
         A factor of at most 1 on the dropout rates and the decoupled decay.""")
@@ -227,6 +232,14 @@ class MLPParameters:
     categorical_features: Any = parameter(
         "from_dtype", read.on_use, """"from_dtype", array-like of str, int or bool, or None
         The columns that the tabular preprocessor takes as categories, besides text.""")
+    text_features: Any = parameter(
+        "auto", read.on_use, """array-like of str, int or bool, None or "auto"
+        The columns that it reads as words or letters. ``"auto"`` finds them by their content.
+        Classic: None.""")
+    time_feature: str | int | None = parameter(None, read.on_use, """str, int or None
+        The name or position of a date or number column, along which predictions will lie in the
+        future. Validation then looks forward, target means use only the past, the networks are
+        refitted on the latest rows too, and a trend is carried on.""")
     generated_features: Any = parameter(
         "auto", read.generated_features, """str, list of str, None or "auto"
         Kinds of further columns to search for in each member's training rows; see

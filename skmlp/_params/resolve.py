@@ -24,15 +24,19 @@ ARCHITECTURE = (
     *("hidden_layer_sizes", "activation", "embedding", "input_scales", "learn_slopes"),
     *("n_members", "preprocessor", "categorical_features", "target_transformer", "dtype"),
     *("generated_features", "linear_path", "monotonic_cst", "offset_feature"),
+    *("text_features", "time_feature"),
 )
 
 
 #: What decides how the rows are read. Candidates that agree on these share an encoding.
-_READING = ("preprocessor", "categorical_features", "target_transformer", "class_weight", "dtype")
+_READING = (
+    *("preprocessor", "categorical_features", "text_features"),
+    *("target_transformer", "class_weight", "dtype"),
+)
 #: The parameters that came with recipe 2, and are ``"auto"`` unless they are given.
 _NEWER = (
     *("candidates", "generated_features", "linear_path", "text_features", "precision"),
-    "max_members",
+    *("max_members", "token_dropout"),
 )
 
 
@@ -183,6 +187,7 @@ class Resolution:
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
         usual |= {"linear_path": False, "max_members": None}
+        usual |= {"text_features": facts.text_features, "token_dropout": 0.0}
         usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)
         self.usual_rate = float(usual["learning_rate_init"])

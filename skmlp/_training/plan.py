@@ -11,7 +11,7 @@ import numpy as np
 from skmlp._base.collective import Collective
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray
-from skmlp._engine.settings import BlockSettings, Data, Method, TableSettings
+from skmlp._engine.settings import BlockSettings, Data, Method
 from skmlp._model.member import Member
 from skmlp._network.base import Block, Network
 from skmlp._network.initializers import Sample
@@ -43,6 +43,7 @@ class LayerSettings:
     decays: tuple[float, ...]  # per layer
     rates: GroupRates | None = None
     input_scales: InputScales | None = None
+    token_dropout: float = 0.0
 
     def of(self, block: Block) -> BlockSettings:
         """The settings of one block."""
@@ -122,10 +123,7 @@ class Plan:
         if not block.field:
             return self.layers.of(block)
         regression = self.method.loss.name not in ("logistic", "softmax")
-        settings = table_settings(block, regression, self.rate)
-        # A line search needs the gradient of the very cost that it sees.
-        exact = BlockSettings(settings.rate, table=TableSettings(settings.table.damping))
-        return exact if self.optimizer._full_batch else settings
+        return table_settings(block, regression, self.rate, self.layers.token_dropout)
 
     def fresh_slots(self, network: Network) -> NDArray:
         """The optimizer's state before the first update."""

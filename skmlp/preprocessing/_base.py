@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmlp._base.checks import check_choice
 from skmlp._base.plain import FORMAT_VERSION, check_version
+from skmlp._network.inputs import numbers_of
 from skmlp.preprocessing._frames import as_table
 from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import check_columns, table_shape
@@ -97,7 +98,7 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         self._check_fitted()
         X = as_table(X, vars(self))
         check_columns(self, X)
-        return self._transform_checked(X)
+        return numbers_of(self._transform_checked(X))
 
     def _check_fitted(self) -> None:
         # check_is_fitted alone builds the tags, which costs as much as transforming a row.

@@ -34,6 +34,11 @@ GAP: Cell = (MISSING, math.nan)
 DAY = 86_400
 _EPOCH_DAY = datetime.date(1970, 1, 1).toordinal()
 
+#: What people and programs write where a value is missing.
+MISSING_WORDS = re.compile(
+    r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]",
+    re.IGNORECASE,
+)
 _FLAGS = ("0", "0.0", "false", "False", "FALSE"), ("1", "1.0", "true", "True", "TRUE")
 # Leading zeros make a code, and "1.10" may be another version than "1.1".
 _WHOLE = re.compile(r"(?<![\w.])(-?(?:0|[1-9][0-9]*))(?:\.0)?(?![\w.])")

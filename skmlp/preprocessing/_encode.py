@@ -1,11 +1,13 @@
 """Apply fitted encoders to a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from skmlp._network.inputs import Field, Inputs
 from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.base import Encoder, Rows
 from skmlp.preprocessing._readers import Table
@@ -18,19 +20,42 @@ def blocks(encoders: Sequence[Encoder]) -> list[tuple[Encoder, slice]]:
 
 
 def encode(encoders: Sequence[Encoder], table: Table, dtype: str, *, new: bool = False) -> Any:
-    """Return the network's inputs. Where the encoders make none, that is one column of zeros."""
+    """Return the network's inputs: a matrix, or `Inputs` if there are tokens.
+
+    Where the encoders make no numbers, there is one column of zeros. `new` rows are reviewed.
+    """
     if encoders[0].output == "sparse":
         return encoders[0].encode(table)
     places = blocks(encoders)
     output = np.zeros((table.n_rows, places[-1][1].stop or 1), dtype)
-    for span in table.chunks(table.n_columns):
+    fields, bags = token_fields(encoders), []
+    for span in table.chunks(32 * len(fields) + table.n_columns):
         rows = Rows(table, span)
         for encoder, block in places:
             encoder.read(rows)
             encoder.transform(rows, output[span, block])
             if new and span.start == 0:
                 encoder.review(rows)
-    return output
+        if fields:
+            bags.append(_joined(sparse.hstack, rows.bags).astype(dtype))
+    if not fields:
+        return output
+    empty = sparse.csr_matrix((0, sum(field.n_tokens for field in fields)), dtype=dtype)
+    return Inputs(output, _joined(sparse.vstack, bags or [empty]), fields)
+
+
+def with_numbers(inputs: Any, numbers: np.ndarray) -> Any:
+    """Return what `encode` gave, with other numbers beside the same tokens."""
+    return replace(inputs, numbers=numbers) if isinstance(inputs, Inputs) else numbers
+
+
+def token_fields(encoders: Sequence[Encoder]) -> tuple[Field, ...]:
+    """Describe the bags that these encoders make."""
+    return tuple(field for encoder in encoders for _, field in encoder.fields())
+
+
+def _joined(stack: Any, parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else stack(parts, format="csr")
 
 
 def read_rows(encoders: Sequence[Encoder], table: Table) -> Rows:

@@ -59,7 +59,8 @@ def column_levels(category: Levels, table: Table, rows: slice) -> np.ndarray:
     """Look up the level of each cell of one categorical column."""
     cells, codes = table.coded(rows, category["column"])
     try:
-        return np.array([find_level(category, cell) for cell in cells])[codes]
+        known = category["levels"].get  # It finds text, which is its own name, much sooner.
+        return np.array([known(cell[1]) or find_level(category, cell) for cell in cells])[codes]
     except UnreadableCell as problem:
         raise table.error(category["column"], problem) from None
 

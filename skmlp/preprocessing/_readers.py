@@ -1,7 +1,7 @@
 """Read any dense table, some rows at a time, as float64 numbers or as coded cells."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from skmlp.preprocessing._cells import (
     to_seconds,
 )
 from skmlp.preprocessing._frames import as_table, column_values, is_instance
+from skmlp.preprocessing._readings import DateText, Reading, Vector
 from skmlp.preprocessing._tables import column_label, column_names, table_shape
 
 # A chunk's float64 temporaries should stay in the processor's cache.
@@ -49,10 +50,6 @@ class Coded(NamedTuple):
     codes: np.ndarray
 
 
-# Reads some rows of one column. The flag asks for `Coded`, which keeps integers beyond 2**53.
-_Reader = Callable[[slice, bool], Measured | Coded]
-
-
 def _code(values: Iterable[Any]) -> Coded:
     seen: dict[Any, int] = {}
     codes = [seen.setdefault(v if type(v) is str else read_cell(v), len(seen)) for v in values]
@@ -60,6 +57,7 @@ def _code(values: Iterable[Any]) -> Coded:
 
 
 def _read_numpy(column: np.ndarray, rows: slice, coded: bool) -> Measured | Coded:
+    """Read some rows. Here and below, the flag asks for `Coded`, which keeps long integers."""
     part = column[rows]
     kind = part.dtype.kind
     if coded and kind in "biufmM":
@@ -169,10 +167,13 @@ class Table:
     Nothing is copied beyond the rows that are asked for.
     """
 
-    def __init__(self, X: Any, *, allow_no_rows: bool = False) -> None:
+    def __init__(
+        self, X: Any, readings: Mapping[int, Reading] | None = None, *, allow_no_rows: bool = False
+    ) -> None:
         self.source = X = as_table(X)
+        self.readings = readings or {}
         self._matrix: Any = None
-        self._readers: list[_Reader] = []
+        self._readers: list[partial[Measured | Coded]] = []
         is_arrow = is_instance(X, "pyarrow", "Table")
         is_pandas = is_instance(X, "pandas", "DataFrame")
         is_frame = is_pandas or is_arrow or is_instance(X, "polars", "DataFrame")
@@ -199,12 +200,18 @@ class Table:
         elif self._matrix is None:
             self._readers = [partial(_read_polars, column) for column in X.get_columns()]
         dtype_kind = "" if self._matrix is None else self._matrix.dtype.kind
-        self._all_numbers = dtype_kind in ("b", "i", "u", "f")
+        self.all_numbers = dtype_kind in ("b", "i", "u", "f")
         self._few_objects = dtype_kind == "O" and self.n_rows <= FEW_ROWS
 
     def error(self, column: int, problem: object) -> ValueError:
         """Make an error that starts with the column's name."""
         return ValueError(f"{column_label(column_names(self.source), column)} {problem}")
+
+    def values(self, rows: slice, column: int) -> np.ndarray:
+        """Return part of a column as it is, whatever its reading."""
+        if self._matrix is None:
+            return column_values(self._readers[column].args[0][rows])
+        return self._dense(rows)[:, column]
 
     def declared_categorical(self) -> np.ndarray:
         """Tell which columns have a categorical dtype."""
@@ -219,7 +226,7 @@ class Table:
     def chunks(self, width: int) -> Iterator[slice]:
         """Cut the rows into chunks that suit work on `width` columns."""
         size = max(_CHUNK_CELLS // max(width, 1), 16)
-        if not self._all_numbers:
+        if not self.all_numbers:
             size = max(size, _COLUMNWISE_CHUNK_ROWS)
         for start in range(0, self.n_rows, size):
             yield slice(start, min(start + size, self.n_rows))
@@ -229,7 +236,7 @@ class Table:
 
         Returns a new float64 matrix with NaN for gaps and text, and each column's kinds.
         """
-        if self._all_numbers:
+        if self.all_numbers:
             part = self._dense(rows)
             part = part if len(columns) == self.n_columns else part[:, columns]
             values, kinds = part.astype(np.float64), np.full(len(columns), NUMBER)
@@ -252,26 +259,46 @@ class Table:
 
     def few_rows(self) -> list[list[Any]] | None:
         """Return the raw cells of a table that is quickest to read cell by cell."""
-        if self._few_objects or (self._all_numbers and self.n_rows <= FEW_ROWS):
-            return self._dense(slice(None)).tolist()
+        if self._few_objects or (self.all_numbers and self.n_rows <= FEW_ROWS):
+            return self._listed(slice(None))
         return None
+
+    def _listed(self, rows: slice) -> list[list[Any]]:
+        listed = self._dense(rows).tolist()
+        for column, reading in self.readings.items():
+            try:
+                for row in listed:
+                    row[column] = reading(row[column])
+            except UnreadableCell as problem:
+                raise self.error(column, problem) from None
+        return listed
 
     def _dense(self, rows: slice) -> np.ndarray:
         part = self._matrix[rows]
         return part if isinstance(part, np.ndarray) else part.toarray()
 
     def _read(self, rows: slice, column: int, *, coded: bool) -> Measured | Coded:
+        reading = self.readings.get(column)
         try:
+            if isinstance(reading, Vector):
+                return Coded([GAP], np.zeros(rows.stop - rows.start, np.intp))
+            if reading and not isinstance(reading, DateText):
+                return _code(map(reading, self.values(rows, column).tolist()))
             if self._matrix is None:
-                return self._readers[column](rows, coded)
-            return _read_numpy(self._dense(rows)[:, column], slice(None), coded)
+                part = self._readers[column](rows, coded)
+            else:
+                part = _read_numpy(self._dense(rows)[:, column], slice(None), coded)
+            if reading and isinstance(part, Coded):
+                cells = [read_cell(reading(c[1])) if c[0] == TEXT else c for c in part.cells]
+                return part._replace(cells=cells)
+            return part
         except UnreadableCell as problem:
             raise self.error(column, problem) from None
 
     def _numbers_by_cell(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, kinds = [], [MISSING] * len(columns)
+        values, kinds, listed = [], [MISSING] * len(columns), self._listed(rows)
         try:
-            for row in self._matrix[rows].tolist():
+            for row in listed:
                 for position, column in enumerate(columns.tolist()):
                     kind, value = read_cell(row[column])
                     kinds[position] |= kind

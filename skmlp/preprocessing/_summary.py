@@ -12,6 +12,7 @@ from skmlp.preprocessing._cells import MISSING, TEXT, describe_kinds
 from skmlp.preprocessing._counts import Counts, count_levels, merge_counts
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._readings import Reading
 from skmlp.preprocessing._sparse import read_sparse, sparse_moments
 from skmlp.preprocessing._tables import column_label, column_names, other_labels
 from skmlp.preprocessing._targets import read_targets, target_moments
@@ -35,6 +36,12 @@ class Summary:
     sample_rows: np.ndarray  # their places in the shard, until shards are merged or thinned
     # For categorical columns, and for empty ones, which another shard may find categorical.
     counts: dict[int, Counts] = field(default_factory=dict)
+    readings: dict[int, Reading] = field(default_factory=dict)
+    vectors: dict[int, Moments] = field(default_factory=dict)
+    texts: np.ndarray | None = None  # by `text_features`; None if their content is to decide
+    in_bags: set[int] = field(default_factory=set)  # the columns that were taken for text or tags
+    may_be_codes: np.ndarray | None = None
+    codes: set[int] = field(default_factory=set)  # whole numbers that are taken for categories
     classes: np.ndarray | None = None
     target_moments: Moments | None = None
     tail_gains: dict[int, float] = field(default_factory=dict)  # of `Tails`, times `weight`
@@ -98,11 +105,17 @@ def summarize_numbers(
     return summary
 
 
+def _is_categorical(summary: Summary) -> np.ndarray:
+    chosen = summary.declared | (summary.kinds >= TEXT)
+    chosen[list(summary.codes)] = True
+    return chosen
+
+
 def add_counts(
     summary: Summary, table: Table, weights: np.ndarray, y: Any, target_type: str
 ) -> None:
     """Count the levels of every column that is, or may prove to be, categorical."""
-    columns = np.flatnonzero(summary.declared | (summary.kinds >= TEXT) | (summary.kinds == 0))
+    columns = np.flatnonzero(_is_categorical(summary) | (summary.kinds == 0))
     if summary.is_sparse or summary.n_rows == 0 or len(columns) == 0:
         return
     targets = None if y is None else read_targets(y, table.n_rows, target_type)
@@ -160,7 +173,7 @@ def merge_categories(merged: Summary, shards: Sequence[Summary]) -> None:
         raise ValueError("The shards' targets are of different types. Set target_type.")
     merged.classes = np.unique(np.concatenate(labels)) if labels else None
     merged.target_moments = reduce(Moments.merge, moments) if moments else None
-    for column in np.flatnonzero(merged.declared | (merged.kinds >= TEXT)).tolist():
+    for column in np.flatnonzero(_is_categorical(merged)).tolist():
         parts = []
         for shard in shards:
             if column not in shard.counts:

@@ -1,29 +1,37 @@
 """The automatic preprocessor."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import Tags, check_random_state
 
-from skmlp._base.checks import check_choice, check_flag, check_integer, check_real, invalid, is_word
+from skmlp._base.checks import check_choice, check_flag, check_integer, check_real, is_word
 from skmlp._base.memory import require_memory
 from skmlp._base.plain import from_plain, to_plain
 from skmlp._base.public import public
 from skmlp._base.weights import shard_weights
+from skmlp._network.inputs import numbers_of
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
-from skmlp.preprocessing._cells import TEXT
-from skmlp.preprocessing._encode import blocks, encode, slopes, terms
+from skmlp.preprocessing._cells import DATE, TEXT, ZONED_DATE
+from skmlp.preprocessing._detect import find_readings, merge_readings
+from skmlp.preprocessing._encode import blocks, encode, slopes, terms, with_numbers
 from skmlp.preprocessing._encoders import ENCODERS, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.base import Encoder, Options
+from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._folds.folds import Folds, check_kinds
 from skmlp.preprocessing._frames import as_table
 from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._readings import DateText, Reading
+from skmlp.preprocessing._selection import chosen_columns
 from skmlp.preprocessing._state import from_format_1
 from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
-from skmlp.preprocessing._tables import column_label, column_names, set_columns
+from skmlp.preprocessing._tables import column_label, set_columns
+
+_SHORT_VECTOR = 16
 
 
 @public("skmlp.preprocessing")
@@ -86,9 +94,14 @@ default="from_dtype"
     ['size', 'size_missing', 'hue_blue', 'hue_green', 'hue_red']
     """
 
-    #: The estimators set these two on their own copy; see `Options`.
-    _recipe, _streamed = 0, False
+    #: The estimators set these on their own copy; see `Options`.
+    _recipe, _streamed, _tokens = 0, False, False
+    _text_features: Any = None
+    _time_feature: int | None = None
     _offset_feature: int | None = None
+    _numeric_features: Sequence[int] = ()  # columns that are never taken for codes
+    #: How the cells of some columns are read; see _readings.py.
+    _readings: Mapping[int, Reading] = MappingProxyType({})
     #: A preprocessor whose outputs include this one's, and their places there; see _sharing.py.
     _pool: "tuple[TabularPreprocessor, np.ndarray] | None" = None
 
@@ -193,7 +206,7 @@ default="from_dtype"
         """Return a copy that also reads the columns and levels that are new in a stream's batch."""
         if not self._streamed:
             return self
-        table = Table(X)
+        table = self._table(X)
         weights = shard_weights(sample_weight, table.n_rows)
         encoders = [encoder.updated(table, weights) for encoder in self._encoders]
         same = all(map(operator.is_, encoders, self._encoders))
@@ -213,18 +226,25 @@ default="from_dtype"
         table = Table(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
         require_memory(
-            80
-            * table.n_columns,  # Ten statistics each, even for the empty ones of a sparse matrix.
+            80 * table.n_columns,  # Ten statistics each, even for a sparse matrix's empty ones.
             f"Describing the {table.n_columns:,} columns of X",
             "Drop the empty columns, or hash them into fewer.",
         )
-        declared = _declared_columns(self.categorical_features, table)
-        if sparse.issparse(X) and declared.any():
-            raise ValueError("categorical_features needs dense input, but X is sparse.")
+        declared, texts = self._declared(table)
         if options.offset is not None and declared[options.offset]:
             raise table.error(options.offset, "is the offset_feature, so it cannot be categorical.")
+        if options.time is not None and declared[options.time]:
+            raise table.error(options.time, "is the time_feature, so it cannot be categorical.")
+        if options.recipe >= 2:
+            table.readings = find_readings(table, np.flatnonzero(~declared))
         n_sampled = sample_size(table.n_columns)
         summary = summarize_numbers(table, weights, declared, n_sampled, self._seed())
+        summary.readings, summary.texts = dict(table.readings), texts
+        if options.recipe >= 2 and is_word(self.categorical_features, "from_dtype"):
+            summary.may_be_codes = ~np.isin(
+                range(table.n_columns),
+                [*self._numeric_features, -1 if options.time is None else options.time],
+            )
         if self.categorical_features is None and (summary.kinds & TEXT).any():
             raise table.error(
                 int(summary.kinds.argmax()),
@@ -234,40 +254,72 @@ default="from_dtype"
             kind.summarize(summary, table, weights, y if self.target_encoding else None, options)
         return summary
 
+    def _declared(self, table: Table) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return masks of the columns to read as they are, and of the listed texts among them."""
+        by_dtype = is_word(self.categorical_features, "from_dtype")
+        if by_dtype:
+            declared = table.declared_categorical()
+        else:
+            declared = chosen_columns(
+                "categorical_features", self.categorical_features, "from_dtype", table
+            )
+        texts = None
+        if not is_word(self._text_features, "auto"):
+            texts = chosen_columns("text_features", self._text_features, "auto", table)
+            for column in np.flatnonzero(texts & declared & (not by_dtype)).tolist():
+                raise table.error(column, "is in both text_features and categorical_features.")
+        for name, mask in ("categorical_features", declared), ("text_features", texts):
+            if sparse.issparse(table.source) and np.any(mask):
+                raise ValueError(f"{name} needs dense input, but X is sparse.")
+        return declared if texts is None else declared | texts, texts
+
     def _fit_summaries(self, summaries: Sequence[Summary]) -> Self:
         options, summary = self._options(), merge_summaries(summaries, self._seed())
         encoders: list[Encoder] = []
         free = np.arange(len(summary.kinds))
+        shards = [shard for shard in summaries if shard.n_rows]
+        summary.readings = merge_readings(shards)
         for kind in reversed(ENCODERS):
-            kind.merge(summary, [shard for shard in summaries if shard.n_rows])
+            kind.merge(summary, shards)
+        for kind in reversed(ENCODERS):
             if encoder := kind.fit(summary, free, options):
                 encoders.insert(0, encoder)
-                free = np.setdiff1d(free, encoder.columns, assume_unique=True)
+                taken = np.setdiff1d(encoder.columns, list(summary.codes))
+                free = np.setdiff1d(free, taken, assume_unique=True)
         self._encoders, self._dtype, self._pool = encoders, options.dtype, None
+        if options.recipe >= 2:  # A service gets its dates as text.
+            dates = np.flatnonzero(np.isin(summary.kinds, (DATE, ZONED_DATE)) & ~summary.declared)
+            self._readings = dict.fromkeys(dates.tolist(), DateText()) | summary.readings
         self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
         set_columns(self, len(summary.kinds), summary.names, summary.labels)
         return self
 
+    def _table(self, X: Any, *, allow_no_rows: bool = False) -> Table:
+        return Table(X, self._readings, allow_no_rows=allow_no_rows)
+
     def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
         if cache is None:
-            return encode(self._encoders, Table(X), self._dtype, new=True)
+            return encode(self._encoders, self._table(X), self._dtype, new=True)
         pool, outputs = self._pool or (self, None)
         if id(pool) not in cache:
             cache[id(pool)] = pool._transform_checked(X)
-        return cache[id(pool)] if outputs is None else cache[id(pool)].take(outputs, axis=1)
+        whole = cache[id(pool)]
+        return whole if outputs is None else with_numbers(whole, numbers_of(whole).take(outputs, 1))
 
     def _transform_training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Transform the arguments of one `_summarize` call, cross-fitting the target means."""
-        table = Table(X, allow_no_rows=True)
+        table = self._table(X, allow_no_rows=True)
         output = encode(self._encoders, table, self._dtype)
         if table.n_rows and not sparse.issparse(output):
             weights = shard_weights(sample_weight, table.n_rows)
             for encoder, block in blocks(self._encoders):
-                encoder.transform_training(table, output[:, block], y, weights, self._seed)
+                encoder.transform_training(
+                    table, numbers_of(output)[:, block], y, weights, self._seed
+                )
         return output
 
     def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return *terms(self._encoders), slopes(self._encoders, Table(X))
+        return *terms(self._encoders), slopes(self._encoders, self._table(X))
 
     def _sources(self) -> np.ndarray:
         """For each output, the input column that it comes from."""
@@ -279,6 +331,8 @@ default="from_dtype"
         users, sources = terms(self._encoders)
         if outputs is not None:
             sources = sources[np.isin(users, outputs)]
+        else:
+            sources = np.append(sources, self._token_sources())
         return np.isin(np.arange(self.n_features_in_), sources)
 
     def _constrain(self, directions: np.ndarray | None, offset: int | None) -> None:
@@ -302,6 +356,31 @@ default="from_dtype"
         directions = np.hstack([encoder.directions(of_columns) for encoder in self._encoders])
         return directions if len(directions) else np.zeros(1, np.int64)
 
+    def _token_sources(self) -> np.ndarray:
+        """For each field of tokens, the input column that it comes from."""
+        return np.array([column for e in self._encoders for column, _ in e.fields()], np.intp)
+
+    def _feature_kinds(self) -> np.ndarray:
+        """Say in a word what each input column was taken for."""
+        kinds = np.full(self.n_features_in_, "number", dtype=object)
+        for encoder in self._encoders:
+            for column, kind in encoder.kinds_read().items():
+                kinds[column] = kind
+        kinds[~self._used_columns()] = "ignored"
+        return kinds
+
+    def _texts(self) -> Any:
+        """The columns that are read as text, as `text_features` would list them."""
+        kinds = {c: kind for encoder in self._encoders for c, kind in encoder.kinds_read().items()}
+        names = vars(self).get("feature_names_in_", range(self.n_features_in_))
+        return [names[column] for column in sorted(kinds) if kinds[column] == "text"] or None
+
+    def _long_vectors(self) -> np.ndarray:
+        """The outputs that are elements of long vectors. No single one of them says much."""
+        places = [(e.sources, b.start) for e, b in blocks(self._encoders) if isinstance(e, Vectors)]
+        found = [start + np.flatnonzero(np.bincount(s)[s] > _SHORT_VECTOR) for s, start in places]
+        return found[0] if found else np.zeros(0, np.intp)
+
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))
 
@@ -315,6 +394,8 @@ default="from_dtype"
             check_dtype(self.dtype),
             self._recipe,
             self._streamed,
+            self._tokens,
+            self._time_feature,
             offset=self._offset_feature,
         )
 
@@ -324,6 +405,7 @@ default="from_dtype"
         state["categorical_features"] = to_plain(self.categorical_features)
         if "_encoders" in state:
             state["_encoders"] = to_plain(state["_encoders"])
+            state["_readings"] = to_plain(dict(self._readings))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -333,41 +415,10 @@ default="from_dtype"
             self._dtype = state["_state"]["dtype"]
             self._encoders = from_format_1(self.__dict__.pop("_state"))
         elif "_encoders" in state:
-            self._encoders = from_plain(self._encoders)
+            self._encoders, self._readings = from_plain([self._encoders, self._readings])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.input_tags.string = self.categorical_features is not None
         return tags
-
-
-def _declared_columns(selection: Any, table: Table) -> np.ndarray:
-    """Turn `categorical_features` into a mask."""
-    if is_word(selection, "from_dtype"):
-        return table.declared_categorical()
-    n_columns = table.n_columns
-    chosen = np.asarray([] if selection is None else selection)
-    if chosen.shape == (0,):
-        return np.zeros(n_columns, bool)
-    if chosen.dtype.kind == "b" and chosen.shape == (n_columns,):
-        return chosen
-    if (
-        chosen.ndim == 1
-        and chosen.dtype.kind in "iu"
-        and 0 <= min(chosen) <= max(chosen) < n_columns
-    ):
-        return np.isin(np.arange(n_columns), chosen)
-    if chosen.ndim == 1 and all(isinstance(name, str) for name in selection):
-        names = column_names(table.source)
-        if names is None:
-            raise ValueError("categorical_features holds names, but X has no column names.")
-        if unknown := sorted(set(chosen.tolist()) - set(names)):
-            raise ValueError(f"categorical_features holds {unknown}, which are not columns of X.")
-        return np.isin(names, chosen)
-    raise invalid(
-        "categorical_features",
-        selection,
-        f'"from_dtype", None, or a list of column names, of positions from 0 to {n_columns - 1}, '
-        f"or of {n_columns} booleans",
-    )

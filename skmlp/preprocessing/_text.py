@@ -5,7 +5,9 @@ from collections import Counter
 
 import numpy as np
 
+from skmlp.preprocessing._cells import MISSING_WORDS
 from skmlp.preprocessing._counts import Counts
+from skmlp.preprocessing._readings import date_readings
 
 _NEARLY_ALL = 0.8
 _LEVELS_READ = 2000
@@ -13,9 +15,6 @@ _LONGEST = 64
 # A few levels such as "36 months" and "60 months" lose nothing by being categories.
 _FEW_QUANTITIES = 16
 
-MISSING_WORDS = (
-    r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]"
-)
 _CURRENCY = r"(?:[a-z]{0,2}[$€£¥₹₩₽]|usd|eur|gbp|chf|kr\.?|zł)"
 _DIGITS = r"(?:\d+(?:[\s.,'’_]\d{2,3})*(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?"
 _NUMBER = (
@@ -44,7 +43,7 @@ _ADVICE = {
 def describe_misread_text(counts: Counts) -> str | None:
     """Say what is wrong with a text column, if anything, continuing "Column 'name' ..."."""
     spaced = range(0, len(counts.levels), -(-len(counts.levels) // _LEVELS_READ))
-    read = [i for i in spaced if not re.fullmatch(MISSING_WORDS, counts.levels[i], re.IGNORECASE)]
+    read = [i for i in spaced if not MISSING_WORDS.fullmatch(counts.levels[i])]
     if not read:
         return None
     levels, rows = [counts.levels[i] for i in read], counts.rows[read]
@@ -57,6 +56,8 @@ def describe_misread_text(counts: Counts) -> str | None:
             example = levels[found.argmax()]
             stray = next((level for level in counts.levels if level and not matches(level)), None)
             but = "" if stray is None else f" (but not {stray[:_LONGEST]!r})"
+            if meaning == "dates" and len(date_readings(levels)) > 1:
+                but = ", in which either the day or the month may come first"
             return _advice(f"{meaning}, such as {example!r}{but}", tools)
     if len(counts.levels) > _FEW_QUANTITIES and (amount := _with_unit(levels)):
         return _advice(f"numbers with a unit, such as {amount!r}", "pandas' str.extract")
@@ -72,15 +73,17 @@ def _advice(looks: str, tools: str) -> str:
 
 
 def _with_unit(levels: list[str]) -> str | None:
-    """Return a level, if nearly all are the same words around one number. "P0123" is a code."""
+    """Return a level, if nearly all are the same words around one number. "E11.9" is a code."""
     around = [
         tuple(re.split(r"\d(?:[\d,.]*\d)?", level[:_LONGEST], maxsplit=1)) for level in levels
     ]
     unit, n_levels = Counter(around).most_common(1)[0]
     if len(unit) < 2 or re.search("[;,|\t]", "".join(unit)) or n_levels < _NEARLY_ALL * len(levels):
         return None
-    example = next((level for level in levels if re.search(r"\d[.,]\d", level)), None)
-    return example or (levels[around.index(unit)] if unit[1] and not unit[0] else None)
+    if not unit[0]:
+        return levels[around.index(unit)] if unit[1] else None
+    fractions = (level for level in levels if re.search(r"\d[.,]\d", level))
+    return next(fractions, None) if len("".join(unit)) > 1 else None
 
 
 def describe_ignored(counts: Counts, name: str | None) -> str:

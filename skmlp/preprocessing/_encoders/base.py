@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from skmlp._network.inputs import Field
 from skmlp._network.monotone import MUTED
 from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._summary import Summary
@@ -21,6 +22,8 @@ class Options(NamedTuple):
     dtype: str
     recipe: int  # 1 keeps the columns of the first release; 0 is for use without an estimator
     streamed: bool  # whether to leave room for what later batches may bring
+    tokens: bool  # whether the networks can take bags of tokens
+    time: int | None  # the column along which predictions lie in the future
     offset: int | None  # the column that the estimator adds to its outputs
 
 
@@ -32,6 +35,7 @@ class Rows:
 
     def __init__(self, table: Table, span: slice) -> None:
         self.table, self.span = table, span
+        self.bags: list[Any] = []  # a CSR matrix for each of the encoders' `fields`
 
     def take(self, span: slice) -> "Rows":
         """Return what has been read of some of these rows."""
@@ -101,6 +105,14 @@ class Encoder:
             return of_columns[self.sources]
         outputs, sources = self.terms()
         return MUTED * np.isin(np.arange(len(self.sources)), outputs[of_columns[sources] != 0])
+
+    def fields(self) -> list[tuple[int, Field]]:
+        """List the bags of tokens that `transform` adds to `Rows.bags`, and their input columns."""
+        return []
+
+    def kinds_read(self) -> dict[int, str]:
+        """Say what it takes some input columns for, in the words of `feature_kinds_`."""
+        return {}
 
     def review(self, rows: Rows) -> None:
         """Warn if new rows, whose first chunk has been transformed, are unlike the fitted ones."""

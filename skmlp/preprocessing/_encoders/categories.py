@@ -87,6 +87,9 @@ class Categories(Encoder):
             encoder._add_column(summary, column, options)
         return encoder if len(columns) else None
 
+    def kinds_read(self) -> dict[int, str]:
+        return dict.fromkeys(self.columns.tolist(), "category")
+
     def read(self, rows: Rows) -> None:
         rows.levels = self._read(rows.table, rows.span)
 

@@ -1,7 +1,7 @@
 """Numbers, booleans and durations, and dates as linear time."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._tables import column_label
 
 _PURE_KINDS = _cells.MISSING, _cells.NUMBER, _cells.DATE, _cells.ZONED_DATE, _cells.DURATION
+# Time is all but unclipped, so that a trend goes on past the training rows.
+_TIME_CLIP = 1000.0
 
 
 @saved_as("encoder.numbers")
@@ -34,7 +36,7 @@ class Numbers(Encoder):
     scale: np.ndarray
     fill: np.ndarray  # the median, already scaled
     flagged: np.ndarray
-    clip: float | None
+    clip: Any  # None, a number, or one for each of `scaled`
     dtype: str
 
     @classmethod
@@ -63,10 +65,14 @@ class Numbers(Encoder):
             scaling = np.array([np.nan_to_num(moments.low[free]), np.inf + 0 * free, 0 * free])
             scaling[:, scaled] = offset, scale, fill
             scaled, (offset, scale, fill) = np.arange(len(free)), scaling
+        clip: Any = options.clip
+        if clip is not None and options.time is not None:
+            clip = np.where(free[scaled] == options.time, _TIME_CLIP, clip)
         outputs = free, free[np.append(scaled, flagged)], ["_missing"] * len(flagged)
-        return cls(
-            *outputs, kinds[free], scaled, offset, scale, fill, flagged, options.clip, options.dtype
-        )
+        return cls(*outputs, kinds[free], scaled, offset, scale, fill, flagged, clip, options.dtype)
+
+    def kinds_read(self) -> dict[int, str]:
+        return dict.fromkeys(self.columns[self.kinds & _cells.ANY_DATE > 0].tolist(), "date")
 
     def read(self, rows: Rows) -> None:
         rows.numbers = read_numbers(rows, self.columns, self.kinds)

@@ -8,17 +8,18 @@ import numpy as np
 
 from skmlp._base.checks import check_choice, invalid, is_sequence
 from skmlp._base.weights import shard_weights
-from skmlp.preprocessing._encode import blocks, read_rows
+from skmlp._network.inputs import Inputs, numbers_of
+from skmlp.preprocessing._encode import blocks, read_rows, token_fields, with_numbers
 from skmlp.preprocessing._encoders import Categories, Encoder
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
 from skmlp.preprocessing._encoders.base import Rows
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP, Generated
+from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._folds.search import KINDS, Search
 from skmlp.preprocessing._folds.statistics import Split, cell_means, honest_means, standardized
 from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._target_means import projected_targets
 from skmlp.preprocessing._targets import read_targets
 
@@ -84,7 +85,8 @@ class Folds:
     def __init__(
         self, base: Any, X: Any, y: Any, weights: Any, matrix: Any, groups: Any, time: Any
     ) -> None:
-        self.X, self.y, self._matrix = X, y, matrix
+        self.X, self.y, self._inputs = X, y, matrix
+        self._matrix = matrix = numbers_of(matrix)
         weights = shard_weights(weights, matrix.shape[0])
         self.weights = weights / weights.max()
         self.weights /= self.weights[weights > 0].mean()
@@ -98,6 +100,13 @@ class Folds:
             self._matrix = np.ascontiguousarray(matrix[:, : len(self.base._sources())])
         if self.groups is not None and self._categories:
             self._forget_levels_of_one_group(*self._categories)
+            self._forget_ids_of_one_group()
+
+    @property
+    def inputs(self) -> Any:
+        """What `base` makes of all rows, with the target means that `fit_transform` gave."""
+        same = self._matrix is numbers_of(self._inputs)
+        return self._inputs if same else with_numbers(self._inputs, self._matrix)
 
     def fit(self, training_rows: np.ndarray, generated_features: Any = None, seed: int = 0) -> Any:
         """Return the preprocessor of a network that trains on these rows.
@@ -132,7 +141,7 @@ class Folds:
         """
         generated = [(e, b) for e, b in blocks(member._encoders) if isinstance(e, Generated)]
         if not (generated or self._wide):
-            return self._matrix
+            return self.inputs
         n_rows, n_base = self._matrix.shape
         out = np.zeros((n_rows, generated[-1][1].stop if generated else n_base), self._matrix.dtype)
         out[:, :n_base] = self._matrix
@@ -154,7 +163,7 @@ class Folds:
                 for start in range(0, n_rows, 4096):
                     span = slice(start, start + 4096)
                     encoder.transform(self._rows.take(span), out[span, block])
-        return out
+        return with_numbers(self._inputs, out)
 
     def _fold_weights(self, training_rows: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(self.weights))
@@ -163,7 +172,7 @@ class Folds:
 
     @cached_property
     def _rows(self) -> Rows:
-        return read_rows(self.base._encoders, Table(self.X))
+        return read_rows(self.base._encoders, self.base._table(self.X))
 
     @cached_property
     def _search(self) -> Search:
@@ -196,7 +205,7 @@ class Folds:
     @cached_property
     def _levels(self) -> np.ndarray:
         assert self._categories
-        return read_rows([self._categories[0]], Table(self.X)).levels
+        return read_rows([self._categories[0]], self.base._table(self.X)).levels
 
     @cached_property
     def _wide(self) -> list[_Wide]:
@@ -247,6 +256,22 @@ class Folds:
         self.base, self._matrix = self.base._with(encoders, None), self._matrix.copy()
         self._matrix[:, block] = 0
         honest.write(self._levels, self._matrix[:, block])
+
+    def _forget_ids_of_one_group(self) -> None:
+        """Likewise for tokens, of which those of ids come first."""
+        ids = next((e for e in self.base._encoders if isinstance(e, Ids)), None)
+        if ids is None:
+            return
+        tokens, start = self._inputs.tokens, 0
+        kept = np.ones(tokens.shape[1], bool)
+        for size in ids.sizes:
+            levels = (tokens[:, start : start + size].sign() @ np.arange(1, size + 1)).astype(
+                np.intp
+            )
+            kept[start : (start := start + size)] = self._spans_groups(levels, size + 1)[1:]
+        encoders = [ids.only(kept[:start]) if e is ids else e for e in self.base._encoders]
+        self.base, fields = self.base._with(encoders, None), token_fields(encoders)
+        self._inputs = Inputs(self._matrix, tokens[:, kept], fields) if fields else self._matrix
 
     # Crosses
 

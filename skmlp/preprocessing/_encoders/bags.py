@@ -1,0 +1,119 @@
+"""Text and tags, as bags of tokens."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from skmlp._base.plain import saved_as
+from skmlp._base.warn import warn
+from skmlp._network.inputs import Field
+from skmlp.preprocessing import _vocabulary
+from skmlp.preprocessing._counts import Counts, count_levels
+from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.categories import is_identifier
+from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._readings import TagList
+from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._tables import column_label
+from skmlp.preprocessing._vocabulary import LONGEST_CELL, Vocabulary
+
+
+@saved_as("encoder.bags")
+@dataclass(eq=False)
+class Bags(Encoder):
+    """A field of tokens for each column, and an indicator for each of the commonest tags.
+
+    Tags that all have an indicator need no field. A column whose values repeat is a category too.
+    """
+
+    vocabularies: list[Vocabulary]
+    n_indicators: list[int]
+
+    @classmethod
+    def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
+        if options.recipe < 2:
+            return None
+        encoder = cls(free[:0], free[:0], [], [], [])
+        for column in sorted(summary.counts):
+            if vocabulary := _vocabulary_of(summary, column, options):
+                encoder._add(summary, vocabulary, options)
+        return encoder if encoder.vocabularies else None
+
+    def _add(self, summary: Summary, vocabulary: Vocabulary, options: Options) -> None:
+        column, form = vocabulary.column, vocabulary.form
+        counts, n_indicators = summary.counts[column], 0
+        if max(map(len, counts.levels)) > LONGEST_CELL[form]:
+            label = column_label(summary.names, column)
+            warn(f"{label} has cells that are cut to their first {LONGEST_CELL[form]} characters.")
+        if form == "tags":
+            summary.readings[column] = TagList(vocabulary.separator)
+            n_indicators = min(len(vocabulary.tokens), options.max_categories)
+        if not options.tokens:
+            del vocabulary.tokens[n_indicators:]
+        elif options.streamed:  # Every batch copies the table of tokens, so it is kept smaller.
+            vocabulary.n_spare = 2**16 if form == "words" else 2**12
+        summary.in_bags.add(column)
+        self.vocabularies.append(vocabulary)
+        self.n_indicators.append(n_indicators)
+        self.sources = np.append(self.sources, np.full(n_indicators, column))
+        self.suffixes += [f"_has_{tag}" for tag in vocabulary.tokens[:n_indicators]]
+        if form == "words" or is_identifier(counts) or _mostly_single(counts):
+            self.columns = np.append(self.columns, column)
+            del summary.counts[column]
+
+    def fields(self) -> list[tuple[int, Field]]:
+        return [
+            (v.column, Field("tags" if v.form == "tags" else "text", v.size))
+            for v, n_indicators in zip(self.vocabularies, self.n_indicators, strict=True)
+            if v.size > n_indicators
+        ]
+
+    def kinds_read(self) -> dict[int, str]:
+        return {v.column: "tags" if v.form == "tags" else "text" for v in self.vocabularies}
+
+    def updated(self, table: Table, weights: np.ndarray) -> Self:
+        vocabularies = [
+            v.extended(count_levels(table, v.column, weights, None)) if v.n_spare else v
+            for v in self.vocabularies
+        ]
+        return replace(self, vocabularies=vocabularies)
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        start = 0
+        for vocabulary, n_indicators in zip(self.vocabularies, self.n_indicators, strict=True):
+            bags = vocabulary.bags(rows.table, rows.span)
+            if n_indicators:
+                out[:, start : (start := start + n_indicators)] = (
+                    bags[:, :n_indicators].sign().toarray()
+                )
+            if vocabulary.size > n_indicators:
+                rows.bags.append(bags)
+
+
+def _mostly_single(counts: Counts) -> bool:
+    """As a category, such a column would teach little, and keep most of its cells in the model."""
+    return 4 * np.count_nonzero(counts.rows == 1) > 3 * counts.rows.sum()
+
+
+def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabulary | None:
+    counts = summary.counts[column]
+    if isinstance(summary.readings.get(column), TagList):
+        return Vocabulary.fit(column, counts, "tags", TagList().separator)
+    if summary.texts is not None and summary.texts[column]:
+        label = column_label(summary.names, column)
+        if not options.tokens:
+            raise ValueError(f"{label} is in text_features, which these networks cannot learn.")
+        vocabulary = Vocabulary.fit(column, counts, _vocabulary.text_form(counts))
+        if vocabulary is None:
+            warn(f"{label} is in text_features, but its cells have no words or letters in common.")
+        return vocabulary
+    if summary.declared[column] or not _vocabulary.may_hold_tokens(counts):
+        return None
+    name = "" if summary.names is None else summary.names[column]
+    if separator := _vocabulary.find_separator(counts, name):
+        return Vocabulary.fit(column, counts, "tags", separator)
+    by_content = summary.texts is None and options.tokens and not any(m in name for m in ";\t")
+    if by_content and _vocabulary.looks_like_text(counts, options.max_categories):
+        return Vocabulary.fit(column, counts, _vocabulary.text_form(counts))
+    return None
