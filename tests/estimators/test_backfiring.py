@@ -42,6 +42,16 @@ def test_under_a_time_limit_too_it_validates_as_often_as_usual():
     assert timed.resolved_params_["validation_interval"] == usual["validation_interval"]
 
 
+def test_the_other_candidates_validate_as_often_too():
+    def intervals(**params):
+        model = MLPClassifier((4,), n_iter_no_change=12, random_state=0, **params)
+        tried = model.fit(X[:500, :4], NOISY[:500]).candidates_["params"]
+        return [changes["validation_interval"] for changes in tried if "dropout" in changes]
+
+    usual, generous = intervals(), intervals(max_iter=100_000)
+    assert usual and max(generous) <= max(usual) + 1
+
+
 @pytest.mark.parametrize(
     ("params", "message"),
     [

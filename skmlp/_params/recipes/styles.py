@@ -77,6 +77,8 @@ class Style:
         # Small tables are learned long before the first candidate's last epoch. Large ones are not.
         share = min(self.epochs * max(1, facts.n_rows / 3000) ** 0.45, max(1, 2 * self.epochs))
         n_epochs = max(round(share * first["max_iter"]), min(first["max_iter"], 8))
+        # A generous max_iter must not make it look less often than the first candidate does.
+        watched = min(n_epochs, round(share * 64 * (first["validation_interval"] + 1)))
         halved = self._has_muon(first) and first["solver"]._name != "muon"
         return {
             "weight_init": self.weight_init,
@@ -84,7 +86,7 @@ class Style:
             "group_rates": GroupRates(output=self.output_rate, embedding=self.embedding_rate),
             "max_iter": n_epochs,
             "n_iter_no_change": max(6, n_epochs // 3),
-            "validation_interval": max(1, n_epochs // 24),
+            "validation_interval": max(1, watched // 24),
         }
 
     def _regularization(self, facts: Facts, depth: int) -> dict[str, Any]:
