@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,17 @@ from skmlp._network.base import Network
 BLOCK_ROWS = 1024
 
 Buffer: TypeAlias = Literal["weights", "slots", "gradient"]
+
+
+class Updates(NamedTuple):
+    """The arguments of `Engine.train`."""
+
+    data: Data
+    rows: NDArray
+    batch_size: int
+    first_update: int
+    rates: NDArray
+    strengths: NDArray
 
 
 class Engine(ABC):

@@ -24,7 +24,7 @@ def _blend(average: Tensor, value: Tensor, keep: float) -> Tensor:
 def _moments(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings) -> tuple[Tensor, Tensor]:
     mean, square = _blend(slots[0], g, c.beta_1), _blend(slots[1], g * g, c.beta_2)
     if c.variant:
-        square = xp.maximum(slots[2], square, out=slots[2])
+        slots[2] = square = xp.maximum(slots[2], square)
     return mean, square
 
 
@@ -67,7 +67,7 @@ def _adabelief(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: S
 
 def _adamax(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
     mean = _blend(slots[0], g, c.beta_1)
-    peak = xp.maximum(c.beta_2 * slots[1], xp.abs(g), out=slots[1])
+    slots[1] = peak = xp.maximum(c.beta_2 * slots[1], xp.abs(g))
     ratio = xp.where(peak > 0, mean / xp.where(peak > 0, peak, 1.0), 0.0)
     return -step.rate / (1 - c.beta_1**step.t) * ratio
 

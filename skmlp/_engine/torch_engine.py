@@ -1,14 +1,15 @@
 """The array engine on torch, with an update that the host only has to start."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 
-from skmlp._base.typing import NDArray
+from skmlp._base.typing import NDArray, Tensor
 from skmlp._engine.array import ArrayEngine, blocks
+from skmlp._engine.interface import Updates
 from skmlp._engine.rules import Step
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.torch_backend import TorchBackend
@@ -25,6 +26,15 @@ def _on_device(method: F) -> F:
             return method(engine, *arguments, **named)
 
     return cast(F, call)
+
+
+def update_table(updates: Updates) -> NDArray:
+    """For each update: its rate, its strength, its number, and the weight of its rows."""
+    data, rows, batch_size, first_update, rates, strengths = updates
+    starts = np.arange(0, len(rows), batch_size)
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
+    totals = np.add.reduceat(weights, starts, dtype=np.float64)
+    return np.column_stack([rates, strengths, first_update + np.arange(len(starts)), totals])
 
 
 class TorchEngine(ArrayEngine):
@@ -82,10 +92,7 @@ class TorchEngine(ArrayEngine):
         if self.method.loss.custom or self.method.rule.custom or not len(rows):
             # The user's functions take NumPy arrays, so the host is part of every update.
             return super().train(data, rows, batch_size, first_update, rates, strengths)
-        starts = np.arange(0, len(rows), batch_size)
-        weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-        totals = np.add.reduceat(weights, starts, dtype=np.float64)
-        table = np.column_stack([rates, strengths, first_update + np.arange(len(starts)), totals])
+        table = update_table(Updates(data, rows, batch_size, first_update, rates, strengths))
         saved = {name: self.buffers[name].clone() for name in ("weights", "slots")}
         costs = self._run(data.X, rows, batch_size, table)
         n_made = len(costs)
@@ -125,22 +132,33 @@ class TorchEngine(ArrayEngine):
         """
         tensors = source.tensors
         next_update, next_row = tensors["next_update"][:1], tensors["next_row"][:1]
-        previous_cost = tensors["previous_cost"][0]
-        rate, strength, update, total = tensors["table"].index_select(0, next_update)[0].unbind()
-        positions = self.backend.arange(n_rows)
-        rows, count = tensors["order"].index_select(0, next_row + positions), update.long()
-
-        self.buffers["gradient"].zero_()
-        first, *others = (
-            self.backpropagate(source.take(rows[span], capacity), positions[span], count, strength)
+        entry, positions = (
+            tensors["table"].index_select(0, next_update),
+            self.backend.arange(n_rows),
+        )
+        rows = tensors["order"].index_select(0, next_row + positions)
+        parts = (
+            (source.take(rows[span], capacity), positions[span])
             for span in blocks(n_rows, source.block_rows)
         )
+        costs = self.update(parts, entry[0], tensors["previous_cost"][0])
+        tensors["costs"].index_copy_(0, next_update, costs[None])
+        next_update += 1
+        next_row += n_rows
+
+    def update(
+        self, parts: Iterable[tuple[Data, Tensor]], entry: Tensor, previous_cost: Tensor
+    ) -> Tensor:
+        """Update from blocks of rows with their positions, and an entry of `update_table`.
+
+        Returns the loss and the penalty, whose sum it leaves in ``previous_cost``.
+        """
+        rate, strength, update, total = entry.unbind()
+        self.buffers["gradient"].zero_()
+        first, *others = (self.backpropagate(*part, update.long(), strength) for part in parts)
         loss = sum(others, first.double()) / total
         penalty = self.updater.finish(total) + torch.zeros_like(loss)
         cost = loss + penalty
         self.updater.apply(Step(rate, update + 1, cost > previous_cost), strength)
-
-        tensors["costs"].index_copy_(0, next_update, torch.stack([loss, penalty])[None])
         previous_cost.copy_(cost)
-        next_update += 1
-        next_row += n_rows
+        return torch.stack([loss, penalty])

@@ -32,7 +32,7 @@ class Updater:
         ]
         self.total_weight: Tensor = 1.0  # of the last gradient that was finished
         self.limits = [
-            (weights[block.start : block.stop], *(backend.asarray(a.flatten()) for a in limits))
+            (slice(block.start, block.stop), backend.asarray(np.reshape(limits, (2, -1))))
             for block, settings in pairs
             if (limits := network.limits.get(block.name)) and not settings.frozen
         ]
@@ -102,8 +102,8 @@ class Updater:
         if rule.custom is not None:
             self._custom_step(step)
         self._limit_norms()
-        for weights, low, high in self.limits:
-            self.backend.xp.clip(weights, low, high, out=weights)
+        for span, bounds in self.limits:
+            self.weights[span] = self.backend.xp.clip(self.weights[span], bounds[0], bounds[1])
 
     def _change(self, span: slice, shape: tuple[int, ...] | None, step: Step) -> Tensor:
         xp, rule = self.backend.xp, self.method.rule
@@ -116,7 +116,7 @@ class Updater:
     def _clip(self) -> None:
         xp, gradient = self.backend.xp, self.gradient
         if limit := self.method.clip_value:
-            xp.clip(gradient, -limit, limit, out=gradient)
+            gradient[...] = xp.clip(gradient, -limit, limit)
         if limit := self.method.clip_norm:
             gradient *= limit / xp.clip(xp.sqrt((gradient * gradient).sum()), limit, None)
 

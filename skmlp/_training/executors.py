@@ -16,12 +16,17 @@ from skmlp._base.blas import one_blas_thread
 from skmlp._base.pool import ThreadPool
 from skmlp._engine.threads import thread_limit
 from skmlp._model.member import Member
+from skmlp._training.lockstep import Course, train_together
 from skmlp._training.plan import Job, RunSpec, Task, TaskData
 from skmlp._training.run import Outcome, Run
 from skmlp._training.scheduler import Scheduler
 from skmlp._training.worker_status import Relay, overseeing
 
 _TIME_OVER_SET_UP = 12
+#: The members that a GPU trains at once: their number, and the bytes of their inputs.
+_MOST_TOGETHER, _MOST_BYTES = 64, 2**30
+#: The engines that gain by that.
+_STACKING = ("cuda",)
 
 
 def train(job: Job) -> dict[Task, Member]:
@@ -36,6 +41,8 @@ def train(job: Job) -> dict[Task, Member]:
     with one_blas_thread() if uses_blas else nullcontext(), _halting_on_error(job):
         if n_workers > 1 and sum(plan.n_init for plan in plans) > 1:
             _train_on_workers(scheduler, n_workers)
+        elif job.collective.thread_safe and plans[1:] and plans[0].engine.startswith(_STACKING):
+            _train_in_lockstep(scheduler)
         # torch has threads of its own, and captures one graph at a time.
         elif job.collective.thread_safe and all(p.engine in ("native", "numpy") for p in plans):
             _train_on_threads(scheduler, min(len(plans), job.n_threads))
@@ -74,14 +81,14 @@ def _too_late(job: Job, task: Task) -> bool:
     return bool(job.control.halt_reason) or (timed and job.now() >= (job.deadline or 0))
 
 
-def _execute(job: Job, spec: RunSpec, loaded: TaskData, deadline: float | None) -> Outcome:
+def _new_run(job: Job, spec: RunSpec, loaded: TaskData, deadline: float | None) -> Run:
     began = 0.0 if deadline is None else job.now()
     run = Run(job, spec, loaded)
     if deadline is not None and job.deadline is not None:
         # A share of time that setting up would eat is of no use, so later runs give way.
         least = began + _TIME_OVER_SET_UP * (job.now() - began)
         run.events.deadline = min(job.deadline, max(deadline, least))
-    return run.finish()
+    return run
 
 
 def _train_on_threads(scheduler: Scheduler, n_threads: int) -> None:
@@ -95,7 +102,9 @@ def _train_on_threads(scheduler: Scheduler, n_threads: int) -> None:
             if control.error:
                 raise control.error
             if not (position and _too_late(job, task)):
-                _train_member(scheduler, task, _turns_left(position, len(positions), n_threads))
+                n_turns = _turns_left(position, len(positions), n_threads)
+                for run in _course(scheduler, task, task.load(), n_turns):
+                    run.finish()
         unfinished.discard(position)
         # The last members inherit the threads of those that are done.
         control.n_active = min(n_threads, len(unfinished))
@@ -113,15 +122,31 @@ def _train_on_threads(scheduler: Scheduler, n_threads: int) -> None:
             raise control.error
 
 
-def _train_member(scheduler: Scheduler, task: Task, n_turns: int) -> None:
+def _train_in_lockstep(scheduler: Scheduler) -> None:
+    job, waiting = scheduler.job, list(scheduler.job.tasks)
+    job.control.n_active = 1
+    while waiting:
+        wave: dict[Task, TaskData] = {}
+        n_bytes = 0
+        while waiting and len(wave) < _MOST_TOGETHER and n_bytes < _MOST_BYTES:
+            if (task := waiting.pop(0)) is job.tasks[0] or not _too_late(job, task):
+                wave[task] = task.load()
+                # Sparse rows and tokens are not stacked, so nothing is gained by holding them.
+                n_bytes += getattr(wave[task].data.X, "nbytes", _MOST_BYTES)
+        n_turns = 1 + math.ceil(len(waiting) / max(len(wave), 1))
+        train_together(job, [_course(scheduler, *pair, n_turns) for pair in wave.items()])
+
+
+def _course(scheduler: Scheduler, task: Task, loaded: TaskData, n_turns: int) -> Course:
     job = scheduler.job
     deadline = _share_of_time(job, job.deadline, n_turns)
     scheduler.begin(task)
-    loaded, specs = task.load(), scheduler.ready(task)
+    specs = scheduler.ready(task)
     while specs:
         n_runs = len(specs) + (task.plan.refit and not specs[0].is_refit)
-        outcome = _execute(job, specs[0], loaded, _share_of_time(job, deadline, n_runs))
-        scheduler.record(specs[0], outcome)
+        yield (run := _new_run(job, specs[0], loaded, _share_of_time(job, deadline, n_runs)))
+        assert run.outcome is not None
+        scheduler.record(specs[0], run.outcome)
         if (specs := scheduler.ready(task)) and _too_late(job, task):
             break
     job.emit("on_member_end", task.slot)
@@ -187,6 +212,7 @@ def _on_worker(
         # Workers in this process share its threads; those elsewhere obey their own limit too.
         n_threads = min(thread_limit(None), max(1, job.n_threads // n_workers))
         job = replace(job, n_threads=n_threads, callbacks=callbacks)
-        return _execute(job, spec, spec.task.load(), _share_of_time(job, job.deadline, n_turns))
+        loaded = spec.task.load()
+        return _new_run(job, spec, loaded, _share_of_time(job, job.deadline, n_turns)).finish()
     finally:
         ended.set()

@@ -111,10 +111,10 @@ class Problem:
         self.rates = rng.uniform(0.01, 0.03, n_updates)
         self.strengths = rng.uniform(0.2, 1, n_updates)
 
-    def engine(self, kind=NativeEngine, n_threads=1):
+    def engine(self, kind=NativeEngine, n_threads=1, seed=2**32 - 5):
         slots = np.array(self.method.rule.slots, self.case.dtype)[:, None]
         slots = slots.repeat(len(self.weights), axis=1)
-        engine = kind(self.network, self.method, self.weights.copy(), slots, 2**32 - 5)
+        engine = kind(self.network, self.method, self.weights.copy(), slots, seed)
         engine.n_threads = n_threads
         return engine
 

@@ -41,9 +41,9 @@ def backend(request, monkeypatch):
     return kinds.get(request.param, partial(CudaBackend, name="cuda"))
 
 
-def engines(problem, backend):
+def engines(problem, backend, seed=2**32 - 5):
     on_torch = partial(TorchEngine, backend=backend(np.dtype(problem.case.dtype)))
-    return problem.engine(on_torch), problem.engine(REFERENCE)
+    return problem.engine(on_torch, seed=seed), problem.engine(REFERENCE, seed=seed)
 
 
 def assert_equals_reference(problem, backend):

@@ -2,10 +2,12 @@
 
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
 from skmlp._base.typing import NDArray
+from skmlp._engine.interface import Updates
 from skmlp._training.solvers.base import Solver
 from skmlp.schedules import Clock, Schedule
 
@@ -21,6 +23,8 @@ class BatchSolver(Solver):
 
     #: The loss and penalty of a gradient that the caller has left in the engine, to be applied.
     prepared: tuple[float, float] | None = None
+    #: `next_updates` as made elsewhere, what puts them into the engine, and the seconds they took.
+    made: tuple[Updates, Callable[[], NDArray], float] | None = None
 
     @property
     def batch_size(self) -> int:
@@ -40,10 +44,13 @@ class BatchSolver(Solver):
         progress, events = self.progress, self.events
         if progress.offset < len(self.space.rows):
             started, before = time.perf_counter() - events.callback_seconds, progress.offset
-            if events.watched or self.prepared or self.batch_size > self.space.piece_rows:
-                self._one_update()
+            if made := self.made:
+                self.made, started = None, started - made[2]
+                self._absorb(made[0], made[1]())
+            elif updates := self.next_updates(max_updates):
+                self._absorb(updates, self.space.engine.train(*updates))
             else:
-                self._many_updates(min(max_updates or math.inf, self._updates_per_call()))
+                self._one_update()
             seconds = time.perf_counter() - events.callback_seconds - started
             progress.seconds += seconds
             events.seconds_per_row = seconds / (progress.offset - before)
@@ -69,13 +76,19 @@ class BatchSolver(Solver):
         n_weights = space.engine.network.n_parameters
         return max(1, min(16, space.piece_rows // self.batch_size, 10**7 // n_weights))
 
-    def _many_updates(self, n_updates: float) -> None:
-        rows, size = self.next_rows(int(n_updates)), self.batch_size
+    def next_updates(self, most: int | None = None) -> Updates | None:
+        """What the engine is to do in one call, or None if Python must take part in the update."""
+        space, size = self.space, self.batch_size
+        singly = self.events.watched or self.prepared or size > space.piece_rows
+        if singly or self.progress.offset >= len(space.rows):
+            return None
+        rows = self.next_rows(int(min(most or math.inf, self._updates_per_call())))
         rates, strengths = self.scheduled(-(-len(rows) // size))
-        self.space.engine.previous_cost = self.progress.solver_state.get("cost", math.inf)
-        costs = self.space.engine.train(
-            self.space.staged, rows, size, self.progress.update, rates, strengths
-        )
+        space.engine.previous_cost = self.progress.solver_state.get("cost", math.inf)
+        return Updates(space.staged, rows, size, self.progress.update, rates, strengths)
+
+    def _absorb(self, updates: Updates, costs: NDArray) -> None:
+        rows, size, rates = updates.rows, updates.batch_size, updates.rates
         if not math.isfinite(costs.sum()):
             failed = int(np.isfinite(costs).all(axis=1).argmin())
             raise self.monitor.divergence(rows[failed * size : (failed + 1) * size])

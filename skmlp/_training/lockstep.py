@@ -1,0 +1,65 @@
+"""Runs that take their steps in turn on one thread, so that a GPU makes their updates at once."""
+
+import time
+from collections.abc import Generator
+from typing import TypeAlias
+
+from skmlp._training.interrupts import deferred_interrupt
+from skmlp._training.plan import Job
+from skmlp._training.run import Run
+from skmlp._training.solvers.batches import BatchSolver
+
+#: The runs of one member. Each must have ended before the next is asked for.
+Course: TypeAlias = Generator[Run, None, None]
+
+
+def train_together(job: Job, courses: list[Course]) -> None:
+    """Carry out all runs. After an error each takes one more step, in which it saves its state."""
+    from skmlp._engine.stacked import Stacks  # It imports torch.
+
+    stacks, control = Stacks(), job.control
+
+    def hold(error: BaseException) -> None:
+        # As in `Events.hold`, Ctrl-C outranks an error.
+        if control.error is None or not isinstance(error, Exception):
+            control.error = error
+
+    def step(run: Run, *, first: bool = False) -> bool:
+        """Whether the run goes on."""
+        try:
+            with run.stepping(defer_interrupt=False):
+                run.begin() if first else run.step(0 if control.error else None)
+        except BaseException as error:
+            hold(error)
+            return False
+        return run.outcome is None
+
+    def next_run(course: Course) -> Run | None:
+        while not control.error and (run := next(course, None)):
+            if step(run, first=True):
+                return run
+        return None
+
+    runs: dict[Course, Run | None] = dict.fromkeys(courses)
+    with deferred_interrupt(hold):
+        while runs:
+            try:
+                for course in [course for course, run in runs.items() if run is None]:
+                    runs[course] = next_run(course)
+                solvers = [run.solver for run in runs.values() if run and not control.error]
+                work = {
+                    solver: updates
+                    for solver in solvers
+                    if isinstance(solver, BatchSolver) and (updates := solver.next_updates())
+                }
+                began = time.perf_counter()
+                results = stacks.train({s.space.engine: updates for s, updates in work.items()})
+                seconds = time.perf_counter() - began
+                for solver, updates in work.items():
+                    if result := results.get(solver.space.engine):
+                        solver.made = updates, result, seconds
+            except Exception as error:
+                hold(error)
+            runs = {course: run if step(run) else None for course, run in runs.items() if run}
+    if control.error:
+        raise control.error
