@@ -74,7 +74,7 @@ def _shape(engine: TorchEngine, updates: Updates) -> Hashable | None:
     )  # fmt: skip
 
 
-def _form(stage: Any) -> Hashable:
+def _form(stage: Any) -> tuple[Any, ...]:
     """A stage without its arrays, which reach an update only as the network's constants."""
     values = [getattr(stage, field.name) for field in fields(stage)]
     return type(stage), *(value for value in values if not isinstance(value, np.ndarray))
