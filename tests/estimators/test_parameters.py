@@ -27,7 +27,8 @@ X, y = problem("regression")
 @pytest.mark.parametrize("solver", optimizers._BY_NAME)
 @pytest.mark.parametrize("preset", ["tabular", "classic"])
 def test_resolved_params_repeat_the_fit_under_either_preset(solver, preset):
-    model = MLPRegressor(solver=solver, preset=preset, max_iter=3).fit(X, y)
+    sizes = (16, 16) if (preset, solver) == ("classic", "muon") else "auto"  # It needs two layers.
+    model = MLPRegressor(sizes, solver=solver, preset=preset, max_iter=3).fit(X, y)
     resolved = model.resolved_params_
     assert resolved.keys() == model.get_params(deep=False).keys()
     assert not [
