@@ -43,7 +43,7 @@ def search_plan(
     layers = LayerSettings(
         alpha / weight_scale, (settings.penalty or Penalty(),), (settings.weight_decay,)
     )
-    calibration = facts.out_activation if can_calibrate(settings, facts) else None
+    calibration = can_calibrate(settings, facts)
     plan = plain_plan(settings, facts, target, search, layers)
     return replace(plan, solver=SearchSolver, tol=1e-12, calibration=calibration)
 

@@ -106,9 +106,7 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         validation_interval=settings.validation_interval,
         n_init=settings.n_init,
         refit=settings.refit,
-        calibration=facts.out_activation
-        if settings.calibration and can_calibrate(settings, facts)
-        else None,
+        calibration=settings.calibration and can_calibrate(settings, facts),
     )
 
 

@@ -6,23 +6,23 @@ from skmlp._base.typing import NDArray
 from skmlp._model.member import Member
 from skmlp._training.workspace import Workspace
 
-#: The output activations that have a correction. So does the quantile loss.
-CALIBRATED = ("exp",)
 _QUANTILE_ROWS = 100_000
 
 
 def calibrate(space: Workspace, member: Member) -> None:
     """Correct a member in place, using the engine of the run that trained it."""
-    plan, network, progress = space.plan, member.network, member.progress
+    if not space.plan.calibration:
+        return
+    network, progress = member.network, member.progress
     last = [block.name for block in network.blocks if block.layer == network.blocks[-1].layer]
     if progress.halted or not progress.n_iter or space.state.frozen.intersection(last):
         return
-    of_quantiles = bool(plan.calibration) and plan.method.loss.name == "quantile"
+    of_quantiles = space.plan.method.loss.name == "quantile"
     if of_quantiles and space.spec.task.pools_errors and (space.validation or space.spec.is_refit):
         member.unmatched = True
-    elif of_quantiles or plan.calibration in CALIBRATED:
+    else:
         with space.using(space.weights_of(member)):
-            (_balance_totals if plan.calibration in CALIBRATED else _match_coverage)(space, member)
+            (_match_coverage if of_quantiles else _balance_totals)(space, member)
 
 
 def _match_coverage(space: Workspace, member: Member) -> None:
