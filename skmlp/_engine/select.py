@@ -1,7 +1,6 @@
 """Choosing an engine by name."""
 
 import re
-import warnings
 from functools import cache
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from skmlp._base.checks import invalid
 from skmlp._base.typing import Matrix, NDArray
+from skmlp._base.warn import warn
 from skmlp._engine import native
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.interface import BLOCK_ROWS, Engine
@@ -23,8 +23,7 @@ _NO_CORE = (
 
 @cache
 def _warn_once_of_numpy() -> None:
-    message = f"Training on NumPy, which is several times slower. {_NO_CORE}"
-    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    warn(f"Training on NumPy, which is several times slower. {_NO_CORE}", RuntimeWarning)
 
 
 def resolve_engine(name: Any) -> str:

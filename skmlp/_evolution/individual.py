@@ -1,4 +1,4 @@
-"""A member of the population, and the settings of the search."""
+"""A member of the population, and the kinds of mutation."""
 
 import math
 from dataclasses import dataclass

@@ -4,8 +4,8 @@ import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._evolution.individual import Individual, Mutations
-from skmlp._evolution.survey import Survey, source_places
-from skmlp._network.graph import GraphNetwork
+from skmlp._evolution.survey import Survey
+from skmlp._network.graph import GraphNetwork, source_places
 
 #: The odds of a move are its surveyed gain or cost to these powers.
 _ADDING, _DELETING, _SPLITTING = 2.0, -3.0, 0.0

@@ -14,7 +14,7 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.settings import Data, LossSettings
 from skmlp._evolution.individual import Individual
-from skmlp._network.graph import dense_columns
+from skmlp._network.graph import dense_columns, source_places
 
 #: Of a wider table, a survey looks at this many inputs besides those in use.
 MOST_INPUTS = 512
@@ -69,8 +69,3 @@ def _candidates(X: Matrix, delta: NDArray, rng: np.random.Generator) -> NDArray:
     gains = np.square(X.T @ delta) / (squares.T @ np.square(delta) + 1e-30)
     best = np.argsort(-gains.max(axis=1), kind="stable")[:half]
     return np.union1d(best, rng.choice(X.shape[1], half, replace=False))
-
-
-def source_places(inputs: NDArray, nodes: NDArray, n_inputs: int) -> NDArray:
-    """The places of nodes in a list that holds only some of the inputs, and then every unit."""
-    return np.searchsorted(inputs, nodes) + np.maximum(nodes - n_inputs, 0)

@@ -6,11 +6,10 @@ from functools import cached_property
 from itertools import accumulate, groupby
 
 import numpy as np
-import scipy.sparse
 
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
-from skmlp._network.inputs import numbers_of
+from skmlp._network.inputs import as_dense, numbers_of
 from skmlp._network.monotone import Limits
 from skmlp._network.stages import STAGES, Embedder, Linear, Nonlinearity, Scales, Stage
 
@@ -152,13 +151,9 @@ class DenseNetwork(Network):
         for _, group in groupby(reversed(factors), key=lambda pair: id(pair[1])):
             inputs, deltas = zip(*group, strict=True)
             pairs.append(
-                (np.vstack([ones if a is None else _dense(a).T for a in inputs]), deltas[0].T)
+                (np.vstack([ones if a is None else as_dense(a).T for a in inputs]), deltas[0].T)
             )
         return [(np.ascontiguousarray(a), np.ascontiguousarray(b)) for a, b in pairs]
-
-
-def _dense(matrix: Matrix) -> NDArray:
-    return matrix.toarray() if scipy.sparse.issparse(matrix) else matrix
 
 
 def layered(

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse
 
 from skmlp._base.typing import Matrix, Namespace, NDArray, Tensor
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.base import Arrays, Block, Drop, Network, Tape
+from skmlp._network.inputs import as_dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +45,8 @@ class GraphNetwork(Network):
     @cached_property
     def _incoming(self) -> list[tuple[slice, NDArray]]:
         """For each unit its edges, and their sources' places among the used inputs and units."""
-        used, first = self.used_inputs, self.n_inputs
-        places = np.searchsorted(used, self.sources) + np.maximum(self.sources - first, 0)
+        first = self.n_inputs
+        places = source_places(self.used_inputs, self.sources, first)
         starts = np.searchsorted(self.targets, first + np.arange(self.n_units + 1)).tolist()
         return [(edges, places[edges]) for edges in map(slice, starts, starts[1:])]
 
@@ -120,4 +120,9 @@ class GraphNetwork(Network):
 
 def dense_columns(X: Matrix, columns: NDArray) -> NDArray:
     """Some columns of dense or sparse rows."""
-    return X[:, columns].toarray() if scipy.sparse.issparse(X) else X[:, columns]
+    return as_dense(X[:, columns])
+
+
+def source_places(inputs: NDArray, nodes: NDArray, n_inputs: int) -> NDArray:
+    """The places of nodes in a list that holds only some of the inputs, and then every unit."""
+    return np.searchsorted(inputs, nodes) + np.maximum(nodes - n_inputs, 0)

@@ -62,6 +62,11 @@ def numbers_of(X: Matrix) -> Matrix:
     return X.numbers if isinstance(X, Inputs) else X
 
 
+def as_dense(X: Matrix) -> Matrix:
+    """Sparse rows as an array, and any others as they are."""
+    return X.toarray() if scipy.sparse.issparse(X) else X
+
+
 def stack_rows(chunks: Sequence[Matrix]) -> Matrix:
     """Dense rows, sparse rows or `Inputs`, one below the other, in the format of the first."""
     first = chunks[0]

@@ -1,13 +1,13 @@
 """The loop of one attempt of one member, or of its refit, whatever the solver."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from skmlp._base.warn import warn
 from skmlp._model import history
 from skmlp._model.member import Member
 from skmlp._training.calibration import calibrate
@@ -152,7 +152,7 @@ class Run:
             try:
                 self._checkpoint()
             except OSError as error:  # It must not take the place of the reason to stop.
-                warnings.warn(str(error), UserWarning, stacklevel=2)
+                warn(str(error))
         self.events.emit("on_abort")
 
     def _checkpoint(self) -> None:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import accumulate, chain, combinations_with_replacement, pairwise
 
 import numpy as np
-import scipy.sparse
 
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.memory import require_memory
@@ -15,6 +14,7 @@ from skmlp._base.typing import NDArray
 from skmlp._engine.array import ArrayEngine
 from skmlp._engine.curvature import curvature_roots, require_curvature
 from skmlp._network.dense import DenseNetwork
+from skmlp._network.inputs import as_dense
 from skmlp._training.workspace import Workspace
 
 Factors = list[tuple[NDArray, NDArray]]  # as `DenseNetwork.row_gradients` gives them
@@ -73,10 +73,9 @@ def build_matrix(space: Workspace, between_blocks: Callable[[], None] = lambda: 
 
     def of_block(start: int) -> NDArray:
         X, y, weights = space.data.take(space.rows[start : start + _BLOCK_ROWS])
-        X = X.toarray() if scipy.sparse.issparse(X) else X
         shares = (1.0 if weights is None else weights[:, None].astype(np.float64)) / total_weight
         with np.errstate(all="ignore"):  # Each thread has its own setting.
-            tape = network.forward(np, arrays, X.astype(np.float64, copy=False))
+            tape = network.forward(np, arrays, as_dense(X).astype(np.float64, copy=False))
             return _sum_of_squares(
                 (
                     network.row_gradients(tape, np.sqrt(shares) * root)
