@@ -110,7 +110,7 @@ def lightgbm(regression, X, y, constraints, seed):
             verbose=-1,
         )
         stop = lightgbm.early_stopping(50, verbose=False)
-        return model.fit(X, y, eval_set=[(X_val, y_val)], callbacks=[stop])
+        return model.fit(X, y, eval_X=X_val, eval_y=y_val, callbacks=[stop])
 
     return best_trees(fit, regression, X, y, seed)
 

@@ -289,16 +289,34 @@ class Padam(Optimizer):
         return {"power": float(self.power), "variant": True}
 
 
+@dataclass(eq=False, repr=False)
 class Adagrad(Optimizer):
     """Adagrad: s ← s + g², w ← w − η·g/(√s + ε).
 
     From Duchi et al. (2011). Its classic rate is 0.01.
+
+    A weight without a gradient stays as it is. So on sparse rows, with no penalty, decay or
+    ``clip_norm``, the native engine visits only the columns that occur in the batch.
+
+    Parameters
+    ----------
+    initial_square : float, default=0.0
+        Where s starts. Until the gradients outweigh it, the steps are those of SGD, so that a rare
+        column does not move as far as a common one.
     """
+
+    initial_square: float = 0.0
 
     n_slots = 1
     default_rate = 1e-2
     _name = "adagrad"
     _reads = ("epsilon",)
+
+    def _check(self, name: str) -> None:
+        check_real(f"{name}__initial_square", self.initial_square)
+
+    def _fields(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        return {"slots": (float(self.initial_square),)}
 
 
 @dataclass(eq=False, repr=False)

@@ -14,6 +14,7 @@ _DIGESTED = {
     **dict.fromkeys(("Padam", "Polynomial", "Tweedie"), "power"),
     "LBFGS": "loss_tol memory",
     "SGD": "dampening",
+    "Adagrad": "",
     "Adadelta": "decay initial_square",
     "GroupRates": "embedding fan_in frequencies input_scales intercepts output slopes",
     "LevenbergMarquardt": "damping max_damping",

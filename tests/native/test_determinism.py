@@ -107,3 +107,16 @@ def test_a_prediction_ignores_the_other_rows(case):
     )
     for rows in (problem.rows[:1], problem.rows[:3], problem.rows[::2]):
         assert_same_bits([native.predict(network, arrays, X[rows], 1)], [together[rows]])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("n_inputs", "n_threads"), [(6000, 1), (50_000, 3)])
+def test_passing_over_absent_columns_changes_no_bit(n_inputs, n_threads, dtype):
+    noise = {"dropouts": (DropoutSettings(0, "bernoulli", 0.2),), "clip_value": 0.05}
+    problem = Problem(sparse="int32", rule="adagrad", options=noise, dtype=dtype, linear_path=True)
+    problem = Problem(problem.case, n_inputs=n_inputs, n_rows=700, batch_size=300)
+    problem.data.X.indices[::2] = n_inputs // 2  # One column has more entries than a task takes.
+    whole, rates = problem.engine(), (problem.rates, problem.strengths)
+    Engine.train(whole, whole.stage(problem.data), problem.rows, 300, 0, *rates)
+    expected = whole.read("weights"), whole.read("slots")
+    assert_same_bits(problem.trained(n_threads=n_threads)[1:], expected)

@@ -1,12 +1,13 @@
 """The suites. Each takes the settings and yields results; its first line describes it."""
 
-from benchmarks.speed.suites import fits, options, overheads, predict, scaling, threads
+from benchmarks.speed.suites import fits, options, overheads, predict, scaling, threads, vocabulary
 
 SUITES = {
     "shapes": fits.shapes,
     "float64": fits.float64,
     "bfloat16": fits.bfloat16,
     "sparse": fits.sparse,
+    "vocabulary": vocabulary.vocabulary,
     "recipe": fits.recipe,
     "threads": threads.threads,
     "predict": predict.predict,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <string_view>
 
 #include "method.h"
 #include "orthogonal.h"
@@ -128,6 +129,19 @@ class Optimizer {
         magnitudes_[number] =
             apply(state_.weights + start, state_.slots + start, state_.n_parameters, gradient, size,
                   method_.rule_settings, steps_[block]);
+    }
+
+    // Whether a weight of this block, and its slots, stay as they are while its gradient is 0.
+    bool rests_without_gradient(Index block) const {
+        const BlockSettings& settings = method_.blocks[block];
+        return rule_ && std::string_view(rule_->name) == "adagrad" && !penalised(settings) &&
+               settings.decay == 0 && !settings.frozen && T(method_.rule_settings.epsilon) > 0;
+    }
+
+    // As `step`, for any weights of such a block.
+    void step_part(const Span& part, const T* gradient) const {
+        rule_->apply(state_.weights + part.start, state_.slots + part.start, state_.n_parameters,
+                     gradient, part.size, method_.rule_settings, steps_[part.block]);
     }
 
     // Completes an update, once every span has had its `step`.

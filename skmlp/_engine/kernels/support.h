@@ -33,6 +33,14 @@ inline void prefetch(const void* address) {
     asm volatile("");
 }
 
+// The start of an array. The processor foresees the rest of a long one by itself.
+template <class T>
+void prefetch(const T* values, Index count) {
+    count = std::min<Index>(count, 512 / sizeof(T));
+    for (Index i = 0; i < count; i += 64 / sizeof(T)) prefetch(values + i);
+    prefetch(values + count - 1);
+}
+
 struct Range {
     Index begin, end;
 

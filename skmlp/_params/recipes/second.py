@@ -4,7 +4,7 @@ from typing import Any
 
 from skmlp._engine.precision import bfloat16_is_faster
 from skmlp._params.facts import Facts
-from skmlp._params.recipes import columns, first, monotone, portfolio
+from skmlp._params.recipes import columns, first, monotone, portfolio, words
 from skmlp._params.recipes.first import Params
 from skmlp._params.recipes.limits import within_limits
 from skmlp.preprocessing import TabularPreprocessor
@@ -21,6 +21,7 @@ def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
 def _values(fixed: Params, facts: Facts) -> dict[str, Any]:
     folds = _folds_for_candidates(fixed, facts)
     values = first.after_data({**folds, **fixed}, facts) | folds
+    values |= words.solver(fixed, facts, values["batch_size"])
     if fixed["preset"] != "classic" and getattr(fixed.get("solver"), "_name", None) == "rmsprop":
         values["learning_rate_init"] *= _rmsprop_share(fixed, facts)
     values |= columns.after_data(fixed, facts, values)

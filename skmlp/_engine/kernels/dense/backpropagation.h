@@ -70,13 +70,24 @@ class Backpropagation {
     template <class Use>
     void sum_gradients(Team& team, const Rows<T>& rows, const Use& use) const {
         const Pass<T> pass{model_, *tape_, rows};
-        team.run(pieces_.pieces.size(), [&](Index number, Index thread) {
-            const Piece& piece = pieces_.pieces[number];
+        // With sparse rows, the first pieces are the first layer's.
+        const Index first = rows.by_column ? ceil_divide(shape_.n_inputs, pieces_.first_layer_rows) : 0;
+        team.run(pieces_.pieces.size() - first, [&](Index number, Index thread) {
+            const Piece& piece = pieces_.pieces[first + number];
             const Range spans = {piece.span, piece.span + (piece.kind == Piece::EMBEDDING ? 3 : 1)};
             T* gradient = scratch_.data() + thread * scratch_stride_;
             sum_gradient(pass, piece, gradient);
             for (Index span = spans.begin; span < spans.end; gradient += pieces_.spans[span++].size)
                 use(span, gradient);
+        });
+    }
+
+    // What that leaves out under `Rows::by_column`. The calls are those of `for_columns`.
+    template <class Fetch, class Use>
+    void sum_columns(Team& team, const Rows<T>& rows, const Fetch& fetch, const Use& use) const {
+        const Pass<T> pass{model_, *tape_, rows};
+        team.run(sparse_.n_parts(), [&](Index part, Index thread) {
+            sparse_.for_columns(pass, part, scratch_.data() + thread * scratch_stride_, fetch, use);
         });
     }
 

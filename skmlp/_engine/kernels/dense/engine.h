@@ -190,7 +190,8 @@ class Engine {
         // Where one block is the whole gradient and no global norm is needed, each piece of it is
         // used while it is in the cache, and the gradient buffer is never touched.
         const bool fused = batch.n_rows <= BLOCK_ROWS && method_.clip_norm == 0;
-        const Rows<T> rows = rows_of(data, batch, Range{0, batch.n_rows}.part(0, BLOCK_ROWS));
+        Rows<T> rows = rows_of(data, batch, Range{0, batch.n_rows}.part(0, BLOCK_ROWS));
+        rows.by_column = fused && steps_by_column(data, batch);
         const double summed = fused ? propagate(team, rows) : add_blocks(team, data, batch, true);
         const double total_weight = data.total_weight(batch.rows, batch.n_rows);
         costs[0] = summed / total_weight;
@@ -203,6 +204,7 @@ class Engine {
             optimizer_.plan(update, total_weight);
             sum_gradients(team, rows,
                           [&](Index span, const T* sum) { optimizer_.step(span, sum); });
+            if (rows.by_column) step_columns(team, rows);
             optimizer_.step_matrices(team);
         } else {
             optimizer_.finish(team, total_weight);
@@ -217,6 +219,24 @@ class Engine {
         project(team);
         previous_cost = cost;
         return true;
+    }
+
+    // Whether to pass over the first layer's weights of absent columns. The bits are the same.
+    bool steps_by_column(const Data<T>& data, const Batch& batch) const {
+        return data.sparse && optimizer_.rests_without_gradient(model_.shape.layers[0].coef) &&
+               2 * data.entries_per_row() * double(batch.n_rows) < double(data.n_inputs);
+    }
+
+    void step_columns(Team& team, const Rows<T>& rows) {
+        const Layer& layer = model_.shape.layers[0];
+        const Index first = model_.shape.blocks[layer.coef].start, size = layer.fan_out;
+        auto fetch = [&](Index column) {
+            prefetch(state_.weights + first + column * size, size);
+            prefetch(state_.slots + first + column * size, size);
+        };
+        backpropagation_.sum_columns(team, rows, fetch, [&](Index column, const T* gradient) {
+            optimizer_.step_part({layer.coef, first + column * size, size}, gradient);
+        });
     }
 
     Rows<T> rows_of(const Data<T>& data, const Batch& batch, Range block) {

@@ -67,6 +67,7 @@ struct Rows {
     T flat_spot = 0;
     const Method* method = nullptr;  // for the dropout of tokens
     std::uint32_t token_key = 0;
+    bool by_column = false;  // whether only the columns that occur in sparse rows take a step
 
     Rows part(Range range) const {
         return {data,   indices + range.begin,   range.size(), n_known - range.begin,
@@ -283,19 +284,19 @@ struct Pass {
         auto weights_of = [&](Index entry) {
             return model.array(layer.coef, data.columns[entry] * layer.fan_out);
         };
-        const Index n_prefetched = std::min<Index>(layer.fan_out, 512 / sizeof(T));
         T* sums = tape.row_major(panel);
         for (Index i = range.begin; i < range.end; ++i, sums += layer.fan_out) {
             const Range entries = data.entries(rows.indices[i]);
             const T* values =
                 noisy.values ? noisy.values + noisy.row_starts[i] : data.values + entries.begin;
             std::copy_n(model.array(layer.intercept), layer.fan_out, sums);
+            // The weights lie far apart, so those of the next row are fetched meanwhile.
+            Range next = i + 1 < rows.count ? data.entries(rows.indices[i + 1]) : Range{0, 0};
             for (Index entry = entries.begin; entry < entries.end; ++entry) {
-                const T* upcoming = weights_of(std::min(entry + 4, entries.end - 1));
-                for (Index unit = 0; unit < n_prefetched; unit += 64 / sizeof(T))
-                    prefetch(upcoming + unit);
+                if (next.size() > 0) prefetch(weights_of(next.begin++), layer.fan_out);
                 kernels.add_scaled(sums, weights_of(entry), *values++, layer.fan_out);
             }
+            while (next.size() > 0) prefetch(weights_of(next.begin++), layer.fan_out);
         }
         read_matrix(tape.values(panel, 1), tape.row_major(panel), layer.fan_out, range.size());
     }
