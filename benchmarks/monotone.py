@@ -1,6 +1,6 @@
 """Monotone models against each other, and against skmlp's free one.
 
-    python benchmarks/monotone.py [FOLDER] [--seeds 3]
+    python benchmarks/monotone.py [FOLDER] [--seeds 3] [--rows 3000]
 
 The generated tables have a monotone truth, and noise that explains about a fifth of the variance.
 FOLDER, laid out as for ``accuracy/protocol.py``, adds those of TABLES that it holds; there the
@@ -9,6 +9,8 @@ The trees stop early, and get the best of three tree sizes on their validation r
 """
 
 import argparse
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -50,29 +52,29 @@ TABLES = {
 }
 
 
-def generated(seed, sizes=(1000, 10_000)):
+def generated(seed, n_rows):
     """Name, whether it is a regression, the split, and the constraints."""
     rng = np.random.default_rng(seed)
-    for name, (truth, directions) in TRUTHS.items():
-        for n_rows, regression in ((n, r) for n in sizes for r in (True, False)):
-            X = pd.DataFrame(rng.normal(size=(n_rows + 20_000, 8))).add_prefix("x")
-            z = truth(X.to_numpy().T)
-            z = (z - z.mean()) / z.std()
-            noisy = z + 0.5 * rng.normal(size=len(z))
-            y = noisy if regression else rng.random(len(z)) < expit(3 * z)
-            split = X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
-            label = f"{name} {n_rows} {'RMSE' if regression else 'log loss'}"
-            yield label, regression, split, dict(zip(X, directions, strict=False))
+    for (name, (truth, directions)), regression in product(TRUTHS.items(), (True, False)):
+        X = pd.DataFrame(rng.normal(size=(n_rows + 20_000, 8))).add_prefix("x")
+        z = truth(X.to_numpy().T)
+        z = (z - z.mean()) / z.std()
+        y = z + 0.5 * rng.normal(size=len(z)) if regression else rng.random(len(z)) < expit(3 * z)
+        split = X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+        label = f"{name}, {'RMSE' if regression else 'log loss'}"
+        yield label, regression, split, dict(zip(X, directions, strict=False))
 
 
-def public(folder, seed):
+def public(folder, seed, n_rows):
     for name, constraints in TABLES.items():
         if (path := folder / f"{name}.csv.gz").exists():
             X = pd.read_csv(path)
             y = X.pop("target")
             X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
             regression = y.dtype.kind in "if"
-            yield name, regression, train_test_split(X, y, random_state=seed), constraints
+            n_training = min(n_rows, len(y) * 3 // 4)
+            split = train_test_split(X, y, train_size=n_training, random_state=seed)
+            yield name, regression, split, constraints
 
 
 def loss(model, regression, X, y):
@@ -133,11 +135,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--rows", type=int, default=3000, help="the most rows to train on")
     args = parser.parse_args()
-    for tables in [generated] + [lambda seed: public(args.folder, seed)] * bool(args.folder):
+    for tables in [generated] + [partial(public, args.folder)] * bool(args.folder):
         rows = []
         for seed in range(args.seeds):
-            for name, regression, (X, X_test, y, y_test), constraints in tables(seed):
+            for name, regression, (X, X_test, y, y_test), constraints in tables(seed, args.rows):
                 losses = {
                     fit.__name__: loss(
                         fit(regression, X, y, constraints, seed), regression, X_test, y_test

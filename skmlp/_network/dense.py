@@ -20,8 +20,8 @@ class DenseNetwork(Network):
 
     n_inputs: int
     stages: tuple[Stage, ...]
-    #: For a monotone network, each input's direction: 1, −1 or 0.
-    directions: tuple[int, ...] = ()
+    #: For a monotone network each input's direction: 1, −1 or 0. For any other, none.
+    directions: tuple[int, ...]
 
     @cached_property
     def given_widths(self) -> dict[Stage, int]:
@@ -168,4 +168,4 @@ def layered(
     stages: list[Stage] = [stage for stage in (embedder, input_scales and Scales()) if stage]
     for layer, (width, activation) in enumerate(zip(widths[:-1], activations, strict=True)):
         stages += [Linear(layer, width), Nonlinearity(layer, activation, bool(slopes))]
-    return DenseNetwork(n_inputs, (*stages, Linear(len(activations), widths[-1])))
+    return DenseNetwork(n_inputs, (*stages, Linear(len(activations), widths[-1])), ())

@@ -343,10 +343,10 @@ default="from_dtype"
 
     def _directions(self, of_columns: np.ndarray) -> np.ndarray:
         """Give each output's direction from those of the input columns, which must be in order."""
-        ordered = [e.columns for e in self._encoders if isinstance(e, Numbers | SparseNumbers)]
-        unordered = self.is_categorical_ | ~np.isin(
-            range(len(of_columns)), np.hstack([[], *ordered])
-        )
+        unordered = np.ones(len(of_columns), bool)
+        for encoder in self._encoders:
+            unordered[encoder.columns] &= not isinstance(encoder, Numbers | SparseNumbers)
+        unordered[self.is_categorical_] = unordered[self._token_sources()] = True
         for column in np.flatnonzero(of_columns * unordered).tolist():
             raise ValueError(
                 f"{column_label(getattr(self, 'feature_names_in_', None), column)} does not hold "

@@ -126,6 +126,22 @@ def test_a_date_loses_its_cycles():
     assert predicted[-1] - predicted[0] > 0.5
 
 
+def test_beside_text_ids_and_time_and_on_numbers_that_look_like_codes():
+    rng, n_rows = np.random.default_rng(0), 1500
+    codes, users = rng.integers(60, size=n_rows), rng.integers(100, size=n_rows)
+    words = rng.choice([f"word{i}" for i in range(50)], (n_rows, 9))
+    rows = pd.DataFrame({"up": codes, "down": np.arange(n_rows) / 300, "base": users % 3 / 10})
+    rows = rows.assign(user=[f"u{i}" for i in users], note=list(map(" ".join, words)))
+    target = rng.normal(size=60)[codes] + np.sin(4 * rows["down"]) + (words == "word0").any(axis=1)
+    model = MLPRegressor(monotonic_cst=RISE_AND_FALL, time_feature="down", **QUICK)
+    model.set_params(offset_feature="base").fit(rows, target)
+    assert model.feature_kinds_.tolist() == ["number"] * 3 + ["category", "text"]
+    assert least_step(model, rows, "up", np.arange(-5, 70)) > -1e-5
+    assert_monotone(model, rows)
+    with pytest.raises(ValueError, match="'note' does not hold numbers"):
+        model.set_params(monotonic_cst={"note": 1}).fit(rows, target)
+
+
 def test_sparse_rows_can_be_constrained():
     model = MLPRegressor(monotonic_cst=[1, 0, -1], **QUICK)
     model.fit(scipy.sparse.csr_array(NUMBERS.to_numpy()), y)
@@ -216,8 +232,9 @@ def test_a_stream_keeps_its_offset():
     for rows in np.split(np.arange(len(CLAIMS)), 3):
         model.partial_fit(POLICIES.iloc[rows], CLAIMS[rows])
     assert_allclose(model.predict(LATER), np.e * model.predict(POLICIES), rtol=1e-5)
-    with pytest.raises(ValueError, match="'log_years' is the offset_feature"):
-        model.predict(POLICIES.assign(log_years=np.nan))
+    for value in (np.nan, -np.inf, 1e39):
+        with pytest.raises(ValueError, match="'log_years' is the offset_feature"):
+            model.predict(POLICIES.assign(log_years=value))
     with pytest.raises(ValueError, match="offset_feature changed"):
         model.set_params(offset_feature=None).partial_fit(POLICIES, CLAIMS)
 

@@ -18,9 +18,9 @@ from skmlp._engine.settings import (
     RuleSettings,
     TableSettings,
 )
-from skmlp._network.dense import DenseNetwork
+from skmlp._network.dense import layered
 from skmlp._network.inputs import Field, Inputs, stack_rows
-from skmlp._network.stages import Linear, Products, TokenPath
+from skmlp._network.stages import Products, TokenPath
 
 from .cases import RULE_CASES, TOKEN_STAGES, Problem, assert_matches_array_engine, assert_same_bits
 
@@ -30,7 +30,7 @@ WITH_TOKENS = {"tokens": TOKEN_STAGES, "penalties": True, "weighted": True, "see
 
 def linear_in_tokens(kind, tokens, y, weights, settings):
     """An engine whose output is only a sum of tokens' weights, and its data."""
-    network = DenseNetwork(0, (Linear(0, 1), TokenPath(0, (("text", 0, tokens.shape[1]),))))
+    network = layered(0, (1,), ()).with_stages(TokenPath(0, (("text", 0, tokens.shape[1]),)))
     blocks = BlockSettings(frozen=True), BlockSettings(frozen=True), settings
     method = Method(LossSettings("squared_error"), RULE_CASES["adam"], blocks)
     engine = kind(network, method, np.r_[0.0, weights], np.zeros((2, 1 + len(weights))), 0)
@@ -65,7 +65,7 @@ def test_dropout_takes_its_share_of_the_tokens(kind):
 
 def test_products_are_the_dot_product_of_two_ids():
     fields = ("id", 0, 2), ("id", 2, 5)
-    network = DenseNetwork(0, (Linear(0, 1), Products(0, fields, np.ones((4, 1)))))
+    network = layered(0, (1,), ()).with_stages(Products(0, fields, np.ones((4, 1))))
     arrays = network.split(np.random.default_rng(0).normal(size=network.n_parameters))
     tokens = scipy.sparse.csr_array([[1.0, 0, 0, 0, 1], [0, 1, 1, 0, 0], [0, 1, 0, 0, 0]])
     outputs = network.forward(np, arrays | network.constants, Inputs(np.empty((3, 0)), tokens))

@@ -1,5 +1,6 @@
 """The column that an estimator adds to its outputs."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,10 +35,12 @@ class Offsets(Encoder):
 
 def read_offsets(table: Table, span: slice, column: int) -> np.ndarray:
     """Read some rows of the column, as a matrix. Nothing can stand in for a missing offset."""
-    values, kinds = table.numbers(span, np.array([column]))
-    if kinds[0] & ~NUMBER or not (np.abs(values) < _LARGEST).all():
-        raise table.error(
-            column,
-            f"is the offset_feature, so it must hold a number below {_LARGEST} in every row.",
-        )
-    return values
+    with suppress(ValueError):  # The table's own advice for infinity is to make it NaN.
+        values, kinds = table.numbers(span, np.array([column]))
+        if not kinds[0] & ~NUMBER and (np.abs(values) < _LARGEST).all():
+            return values
+    raise table.error(
+        column,
+        f"is the offset_feature, so it must hold a finite number within ±{_LARGEST} in every row. "
+        "Leave out rows of zero exposure.",
+    )

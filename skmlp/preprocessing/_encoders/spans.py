@@ -52,6 +52,9 @@ class DateDifferences(Encoder):
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
         return self.arithmetic.terms()
 
+    def directions(self, of_columns: np.ndarray) -> np.ndarray:
+        return self.arithmetic.directions(of_columns)
+
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         self.arithmetic.derivative(rows, out)
 
