@@ -123,6 +123,9 @@ def alike(rank=0):
         "classic": Case(classifier(**classic), X, Y > 0),
         "muon": Case(regressor(solver="muon", hidden_layer_sizes=(8, 5)), X, Y),
         "missing targets": Case(regressor(), TABLE, np.where(X[:, 2:4] > 1, np.nan, X[:, :2])),
+        "constraints": Case(
+            regressor(monotonic_cst=[0, 1, 0, 0, 0, -1], offset_feature=0), X, Y, weighted, (0, 0.5)
+        ),
         "float32": Case(regressor(dtype="float32"), X, Y),
         "first rank empty": Case(classifier(class_weight="effective"), TABLE, LABELS, {}, (0, 0.5)),
         "one rank has all": Case(regressor(), TABLE, AMOUNTS, weighted, (1, 1)),
