@@ -83,7 +83,9 @@ def _styles(facts: Facts) -> list[Style]:
         return [MUON, WAVY, replace(DEEP, generated=ARITHMETIC)]
     if facts.task != "binary":
         return [DEEP, MUON, SHALLOW]
-    return [DEEP, WAVY, SHALLOW, WIDE] if facts.n_rows <= 5000 else [DEEP, WAVY, SHALLOW]
+    # Few labels need smoothing most, and many bear a closer fit.
+    fourth = [WIDE] if facts.n_rows <= 5000 else [MUON] if facts.n_rows > 10_000 else []
+    return [DEEP, WAVY, SHALLOW, *fourth]
 
 
 def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
