@@ -3,7 +3,8 @@
     python benchmarks/accuracy/arena.py FOLDER [--models skmlp skmlp_best] [--tables NAME ...]
 
 The tables mark the benchmark's first split in ``is_test``. ``FOLDER/published.csv`` has the
-columns ``name``, ``method`` and ``error``. A duel is one table against one published method.
+columns ``name``, ``method``, ``error`` and ``train_s``.
+A duel is one table against one published method.
 Fits are appended to ``--results`` and not repeated, so delete that file after changing skmlp.
 """
 
@@ -37,21 +38,29 @@ def standing(errors: pd.Series, published: pd.DataFrame) -> dict[str, float]:
 def main() -> None:
     parser = make_parser(__doc__, list(SETTINGS))
     parser.set_defaults(models=["skmlp"], results=Path("arena.csv"))
+    parser.add_argument("--chart", type=Path, help="where to draw error against fit time")
     arguments = parser.parse_args()
     results = measure(SETTINGS, arguments)
     ours = results.pivot_table("error", "name", "model")
-    published = pd.read_csv(arguments.folder / "published.csv")
+    rows = pd.read_csv(arguments.folder / "published.csv")
+    rows = rows[rows["name"].isin(ours.index)]
     # Only methods with a result for each of our tables take part.
-    published = published.pivot_table("error", "name", "method").loc[ours.index].dropna(axis=1)
+    published = rows.pivot_table("error", "name", "method").dropna(axis=1)
     errors = published.join(ours)
     table = pd.DataFrame({name: standing(errors[name], published) for name in errors}).T
-    table["place"] = table["duels"].rank(ascending=False, method="min")
+    theirs = table.loc[published.columns, "duels"]
+    table["place"] = [1 + (theirs > duels).sum() for duels in table["duels"]]
     costs = results.groupby("model")[["fit_s", "predict_s", "weights"]].sum() / len(arguments.seeds)
+    table = table.join(costs).fillna({"fit_s": rows.groupby("method")["train_s"].sum()})
     shown = [*ours, *errors.columns.intersection(RIVALS)]
     print(f"Error over that of {REFERENCE}\n")
     print(errors[shown].div(errors[REFERENCE], axis=0).round(3).to_string(), end="\n\n")
     print(f"{len(errors)} tables, {published.shape[1]} published methods\n")
-    print(table.loc[shown].join(costs).sort_values("place").round(3).to_string())
+    print(table.loc[shown].sort_values("place").round(3).to_string())
+    if arguments.chart:
+        from chart import draw
+
+        draw(table, len(errors), arguments.chart)
 
 
 if __name__ == "__main__":

@@ -1,48 +1,40 @@
-"""The chart of loss against fit time."""
+"""The chart of error against fit time."""
 
 from pathlib import Path
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-LABELS = {
-    "skmlp": "skmlp, defaults",
-    "skmlp_quick": "skmlp, quick",
-    "skmlp_best": "skmlp, best",
-    "sklearn_mlp": "scikit-learn MLP",
-    "hgb": "HistGradientBoosting",
-    "catboost": "CatBoost",
-    "realmlp": "RealMLP (stored run)",
+OURS = {"skmlp_quick": "n_members=1", "skmlp": "skmlp", "skmlp_best": 'preset="best"'}
+NAMED = {
+    "CAT (default)": "CatBoost",
+    "CAT (tuned + ensemble)": "CatBoost, tuned",
+    "REALMLP_GPU (tuned + ensemble)": "RealMLP, tuned",
+    "TA-TABPFN-3 (default)": "TabPFN-3, pretrained",
 }
-OURS, OTHERS = "#0072b2", "#555555"
+BLUE, DARK, LIGHT = "#0072b2", "#444444", "#c4c4c4"
 
 
-def draw(summary: pd.DataFrame, reference: str, path: Path) -> None:
-    """Save one labelled point per model of a summary."""
+def draw(standings: pd.DataFrame, n_tables: int, path: Path) -> None:
+    """Save a point for each method that is within a tenth of CatBoost's median error."""
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes = figure.subplots()
-    axes.axhline(1, color="#cccccc", linewidth=1, zorder=0)
-    ours = summary[summary.index.str.startswith("skmlp")].sort_values("fit_s")
-    axes.plot(ours["fit_s"], ours["geometric_mean"], color=OURS, linewidth=1)
-    for model, row in summary.iterrows():
-        point = row["fit_s"], row["geometric_mean"]
-        color = OURS if model in ours.index else OTHERS
-        axes.plot(*point, "o", color=color)
-        axes.annotate(
-            LABELS.get(model, model),
-            point,
-            xytext=(0, -15 if model in ours.index else 8),
-            textcoords="offset points",
-            ha="center",
-            color=color,
-        )
+    points = standings.loc[standings["median"] < 1.1, ["fit_s", "median"]]
+    axes.plot(*points.to_numpy().T, ".", color=LIGHT)
+    axes.plot(*points.reindex(OURS).dropna().to_numpy().T, color=BLUE, linewidth=1)
+    for name, label in (NAMED | OURS).items():
+        if name in points.index:
+            point, color = tuple(points.loc[name]), BLUE if name in OURS else DARK
+            axes.plot(*point, "o", color=color)
+            place = {"xytext": (0, -14), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(label, point, color=color, **place)
     axes.set(
         xscale="log",
-        xlabel="Processor seconds to fit all tables",
-        ylabel=f"Test loss over {LABELS.get(reference, reference)}'s\n(geometric mean)",
+        xlabel="Seconds to fit: skmlp on one thread, the others as published, often on a GPU",
+        ylabel="Median test error over CatBoost's",
     )
-    axes.set_title("Lower and further left is better", loc="left", fontsize=10)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.margins(x=0.2, y=0.12)
+    title = f"{n_tables} tables of TabArena. Lower and further left is better"
+    axes.set_title(title, loc="left", fontsize=10)
+    axes.margins(x=0.1, y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)

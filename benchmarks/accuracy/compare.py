@@ -81,7 +81,6 @@ def main() -> None:
     parser = make_parser(__doc__, list(models))
     parser.add_argument("--stored", type=Path, help="scores at seed 0 of peers that are not run")
     parser.add_argument("--reference", default="catboost")
-    parser.add_argument("--chart", type=Path, help="where to draw loss against fit time")
     arguments = parser.parse_args()
     results = measure(models, arguments)
     if arguments.stored:
@@ -91,10 +90,6 @@ def main() -> None:
             [results, stored.loc[wanted, ["name", "model", "seed", "fit_s", "loss"]]]
         )
     report(results, arguments.reference)
-    if arguments.chart:
-        from chart import draw
-
-        draw(summarize(results, arguments.reference), arguments.reference, arguments.chart)
 
 
 if __name__ == "__main__":

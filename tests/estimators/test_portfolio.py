@@ -1,0 +1,61 @@
+"""The candidates that the recipe proposes."""
+
+from itertools import islice
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+from skmlp import MLPClassifier, MLPRegressor
+from skmlp._params.recipes import MLP_RECIPES, portfolio
+
+QUICK = {"max_iter": 1, "random_state": 0, "n_threads": 1}
+
+
+def table(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 3))
+    return X, X[:, 0] * X[:, 1] + rng.normal(size=n_rows)
+
+
+def test_a_small_table_gets_one_network_and_else_only_linear_models():
+    others = MLPRegressor(**QUICK).fit(*table(300)).candidates_["params"][1:]
+    assert {changes["hidden_layer_sizes"] for changes in others} == {()}
+
+
+@pytest.mark.parametrize("n_classes", [None, 2, 3])
+def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes):
+    X, y = table(450)
+    kind = MLPClassifier if n_classes else MLPRegressor
+    y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
+    models = [kind(**QUICK, candidates=c).fit(X, y) for c in ("auto", None)]
+    assert len(models[0].candidates_["params"]) > 3
+    assert len(models[0].members_) <= 2 * len(models[1].members_)
+    blend, alone = (sum(c.size for m in model.members_ for c in m.coefs_) for model in models)
+    assert blend <= 2 * alone
+
+
+@pytest.mark.parametrize(
+    ("fixed", "sparse"),
+    [
+        ({}, False),
+        ({"hidden_layer_sizes": (4,)}, False),
+        ({"dropout": [0.1, 0.2]}, False),
+        ({"solver": "sgd"}, False),
+        ({"solver": "lbfgs"}, False),
+        ({"loss": "absolute_error", "embedding": None}, False),
+        ({}, True),
+    ],
+)
+def test_drawn_candidates_suit_whatever_the_user_has_fixed(fixed, sparse, monkeypatch, recwarn):
+    def only_drawn(first, facts, seed):
+        return portfolio.Portfolio([*islice(portfolio.propose(first, facts, seed).more, 12)])
+
+    monkeypatch.setitem(MLP_RECIPES, 2, MLP_RECIPES[2]._replace(propose=only_drawn))
+    X, y = table(60)
+    X = scipy.sparse.csr_array(X) if sparse else X
+    model = MLPRegressor(preset="best", **QUICK, **fixed).fit(X, y)
+    assert len(model.candidates_["params"]) > 1
+    assert np.isfinite(model.candidates_["validation_score"]).all()
+    assert not any(fixed.keys() & changes.keys() for changes in model.candidates_["params"])
+    assert not [w for w in recwarn if "no effect" in str(w.message)]
