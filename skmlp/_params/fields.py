@@ -223,8 +223,8 @@ class MLPParameters:
     max_members: As[int | Auto | None, int | None] = parameter(
         "auto", read.optional(check_integer), """int, None or "auto"
         Keep only so many candidates that the model has at most this many networks, and at most
-        the weights of as many of the first candidate's. One is always kept. ``"auto"`` is about
-        three candidates' worth for the default's own candidates, and else None.""")
+        the weights of as many of the first candidate's. One is always kept. ``"auto"`` is twice
+        the networks of ``candidates=None`` for the default's own candidates, and else None.""")
 
     preprocessor: Any = parameter(
         "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"

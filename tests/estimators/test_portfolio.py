@@ -9,6 +9,8 @@ import scipy.sparse
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp._params.recipes import MLP_RECIPES, portfolio
 
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+
 QUICK = {"max_iter": 1, "random_state": 0, "n_threads": 1}
 
 
@@ -23,9 +25,9 @@ def test_a_small_table_gets_one_network_and_else_only_linear_models():
     assert {changes["hidden_layer_sizes"] for changes in others} == {()}
 
 
-@pytest.mark.parametrize("n_classes", [None, 2, 3])
-def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes):
-    X, y = table(450)
+@pytest.mark.parametrize(("n_classes", "n_rows"), [(None, 450), (None, 600), (2, 600), (3, 600)])
+def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes, n_rows):
+    X, y = table(n_rows)
     kind = MLPClassifier if n_classes else MLPRegressor
     y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
     models = [kind(**QUICK, candidates=c).fit(X, y) for c in ("auto", None)]

@@ -79,6 +79,8 @@ def _styles(facts: Facts) -> list[Style]:
         return []
     if facts.n_rows >= 100_000:
         return [DEEP]
+    if facts.n_units < 500:  # One setting has few folds already, so none are saved.
+        return [SHALLOW, DEEP]
     if facts.task == "regression":
         return [MUON, WAVY, replace(DEEP, generated=ARITHMETIC)]
     if facts.task != "binary":
@@ -93,11 +95,6 @@ def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
     if fixed["preset"] == "best" or not _styles(facts):
         return usual
     return min(usual, 5 if facts.n_rows <= 20_000 else 4 if facts.n_rows <= 200_000 else 3)
-
-
-def max_members(n_folds: int) -> int | None:
-    """Twice the networks that one setting would have had."""
-    return None if n_folds == 1 else int(3.2 * n_folds)
 
 
 def has_styles(params: Params) -> bool:

@@ -14,7 +14,8 @@ def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """As `Recipe.after_data`."""
     values = within_limits(_values, fixed, facts)
     if fixed["preset"] == "tabular" and not {"candidates", "n_members"} & fixed.keys():
-        values["max_members"] = portfolio.max_members(values["n_members"])
+        alone = within_limits(_values, {**fixed, "candidates": None}, facts)["n_members"]
+        values["max_members"] = 2 * alone if alone > 1 else None
     return values
 
 
