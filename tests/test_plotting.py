@@ -12,7 +12,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 from skmlp import MLPClassifier
-from skmlp.plotting import LearningRateDisplay, TrainingCurveDisplay, WeightDistributionDisplay
+from skmlp.plotting import (
+    LearningRateDisplay,
+    TrainingCurveDisplay,
+    WeightDistributionDisplay,
+    plot_explanation,
+    plot_importances,
+)
 
 plt = pytest.importorskip("matplotlib.pyplot")
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -200,3 +206,26 @@ def test_matplotlib_is_needed_only_to_draw():
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout == "imported\n"
     assert "pip install matplotlib" in run.stderr.splitlines()[-1]
+
+
+def test_a_waterfall_leads_from_the_base_to_the_answer():
+    pd = pytest.importorskip("pandas")
+    table = pd.DataFrame(X, columns=["$a^$", "b", "$\\bad{$", "d"])
+    model = MLPClassifier(n_members=1, max_iter=5, random_state=0).fit(table, y + 10)
+    reasons, answers = model.explain(table[:2]), model.decision_function(table[:2])[1]
+    for output, place in (None, answers.argmax()), (12, 2):
+        ax = plot_explanation(reasons, 1, output=output, max_features=3)
+        top, *_, bottom = ax.containers[0]
+        assert bottom.get_x() == pytest.approx(reasons.base_values[1, place])
+        assert top.get_x() + top.get_width() == pytest.approx(answers[place])
+        first = np.abs(reasons.values[1, :, place]).argmax()
+        labels = [label.get_text() for label in ax.get_yticklabels()]
+        assert labels[0] == f"{table.columns[first]} = {X[1, first]:g}"
+        assert labels[-1] == "1 other column"
+        ax.figure.canvas.draw()  # As formulas, the names would raise.
+    with pytest.raises(ValueError, match="output must be one of"):
+        plot_explanation(reasons, output=0)
+    ax = plot_importances(make_pipeline(model))
+    widths = [bar.get_width() for bar in ax.containers[0]]
+    assert_allclose(widths, np.sort(model.feature_importances_)[::-1])
+    ax.figure.canvas.draw()

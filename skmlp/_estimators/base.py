@@ -21,6 +21,7 @@ from skmlp._fit.call import Call
 from skmlp._fit.planning import threads_allowed
 from skmlp._io import estimators as saving
 from skmlp._model import jacobian
+from skmlp._model.explain import Explainer, Explanation, no_summary
 from skmlp._model.predictor import Combine, Predictor
 from skmlp._params import readers
 from skmlp._params.declare import declarations
@@ -221,6 +222,47 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """
         jacobian.require_derivatives(predictor := self._fitted())
         return self._typed(jacobian.input_jacobian(predictor, self._checked(X)[0]), X)
+
+    def explain(self, X: Table, *, background: Table | None = None) -> Explanation:
+        """Share each row's answer out among the columns of X, as Shapley values.
+
+        The answer is a regressor's `predict` or a classifier's `decision_function`. The values are
+        estimates, but they add up exactly, and depend neither on chance nor on the other rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        background : table with the same columns, default=None
+            The rows to compare with; time grows with their number. By default they are made up
+            from a summary of the training rows.
+
+        Returns
+        -------
+        explanation : object
+            ``values`` has shape (n_samples, n_features) and ``base_values``, the background's mean
+            answer, (n_samples,). Both get a last axis for several classes or targets, which
+            ``output_names`` names. It also has ``data`` (X), ``feature_names``, and ``to_shap()``.
+
+        Raises
+        ------
+        ValueError
+            Without ``background``, if the model has no summary, as when skmlp 0.1 saved it.
+        """
+        explainer, (X, n_rows) = self._explainer(), self._checked(X)
+        background = None if background is None else self._checked(background)[0]
+        return explainer.explain(X, n_rows, background)
+
+    @property
+    def feature_importances_(self) -> NDArray:
+        """Each column's share of the variation in the answers. It is computed on each request."""
+        if self._fitted().background is None:
+            raise AttributeError(no_summary(self._predictor))
+        return self._explainer().importances()
+
+    def _explainer(self) -> Explainer:
+        engine = "numpy" if is_word(self.engine, "numpy") else "native"
+        n_threads = threads_allowed(self._read("n_threads", self.n_threads))
+        return Explainer(self._fitted(), engine, n_threads)
 
     # scikit-learn's protocol
 

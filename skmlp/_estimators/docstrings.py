@@ -99,6 +99,8 @@ resolved_params_ : dict
     repeats the fit.
 engine_ : str
     The engine that trained the model.
+feature_importances_ : ndarray of shape (n_features_in_,)
+    Each column's share of the variation in the answers. They add up to 1.
 n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of str

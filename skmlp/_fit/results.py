@@ -10,6 +10,7 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._fit.blending import Blender, Entry
 from skmlp._fit.search import Search
+from skmlp._fit.summarizing import summarize
 from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.predictor import Predictor
 from skmlp._training.plan import Control, Task
@@ -17,6 +18,8 @@ from skmlp.preprocessing._sharing import share
 
 #: A long search keeps the networks of about this many candidates, the likeliest to be chosen.
 _MOST_HELD = 32
+#: A smaller batch of a stream says too little of the others.
+_FEWEST_SUMMARIZED = 16
 
 
 class Results:
@@ -49,6 +52,18 @@ class Results:
                 held[place].candidate = replace(held[place].candidate, members=[])
 
     def predictor(self) -> Predictor:
+        """The model, with a summary of the rows. A stream renews it as its length doubles."""
+        model, earlier = self._model(), self.call.earlier
+        training, first = self.search.trials[0].encoding.training, model.voters[0]
+        if self.call.incremental:
+            kept = earlier.background if earlier else None
+            n_rows, seen = len(training.counted), first.member.progress.samples
+            doubled = seen.bit_length() > (seen - n_rows).bit_length()
+            if n_rows < _FEWEST_SUMMARIZED or (kept and not doubled):
+                return replace(model, background=kept)
+        return replace(model, background=summarize(training, first.preprocessor))
+
+    def _model(self) -> Predictor:
         """The model. One that is trained further keeps its weights, and loses what is now stale."""
         blank, earlier, entries = self.search.maker.blank, self.call.earlier, self.entries
         candidates = [entry.candidate for entry in entries]

@@ -10,6 +10,7 @@ from skmlp._base.plain import from_plain, saved_as, to_plain
 from skmlp._data.classes import Classes
 from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
+from skmlp._model.background import Background, SparseBackground
 from skmlp._model.error_sizes import ErrorSizes
 from skmlp._model.intervals import Band, Distribution, Intervals
 from skmlp._model.member import Member, Progress
@@ -24,7 +25,8 @@ __all__ = ["from_plain", "to_plain"]
 _SCHEMA: dict[str, tuple[Any, str]] = {
     "predictor": (
         Predictor,
-        "columns params recipe streamed candidates calibration out_of_fold trials intervals",
+        "columns params recipe streamed candidates calibration out_of_fold trials intervals "
+        "background",
     ),
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
@@ -33,6 +35,8 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
     "band": (Band, "sizes scores seen slopes signed"),
     "error_sizes": (ErrorSizes, "columns low high coefs intercepts"),
     "distribution": (Distribution, "levels values"),
+    "background": (Background, "quantiles ranks kinds cells"),
+    "sparse_background": (SparseBackground, "size n_columns columns values"),
     "classes": (Classes, "classes form class_weight"),
     "values": (Values, "n_targets form link quantiles transformer averaged"),
     "member": (

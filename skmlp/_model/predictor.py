@@ -16,6 +16,7 @@ from skmlp._data.classes import Classes
 from skmlp._data.target import Target
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
+from skmlp._model.background import Background, SparseBackground
 from skmlp._model.intervals import Intervals
 from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.selection import Calibration
@@ -73,6 +74,7 @@ class Predictor:
     out_of_fold: OutOfFold | None = None
     trials: dict[str, Any] | None = None  # the table of all candidates
     intervals: Intervals | str = "older"  # or why it has none: a key of `intervals.CAUSES`
+    background: Background | SparseBackground | None = None  # of the training rows, for explain
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
         """A candidate's resolved parameters."""

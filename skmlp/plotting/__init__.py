@@ -3,6 +3,7 @@
 from skmlp.plotting._curves import LearningRateDisplay, TrainingCurveDisplay
 from skmlp.plotting._evolution import EvolutionDisplay
 from skmlp.plotting._graph import GraphDisplay
+from skmlp.plotting._reasons import plot_explanation, plot_importances
 from skmlp.plotting._weights import WeightDistributionDisplay
 
 __all__ = [
@@ -11,4 +12,6 @@ __all__ = [
     "LearningRateDisplay",
     "TrainingCurveDisplay",
     "WeightDistributionDisplay",
+    "plot_explanation",
+    "plot_importances",
 ]

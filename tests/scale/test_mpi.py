@@ -82,6 +82,9 @@ def test_ranks_equal_one_process(name, n_ranks, folder):
     if not isinstance(alone._predictor.intervals, str):
         bounds = (model.predict_interval(case.X, 0.5) for model in (shared, alone))
         np.testing.assert_allclose(*bounds, rtol=1e-3, atol=1e-3)
+    if hasattr(alone, "feature_importances_"):
+        shares = shared.feature_importances_, alone.feature_importances_
+        np.testing.assert_allclose(*shares, atol=1e-3)
     for column in alone.history_.keys() - {"seconds", "gflops"}:
         np.testing.assert_allclose(shared.history_[column], alone.history_[column], **close)
     for attribute in ("classes_", "stop_reason_", "t_", "best_iter_", "engine_"):
