@@ -46,7 +46,8 @@ build/same-bits/%.pickle: pyproject.toml $(wildcard tests/same_bits/*.py) tests/
 	$(SAME_BITS) record $@
 
 demo: $(VENV)/.core
-	$(PYTHON) examples/grid_search.py
+	$(PYTHON) -m pip install -q pandas
+	$(PYTHON) examples/raw_table.py
 
 docs: $(VENV)/.docs
 	NO_MKDOCS_2_WARNING=1 $(PYTHON) -m mkdocs build --strict

@@ -7,20 +7,18 @@ theme:
   features: [content.code.copy, navigation.sections]
 
 nav:
-  - Quick start: index.md
-  - Installation: installation.md
-  - Coming from scikit-learn: from-scikit-learn.md
-  - User guide:
-      - Preprocessing: preprocessing.md
-      - Tuning: tuning.md
-      - Validating and continuing: validation.md
+  - Your first model: index.md
+  - Everyday use:
+      - Columns: columns.md
+      - The best model: best-model.md
+      - Constraints, intervals and reasons: constraints.md
+      - Shipping: shipping.md
+      - With scikit-learn: from-scikit-learn.md
+  - Training:
       - Training methods: methods.md
       - Small networks: small-networks.md
-      - Constraints and offsets: constraints.md
-      - Intervals: intervals.md
       - Watching and resuming: watching.md
       - GPU and clusters: scale.md
-      - Shipping: shipping.md
   - Measurements:
       - Accuracy: accuracy.md
       - Performance: performance.md
@@ -31,9 +29,9 @@ nav:
       - Callbacks: api/callbacks.md
       - Tools: api/tools.md
   - Development:
+      - Contributing: contributing.md
       - Architecture: architecture.md
       - The native engine: native-engine.md
-      - Contributing: contributing.md
 
 exclude_docs: "*.py"
 

@@ -72,6 +72,6 @@ def test_notebook(monkeypatch):
         "PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     )
     notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
-    nbclient.execute(notebook, timeout=300)
+    nbclient.execute(notebook, cwd=ROOT / "examples", timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("image/png" in output.get("data", {}) for output in outputs) >= 3

@@ -2,9 +2,16 @@
 
 from collections.abc import Callable
 from inspect import cleandoc
+from textwrap import fill as wrap
 
-from skmlp._params.declare import documentation
+from skmlp._params.declare import documentation, groups
 
+#: The parameters that are listed first. An estimator has one of ``loss`` and ``class_weight``.
+_MOST_NEEDED = (
+    *("preset", "max_time", "n_members", "max_weights", "categorical_features", "time_feature"),
+    *("loss", "class_weight", "random_state", "verbose"),
+)
+_HEADING = "Parameters\n----------\n"
 CLASSIFIER = """\
 classes_ : ndarray of shape (n_classes,)
     The labels; for multilabel targets, the column numbers.
@@ -114,7 +121,15 @@ def filled(*attributes: str) -> Callable[[type], type]:
     """Put a class's declared parameters, and these attributes, into its docstring."""
 
     def fill(kind: type) -> type:
-        text = cleandoc(kind.__doc__ or "").replace("{parameters}", documentation(kind))
+        grouped = groups(kind, _MOST_NEEDED)
+        # numpydoc has no headings inside a section, so a list before it names the groups.
+        overview = "\n".join(
+            wrap(f"- {title}: ``{'``, ``'.join(names)}``.", 92, subsequent_indent="  ")
+            for title, names in grouped.items()
+        )
+        entries = [documentation(kind, name) for names in grouped.values() for name in names]
+        section = f"{overview}\n\n{_HEADING}" + "\n".join(entries)
+        text = cleandoc(kind.__doc__ or "").replace(_HEADING + "{parameters}", section)
         kind.__doc__ = text.replace("{attributes}", "".join(attributes) + _COMMON)
         return kind
 

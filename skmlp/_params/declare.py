@@ -4,7 +4,7 @@ The dataclass that lists the parameters is the estimator's base, and so writes i
 With `Frozen` mixed in, the same class is the type of the settings of a fit.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import FrozenInstanceError, field, fields
 from functools import cache
 from inspect import cleandoc
@@ -48,16 +48,21 @@ else:
 
 
 class Declaration(NamedTuple):
-    """``text`` is the type as the docstring puts it, and then the lines of the description."""
+    """``text`` is the type as the docstring puts it, and then the lines of the description.
+
+    ``opens`` is the title of the group that it begins in the docstring.
+    """
 
     default: Any
     read: Reader
     text: str
+    opens: str = ""
 
 
-def parameter(default: Any, read: Reader, text: str) -> Any:
+def parameter(default: Any, read: Reader, text: str, opens: str = "") -> Any:
     """A dataclass field that is a parameter."""
-    return field(default=default, metadata={"declaration": Declaration(default, read, text)})
+    declaration = Declaration(default, read, text, opens)
+    return field(default=default, metadata={"declaration": declaration})
 
 
 def like(other: type, name: str, **changes: Any) -> Any:
@@ -71,11 +76,22 @@ def declarations(kind: type) -> dict[str, Declaration]:
     return {f.name: f.metadata["declaration"] for f in fields(kind) if "declaration" in f.metadata}
 
 
-def documentation(kind: type) -> str:
-    """The entries of the "Parameters" section of its docstring."""
-    entries = []
-    for name, (default, _, text) in declarations(kind).items():
-        form, _, description = text.partition("\n")
-        shown = f'"{default}"' if isinstance(default, str) else default
-        entries.append(f"{name} : {form}, default={shown}\n{indent(cleandoc(description), '    ')}")
-    return "\n".join(entries)
+def groups(kind: type, first: Sequence[str]) -> dict[str, list[str]]:
+    """The names of its parameters by group, with those of ``first`` that it has taken ahead."""
+    declared = declarations(kind)
+    names = [name for name in first if name in declared]
+    grouped = {"Most people need only": names}
+    for name, declaration in declared.items():
+        names = grouped.setdefault(declaration.opens, []) if declaration.opens else names
+        if name not in first:
+            names.append(name)
+    return {title: names for title, names in grouped.items() if names}
+
+
+def documentation(kind: type, name: str) -> str:
+    """An entry of the "Parameters" section of its docstring."""
+    declaration = declarations(kind)[name]
+    form, _, description = declaration.text.partition("\n")
+    default = declaration.default
+    shown = f'"{default}"' if isinstance(default, str) else default
+    return f"{name} : {form}, default={shown}\n{indent(cleandoc(description), '    ')}"

@@ -54,7 +54,8 @@ class EvolvedParameters:
 
     max_weights: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         The most edges and biases that a graph may have. ``"auto"`` is a tenth of the weights of one
-        hidden layer of 100 units, or fewer if the table is very wide or has few rows.""")
+        hidden layer of 100 units, or fewer if the table is very wide or has few rows.""",
+        opens="Search")
     size_penalty: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Selection ranks by loss · (1 + size_penalty · weights). Raise it for a smaller graph that
         reads fewer inputs.""")
@@ -89,7 +90,7 @@ class EvolvedParameters:
 
     solver: As[str | Optimizer, Optimizer] = parameter("auto", _solver, """str or Optimizer
         As for `MLPRegressor`, except "lbfgs" and "lm". ``"auto"`` is AdamW. Its state starts afresh
-        in each generation.""")
+        in each generation.""", opens="Optimizer")
     learning_rate: As[str | Schedule, Schedule | None] = parameter(
         "cosine", _schedule, """"cosine", "constant" or Schedule
         It runs its whole course within each generation. Its epoch is the generation.""")

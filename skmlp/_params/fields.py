@@ -54,7 +54,8 @@ class MLPParameters:
 
     hidden_layer_sizes: As[int | Sequence[int] | Auto, tuple[int, ...]] = parameter(
         "auto", read.sizes, """int, sequence of int or "auto"
-        The units of each hidden layer; ``()`` is a linear model. Classic: ``(100,)``.""")
+        The units of each hidden layer; ``()`` is a linear model. Classic: ``(100,)``.""",
+        opens="Network")
     activation: As[str | Sequence[str], str | list[str]] = parameter(
         "auto", read.one_or_list(read.one_of(*ACTIVATIONS)), """str or sequence of str
         For all hidden layers, or one for each: "relu" (classic), "leaky_relu", "elu", "selu",
@@ -66,7 +67,8 @@ class MLPParameters:
         "tabular", read.one_of("tabular", "best", "classic"), """{"tabular", "best", "classic"}
         What ``"auto"`` stands for: a recipe chosen from the data's size and kind, which may improve
         between releases; the same with many more candidates, and with ``max_time`` as many as that
-        time allows; or scikit-learn's defaults. An explicit value always wins.""")
+        time allows; or scikit-learn's defaults. An explicit value always wins.""",
+        opens="Candidates")
     candidates: As[Sequence[Mapping[str, Any]] | Auto | None, Any] = parameter(
         "auto", read.optional(_candidates), """list of dicts, None or "auto"
         Settings to train on the same folds, each as changes to the other parameters, such as
@@ -78,7 +80,8 @@ class MLPParameters:
         "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
         scales each unit on a sample of the rows. With m inputs and n units, the first is uniform
         within ±√(6/(m + n)), or ±√(2/(m + n)) under "logistic". The next three are normal, with
-        exactly mean 0 and variance 2/m, 1/m and 2/(m + n), and with intercepts of 0.""")
+        exactly mean 0 and variance 2/m, 1/m and 2/(m + n), and with intercepts of 0.""",
+        opens="Network")
     embedding: As[str | Several[Embedding | None], Each[Embedding | None]] = parameter(
         "auto", read.embedding,
         """{"periodic", "piecewise"}, Embedding, list of them, None or "auto"
@@ -95,7 +98,7 @@ class MLPParameters:
         None, read.optional(read.directions), """array-like of int, dict or None
         1, -1 or 0 for each column of X, or a dict of those by column name. As such a column grows,
         the prediction (or the probability of the second class) then never falls, never rises, or
-        is free. This holds by construction, for every input.""")
+        is free. This holds by construction, for every input.""", opens="Columns and targets")
     offset_feature: str | int | None = parameter(
         None, read.optional(read.column), """str, int or None
         The name or position of a column that is added to the output before the inverse link, such
@@ -103,7 +106,8 @@ class MLPParameters:
 
     solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
         "adam" (classic), "adamw", "muon", "adamax", "adabelief", "padam", "adagrad", "adadelta",
-        "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""")
+        "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""",
+        opens="Optimizer")
     learning_rate: As[str | Schedule, str | Schedule | None] = parameter(
         "auto", read.learning_rate, """str or Schedule
         "constant" (classic), "invscaling", "adaptive", "cosine", or an object from
@@ -143,7 +147,7 @@ class MLPParameters:
 
     alpha: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. Classic: 1e-4,
-        but 0 with AdamW.""")
+        but 0 with AdamW.""", opens="Regularisation")
     penalty: As[Several[Penalty | None] | Auto, Each[Penalty | None]] = parameter(
         "auto", read.one_or_list(read.optional_instance(Penalty)),
         """Penalty, sequence of them, None or "auto"
@@ -183,7 +187,7 @@ class MLPParameters:
 
     max_iter: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
         Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. Classic:
-        200.""")
+        200.""", opens="Length and validation")
     max_time: float | None = parameter(None, read.optional(read.positive), """float or None
         Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
         fit.""")
@@ -224,11 +228,13 @@ class MLPParameters:
         "auto", read.optional(check_integer), """int, None or "auto"
         Keep only so many candidates that the model has at most this many networks, and at most
         the weights of as many of the first candidate's. One is always kept. ``"auto"`` is twice
-        the networks of ``candidates=None`` for the default's own candidates, and else None.""")
+        the networks of ``candidates=None`` for the default's own candidates, and else None.""",
+        opens="Candidates")
 
     preprocessor: Any = parameter(
         "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"
-        Fitted on X inside ``fit``. A transformer is cloned. Classic: None.""")
+        Fitted on X inside ``fit``. A transformer is cloned. Classic: None.""",
+        opens="Columns and targets")
     categorical_features: Any = parameter(
         "from_dtype", read.on_use, """"from_dtype", array-like of str, int or bool, or None
         The columns that the tabular preprocessor takes as categories, besides text.""")
@@ -247,7 +253,7 @@ class MLPParameters:
 
     callbacks: As[Sequence[Callback] | None, list[Callback]] = parameter(
         None, read.callbacks, """list of Callback or None
-        See `skmlp.callbacks`.""")
+        See `skmlp.callbacks`.""", opens="Running")
     verbose: bool | int = parameter(False, read.verbosity, """bool or int
         Show one progress bar for the fit. In a log file that is a line every ten seconds, or with 2
         or more a line for each epoch.""")
@@ -300,7 +306,7 @@ class RegressorParameters:
         """"standard", "minmax", "mean", transformer, None or "auto"
         Fitted on y inside ``fit``. Predictions are in y's own units; the loss and ``tol`` in the
         transformed ones. Tabular: standardised, with a few wild values cut; under a log link
-        ``"mean"``. Classic: None.""")
+        ``"mean"``. Classic: None.""", opens="Columns and targets")
 # fmt: on
 
 
