@@ -6,6 +6,9 @@ from typing import Any
 from skmlp._params.facts import Facts
 from skmlp._params.recipes.first import Params
 
+#: From so many tokens a row, the text is most of what a table says.
+_LONG_TEXT = 64
+
 
 def after_data(fixed: Params, facts: Facts, values: Params) -> dict[str, Any]:
     """Changes to the ``values`` that a table of numbers would get."""
@@ -14,13 +17,28 @@ def after_data(fixed: Params, facts: Facts, values: Params) -> dict[str, Any]:
         return changes
     if fixed["time_feature"] is not None and not facts.has_validation_set:
         changes["refit"] = True
+    if _bag_length(facts) >= _LONG_TEXT and "max_iter" not in fixed and not facts.incremental:
+        # Words are learned in some ten epochs, and by heart after that.
+        n_epochs = max(12, round(400 * values["batch_size"] / facts.n_rows))
+        if n_epochs < values["max_iter"]:
+            changes |= {"max_iter": n_epochs, "validation_interval": 1, "n_iter_no_change": 6}
     return changes
+
+
+def varied(changes: dict[str, Any], place: int, facts: Facts) -> dict[str, Any]:
+    """Every second candidate does without tokens, which may be mere noise, unless text is long."""
+    if facts.fields and place % 2 and _bag_length(facts) < _LONG_TEXT:
+        return changes | {"token_dropout": 1.0}
+    return changes
+
+
+def _bag_length(facts: Facts) -> float:
+    if all(field.kind == "id" for field in facts.fields):
+        return 0.0
+    return facts.sample.X.tokens.nnz / len(facts.sample.X)
 
 
 def _token_dropout(facts: Facts) -> float:
     """A long text says the same in several ways. A short one has no word to spare."""
-    if all(field.kind == "id" for field in facts.fields):
-        return 0.0
-    length = facts.sample.X.tokens.nnz / len(facts.sample.X)
-    share = min(max(math.log2(max(length, 1) / 16) / 2.5, 0), 1)
+    share = min(math.log2(max(_bag_length(facts) / 16, 1)) / 2.5, 1)
     return round(share * (0.5 if facts.task == "regression" else 0.2), 2)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmlp._params.facts import Facts
+from skmlp._params.recipes.columns import varied
 from skmlp._params.recipes.first import NORMALIZED, Params
 from skmlp._params.recipes.styles import ARITHMETIC, RANKED, SEARCHED, Style, drawn
 from skmlp.regularizers import Penalty
@@ -113,8 +114,9 @@ def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
         near = (_near(first, facts, rng) for _ in count())
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
     styles = [style.changes(first, facts) for style in (_BEST if best else _styles(facts))]
+    styles = [varied(changes, place, facts) for place, changes in enumerate(styles)]
     candidates = [*styles[:3], *linear, *styles[3:]]
-    more = (drawn(rng).changes(first, facts) for _ in count())
+    more = (varied(drawn(rng).changes(first, facts), place, facts) for place in count())
     return Portfolio(candidates, more if best else None)
 
 
