@@ -81,7 +81,9 @@ class AffineScaler(SummaryTransformer):
     """Scale numeric columns as ``(x - offset_) / scale_``.
 
     Arithmetic is float64, in chunks of rows, and safe at magnitudes such as 1e200 and 1e-200.
-    Missing values, infinity and text are refused. A constant column is shifted to zero.
+    Missing values, infinity and text are refused. A constant column is shifted to zero. It is
+    what the estimators' ``"standard"`` and ``"minmax"``, and their default ``target_transformer``,
+    stand for.
 
     Parameters
     ----------

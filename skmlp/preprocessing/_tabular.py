@@ -74,8 +74,8 @@ default="from_dtype"
     dtype : {"float64", "float32"}, default="float64"
         The dtype of the result. Arithmetic is always float64.
     random_state : int, RandomState instance or None, default=0
-        Seeds the sample of at most 100,000 rows that gives the quantiles, and the folds of
-        `fit_transform`.
+        Seeds the sample of at most 100,000 rows (fewer above 200 columns) that gives the
+        quantiles, and the folds of `fit_transform`.
 
     Attributes
     ----------
@@ -85,6 +85,34 @@ default="from_dtype"
         The number of columns seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Their names, if they were all strings.
+
+    Notes
+    -----
+    A column that is mostly one value has little or no interquartile range, so the scale is at least
+    the median distance of the other values from the median. Quantiles respect `sample_weight`.
+
+    Levels are matched by value: ``1``, ``1.0``, ``"1"``, ``"1.0"`` and ``"TRUE"`` are one level, as
+    are intervals with equal edges, while ``"01"`` and ``"1.10"`` stay apart from ``"1"`` and
+    ``"1.1"``. Surrounding spaces and Unicode normalization are ignored, and case is not. Missing,
+    or an empty string, is a level of its own. Two levels make one column of −1 and 1, and an unseen
+    level is all zeros. Above 16 levels a one-hot column needs two rows, and above `max_categories`
+    five rows and 0.2% of all. Counting stops admitting new levels after about a million.
+
+    Target means are shrunk towards the overall mean, by an amount estimated from how much the
+    levels differ. More than eight classes or outputs are reduced to their eight main directions.
+
+    The search for generated columns fits an additive model to at most 24,000 rows, and adds those
+    whose bins explain most of its residuals, until that could be chance. Among many numbers it
+    tries the 2,048 pairs that are most alike, and all pairs of the 12 most telling. Of many classes
+    or outputs it looks at four. A division by zero gives ±3, and a missing value 0.
+
+    In sparse input NaN becomes zero, and a column whose largest magnitude is between 0.001 and 1 is
+    left alone, which keeps TF-IDF intact. In the estimators, a column that is mostly nonzero and
+    far from 0 is also centred, and one with a wild value is scaled by its usual ones; both are cut
+    to ±6. Either kind of fit accepts both sparse and dense rows.
+
+    The estimators' own copy also reads text, tags, vectors and dates as text. Its `transform`
+    returns the numbers, without the tokens.
 
     Examples
     --------

@@ -242,3 +242,17 @@ def test_forward_folds_by_hand():
 def test_an_unusable_time_feature_is_refused(time_feature, message):
     with pytest.raises(ValueError, match=message):
         MLPRegressor(time_feature=time_feature).fit(X.assign(number=X["number"].shift()), y)
+
+
+def test_the_candidates_hedge_on_short_strings_and_are_brief_on_long_text():
+    short = MLPRegressor((8, 8), max_iter=1, random_state=0).fit(X[["title", "number"]], y)
+    assert {changes.get("token_dropout") for changes in short.candidates_["params"]} >= {None, 1.0}
+    long = X[["text"]].assign(
+        text=X["text"] + " " + X["text"].shift(fill_value="") + " " + X["title"]
+    )
+    usual, brief = (
+        MLPRegressor(n_members=1, n_iter_no_change=1, tol=1e9).fit(table, y).resolved_params_
+        for table in (X[["number"]], long.assign(title=X["title"]))
+    )
+    assert brief["max_iter"] < usual["max_iter"] / 2
+    assert brief["token_dropout"] > 0.3 > usual["token_dropout"]
