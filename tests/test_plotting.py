@@ -214,14 +214,14 @@ def test_a_waterfall_leads_from_the_base_to_the_answer():
     model = MLPClassifier(n_members=1, max_iter=5, random_state=0).fit(table, y + 10)
     reasons, answers = model.explain(table[:2]), model.decision_function(table[:2])[1]
     for output, place in (None, answers.argmax()), (12, 2):
-        ax = plot_explanation(reasons, 1, output=output, max_features=3)
+        ax = plot_explanation(reasons, 1, output=output, max_features=2)
         top, *_, bottom = ax.containers[0]
         assert bottom.get_x() == pytest.approx(reasons.base_values[1, place])
         assert top.get_x() + top.get_width() == pytest.approx(answers[place])
         first = np.abs(reasons.values[1, :, place]).argmax()
         labels = [label.get_text() for label in ax.get_yticklabels()]
         assert labels[0] == f"{table.columns[first]} = {X[1, first]:g}"
-        assert labels[-1] == "1 other column"
+        assert labels[-1] == "2 other columns"
         ax.figure.canvas.draw()  # As formulas, the names would raise.
     with pytest.raises(ValueError, match="output must be one of"):
         plot_explanation(reasons, output=0)

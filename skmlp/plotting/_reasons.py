@@ -51,14 +51,14 @@ def plot_explanation(
     shown, steps, rest = _largest(values, max_features)
     labels = [f"{_short(explanation.feature_names[j])} = {_cell(cells[j])}" for j in shown] + rest
     ends = base + np.cumsum(steps[::-1])[::-1]
-    ax = _bars(ax, labels, steps, [f"{step:+,.{_digits(steps)}f}" for step in steps], ends - steps)
+    ax = _bars(ax, labels, steps, [f"{step:+z,.{_digits(steps)}f}" for step in steps], ends - steps)
     for bar, step in zip(ax.containers[-1], steps, strict=True):
         bar.set_color("C3" if step > 0 else "C0")
         bar.sticky_edges.x.clear()
     for value, style in (base, ":"), (ends[0], "-"):
         ax.axvline(value, color="0.6", linestyle=style, linewidth=1, zorder=0)
     ax.margins(x=0.2)
-    answer, start = (f"{value:,.{_digits(steps)}f}" for value in (ends[0], base))
+    answer, start = (f"{value:z,.{_digits(steps)}f}" for value in (ends[0], base))
     ax.set_xlabel(f"{title}: {answer} (solid), from a base of {start} (dotted)", parse_math=False)
     return ax
 
@@ -94,11 +94,10 @@ def _largest(values: NDArray, most: int) -> tuple[NDArray, NDArray, list[str]]:
     """The places of the largest values; those values and the others' sum; and a label for that."""
     most = check_integer("max_features", most)
     order = np.argsort(-np.abs(values), kind="stable")
-    if len(order) <= most:
+    if len(order) <= most + 1:  # A single other column may as well have its name.
         return order, values[order], []
     shown, rest = order[:most], order[most:]
-    label = f"{len(rest):,} other column{'s' * (len(rest) > 1)}"
-    return shown, np.append(values[shown], values[rest].sum()), [label]
+    return shown, np.append(values[shown], values[rest].sum()), [f"{len(rest):,} other columns"]
 
 
 def _bars(ax: Axes, labels: list[str], widths: NDArray, figures: list[str], left: Any) -> Axes:
@@ -117,6 +116,8 @@ def _digits(steps: NDArray) -> int:
 def _cell(value: Any) -> str:
     if value is None or str(value) in ("nan", "NaT", "<NA>"):
         return "missing"
+    if isinstance(value, list | tuple | np.ndarray):
+        return _short(", ".join(map(_cell, value[:_LONGEST_LABEL])))
     if isinstance(value, Real) and not isinstance(value, bool):
         number = float(value)
         return f"{number:,.0f}" if 1e4 <= abs(number) < 1e15 else f"{number:.4g}"
