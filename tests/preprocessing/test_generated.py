@@ -185,3 +185,14 @@ def test_packed_preprocessors_hold_each_part_once(family, fitted):
     assert b"skmlp.preprocessing._" not in packed
     others = [None, AffineScaler(), family[0], TabularPreprocessor(clip=1).fit(X)]
     assert [getattr(t, "clip", t) for t in unpack(pack(others))] == [*others[:2], 3, 1]
+
+
+def test_a_ratio_is_found_beside_integer_codes():
+    rng = np.random.default_rng(0)
+    table = X[["a", "c"]].assign(shop=rng.integers(60, size=N))
+    y = np.log(table.a / table.c) ** 2 / 4 + rng.normal(size=60)[table.shop] + NOISE
+    reader = TabularPreprocessor(generated_features=list(KINDS))
+    reader._recipe = 2
+    names = reader.fit(table, y).get_feature_names_out().tolist()
+    assert {"shop", "shop_frequency"} <= set(names)  # It is both a number and a category.
+    assert {"a / c", "c / a"} & set(names)

@@ -60,7 +60,8 @@ class Search:
             for at, c in enumerate(categories)
             if len(c["levels"]) > 1
         }
-        self.categorical = list(self.parts)
+        # Integer codes are encoded both ways. Here they are numbers that repeat.
+        self.categorical = [column for column in self.parts if column not in self.at]
         size = np.clip(_MOST_CELLS // max(len(self.at), 1), 2000, _MOST_ROWS)
         self.sample = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:size]
         self.weights = weights[self.sample]
