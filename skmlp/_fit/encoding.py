@@ -138,25 +138,28 @@ def encode(
     preprocessor = (
         continued[0] if continued else _fresh_preprocessor(call, settings, target, recipe, training)
     )
+    labels = y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)
+    if training.offsets is not None and target.out_activation == "identity":
+        labels = _less_offsets(labels, training.offsets, target)
     if start or preprocessor is None:
         matrix, places = _transformed(training, preprocessor, dtype)
     else:
-        ours, table = isinstance(preprocessor, TabularPreprocessor), training.table()
-        labels = y[:, 0] if y.shape[1] == 1 else filled(y, training.weights)
-        if training.offsets is not None and target.out_activation == "identity":
-            labels = _less_offsets(labels, training.offsets, target)
-        labels = labels if ours else training.y
-        if ours:
+        if ours := isinstance(preprocessor, TabularPreprocessor):
             preprocessor._constrain(training.directions, training.offset_column)
-        matrix = joint_fit.fit_transform(preprocessor, table, labels, training.weights)
+        given = labels if ours else training.y
+        matrix = joint_fit.fit_transform(preprocessor, training.table(), given, training.weights)
         checked = partial(inputs.as_matrix, dtype=dtype, source="the preprocessor's output")
         matrix, places = shards.apply(checked, matrix), None
-        alone = not (isinstance(table, shards.Sharded) or call.incremental)
-        if type(preprocessor) is TabularPreprocessor and preprocessor._recipe > 1 and alone:
-            folds = preprocessor._by_fold(
-                table, labels, training.weights, matrix, training.groups, training.time
-            )
+    alone = not (isinstance(training.X, shards.Sharded) or call.incremental)
+    if type(preprocessor) is TabularPreprocessor and preprocessor._recipe > 1 and alone:
+        rows = training.table(), labels, training.weights, matrix, training.groups, training.time
+        folds = Folds(preprocessor, *rows, again=start is not None)
+        if training.groups is None:  # Copies of a row stay together in the folds too.
+            training = replace(training, groups=folds.groups)
+        if not start:
             preprocessor, matrix = folds.base, folds.inputs
+        elif scipy.sparse.issparse(matrix):  # It holds no targets, and may have to be made dense.
+            folds = None
     for member in start.members if start else ():
         matrix = shards.apply(partial(readable, member=member), matrix)
     weights = target.row_weights(y, training.weights)

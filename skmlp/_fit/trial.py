@@ -157,7 +157,7 @@ def _settle(
     training, held = encoding.training, encoding.validation
     resolution.after_data(facts)
     require_room_for_members(settings := resolution.settings, facts)
-    if training.dataset.groups is not None and is_word(settings.validation_split, "last"):
+    if call.arguments.groups is not None and is_word(settings.validation_split, "last"):
         warn("groups has no effect with validation_split='last'.")
     by_time = training.dataset.time is not None and settings.validation_split is None
     if training.dataset.groups is not None and by_time and held is None:

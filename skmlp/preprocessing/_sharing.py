@@ -59,10 +59,12 @@ def _factor(transformers: Sequence[Any]) -> tuple[list[Any], list[dict[str, Any]
 
 
 def _assemble(pools: list[Any], members: list[dict[str, Any]]) -> list[Any]:
-    result = []
-    for member in members:
+    result: list[Any] = []
+    for place, member in enumerate(members):
         pool = transformer = pools[member["pool"]]
-        if member["features"] is not None:
+        if (twin := members.index(member)) < place:  # One object gives one matrix.
+            transformer = result[twin]
+        elif member["features"] is not None:
             own = [e for e in pool._encoders if not isinstance(e, Generated)]
             features = _features(pool)
             ends = np.cumsum([blocks(own)[-1][1].stop, *(len(f["names"]) for _, f in features)])
@@ -70,7 +72,7 @@ def _assemble(pools: list[Any], members: list[dict[str, Any]]) -> list[Any]:
             base = pool._with(own, member["generated_features"])
             transformer = _extended(base, chosen, member["generated_features"])
             outputs = [np.arange(ends[k], ends[k + 1]) for k in member["features"]]
-            transformer._pool = pool, np.hstack([np.arange(ends[0]), *outputs])
+            transformer._pool = pool, (int(ends[0]), np.hstack([ends[:0], *outputs]))
         result.append(transformer)
     return result
 

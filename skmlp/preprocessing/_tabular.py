@@ -130,8 +130,8 @@ default="from_dtype"
     _numeric_features: Sequence[int] = ()  # columns that are never taken for codes
     #: How the cells of some columns are read; see _readings.py.
     _readings: Mapping[int, Reading] = MappingProxyType({})
-    #: A preprocessor whose outputs include this one's, and their places there; see _sharing.py.
-    _pool: "tuple[TabularPreprocessor, np.ndarray] | None" = None
+    #: One with the same first outputs, their number, and where it has this one's other outputs.
+    _pool: "tuple[TabularPreprocessor, tuple[int, np.ndarray]] | None" = None
 
     def __init__(
         self,
@@ -332,7 +332,11 @@ default="from_dtype"
         if id(pool) not in cache:
             cache[id(pool)] = pool._transform_checked(X)
         whole = cache[id(pool)]
-        return whole if outputs is None else with_numbers(whole, numbers_of(whole).take(outputs, 1))
+        if outputs is None:
+            return whole
+        (n_base, generated), numbers = outputs, numbers_of(whole)
+        own = np.concatenate([numbers[:, :n_base], numbers.take(generated, axis=1)], axis=1)
+        return with_numbers(whole, own)
 
     def _transform_training(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Transform the arguments of one `_summarize` call, cross-fitting the target means."""

@@ -9,8 +9,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._folds.folds import Folds
 from skmlp.preprocessing._folds.search import KINDS
 from skmlp.preprocessing._folds.statistics import Split
 
@@ -114,3 +116,37 @@ def test_threads_and_copies_agree():
     with ThreadPoolExecutor(4) as pool:
         for k, matrix in enumerate(pool.map(encode, [shared] * 4, range(4))):
             assert_array_equal(matrix, encode(pickle.loads(pickle.dumps(used)), k))
+
+
+@pytest.mark.parametrize("y", [Y, np.digitize(Y, [-1, 1])])
+@pytest.mark.parametrize("groups", [None, GROUPS])
+def test_further_training_gets_the_inputs_of_the_first(y, groups):
+    folds = by_fold(y, groups=groups)
+    member = pickle.loads(pickle.dumps(folds.fit(TRAINING, KINDS)))
+    again = Folds(member, X, y, None, member.transform(X), groups, None, again=True)
+    assert_allclose(again.matrix(member, TRAINING), folds.matrix(member, TRAINING), atol=1e-9)
+
+
+def test_further_training_on_other_rows_keeps_each_mean_on_its_class():
+    y = U == V
+    member = by_fold(y).fit(TRAINING, "pairs")
+    rows = np.flatnonzero(y | (np.arange(N) < 100))  # The other class is now the commoner.
+    data = X.iloc[rows]
+    plain = member.transform(data)
+    again = Folds(member, data, y[rows], None, plain, None, None, again=True)
+    k = member.get_feature_names_out().tolist().index("u & v_target0")
+    assert np.corrcoef(again.matrix(member, np.arange(len(rows)))[:, k], plain[:, k])[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("form", [lambda x: x, lambda x: sparse.csr_array(x.astype(float))])
+def test_copies_of_a_row_are_a_group(form):
+    rows = np.random.default_rng(0).integers(300, size=N)
+    groups = by_fold(Y[rows], form(X.iloc[rows])).groups
+    assert_array_equal(groups[:, None] == groups, rows[:, None] == rows)
+
+
+def test_rows_that_are_equal_by_chance_or_seldom_are_no_groups():
+    assert by_fold(U == V, X[["shop", "u", "v"]]).groups is None
+    rows = np.arange(N) % 800
+    assert by_fold(Y[rows], X.iloc[rows]).groups is None
+    assert by_fold(Y, X.iloc[np.arange(N) % 300]).groups is None  # Their targets differ.

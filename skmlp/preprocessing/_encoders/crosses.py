@@ -42,7 +42,8 @@ class Crosses(Generated):
     Each of a feature's `parts` gives a code below its `size`: for a category, the row `at` of
     `Rows.levels` less `first`; for a number, the place of the column `at` of `Rows.numbers` among
     its `numbers`. The codes are the digits of a key. Its place among `keys` is a row of `values`,
-    and an unknown key gives zeros.
+    and an unknown key gives zeros. Further training needs the frequency's `unit`, and the classes
+    or outputs that are the `targets`.
     """
 
     @cached_property
@@ -62,11 +63,14 @@ class Crosses(Generated):
         first = np.array(starts[:-1], np.int64)[:, None]
         return _Lookup(list(parts.values()), which, strides[:, :, None], first, keys, table)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def cells(self, rows: Rows) -> np.ndarray:
+        """Return for each feature and row the place of its key among all keys; 0 if unknown."""
         lookup = self._lookup
         codes = np.array([read_codes(part, rows) for part in lookup.parts])
-        keys = (codes[lookup.which] * lookup.strides).sum(axis=0) + lookup.starts
-        out[:] = lookup.values.take(find(lookup.keys, keys).T, axis=0).reshape(out.shape)
+        return find(lookup.keys, (codes[lookup.which] * lookup.strides).sum(axis=0) + lookup.starts)
+
+    def transform(self, rows: Rows, out: np.ndarray) -> None:
+        out[:] = self._lookup.values.take(self.cells(rows).T, axis=0).reshape(out.shape)
 
     def derivative(self, rows: Rows, out: np.ndarray) -> None:
         """Leave the zeros: a level has no slope."""

@@ -17,11 +17,12 @@ from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP, Generated
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
+from skmlp.preprocessing._folds.copies import copy_groups
 from skmlp.preprocessing._folds.search import KINDS, Search
 from skmlp.preprocessing._folds.statistics import Split, cell_means, honest_means, standardized
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._target_means import projected_targets
-from skmlp.preprocessing._targets import read_targets
+from skmlp.preprocessing._targets import Targets, read_targets
 
 _MOST_TARGETS = 4
 _MANY_IDS, _ROWS_PER_ID, _HIDDEN_IDS = 50, 30, 0.25
@@ -57,12 +58,6 @@ class _Wide(NamedTuple):
     clip: float | None
 
 
-class _Cross(NamedTuple):
-    feature: dict[str, Any]
-    cells: np.ndarray  # of each row, from 1; 0 for one that the feature does not know
-    frequency: np.ndarray  # of each row's cell, without that row or its group
-
-
 class Folds:
     """Fits a preprocessor for each fold, and makes the inputs that its network trains on.
 
@@ -77,13 +72,25 @@ class Folds:
     matrix : matrix of shape (n_rows, n_outputs)
         What its `fit_transform` returned.
     groups : ndarray of int, default=None
-        Codes. New rows are then taken to come from new groups.
+        Codes. New rows are then taken to come from new groups. Without them, a table that is
+        full of copies gets a group for each original.
     time : ndarray, default=None
         Numbers. New rows are then taken to come later.
+    again : bool, default=False
+        Whether members are trained further. Their preprocessors, `base` among them, then stay as
+        they are, and X may hold any rows, for which `matrix` is a plain transform.
     """
 
     def __init__(
-        self, base: Any, X: Any, y: Any, weights: Any, matrix: Any, groups: Any, time: Any
+        self,
+        base: Any,
+        X: Any,
+        y: Any,
+        weights: Any,
+        matrix: Any,
+        groups: Any,
+        time: Any,
+        again: bool = False,
     ) -> None:
         self.X, self.y, self._inputs = X, y, matrix
         self._matrix = matrix = numbers_of(matrix)
@@ -92,13 +99,16 @@ class Folds:
         self.weights /= self.weights[weights > 0].mean()
         self.groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
         self.ticks = None if time is None else np.unique(time, return_inverse=True)[1]
-        self._crosses: dict[tuple[int, ...], _Cross | None] = {}
+        self._crosses: dict[tuple[int, ...], dict[str, Any] | None] = {}
+        self._cells: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
         self.base, self._own_kinds = base, base.generated_features
         encoders = [e for e in base._encoders if not isinstance(e, Generated)]
         if len(encoders) < len(base._encoders):  # Those were chosen with every row's target.
             self.base = base._with(encoders, None)
             self._matrix = np.ascontiguousarray(matrix[:, : len(self.base._sources())])
-        if self.groups is not None and self._categories:
+        if groups is None and time is None and (copies := self._copies()) is not None:
+            self.groups = np.unique(copies, return_inverse=True)[1]
+        if self.groups is not None and self._categories and not again:
             self._forget_levels_of_one_group(*self._categories)
             self._forget_ids_of_one_group()
 
@@ -122,12 +132,12 @@ class Folds:
         search, weights = self._search, self._fold_weights(training_rows)
         if not weights[search.sample].any():
             return self.base
-        targets, logistic = self._targets
+        targets, logistic, _ = self._targets
         model, ranked = search.additive(targets, weights, logistic)
         crosses = map(self._cross, search.crosses(kinds, model, ranked, len(targets)))
         found = {
             Arithmetic: search.arithmetic(kinds, model, ranked),
-            Crosses: [cross.feature for cross in crosses if cross],
+            Crosses: [cross for cross in crosses if cross],
             Ranks: search.ranks(ranked) if "ranks" in kinds else [],
         }
         generated = [kind.of(features) for kind, features in found.items() if features]
@@ -179,21 +189,40 @@ class Folds:
         return Search(self.base._encoders, self._rows, self.weights)
 
     @cached_property
-    def _targets(self) -> tuple[np.ndarray, bool]:
-        """A few rows that stand for y, and whether they are indicators."""
-        matrix, classes = read_targets(self.y, len(self.weights), self.base.target_type)
+    def _targets(self) -> tuple[np.ndarray, bool, list[Any]]:
+        """A few rows that stand for y, whether they are indicators, and which part of y each is."""
+        matrix, classes = self._y
         if classes is not None:
             shares = self.weights @ matrix
             n_used = np.count_nonzero(shares)
             used = np.argsort(-shares, kind="stable")[: min(n_used - (n_used < 3), _MOST_TARGETS)]
-            return matrix[:, used].toarray().T.copy(), True
+            return self._target_rows(names := classes[used].tolist()), True, names
         logistic = bool(np.isin(matrix, (0, 1)).all())
-        targets = np.ascontiguousarray(matrix.T)
-        if not logistic:  # A power of two keeps the squares in range, and divides exactly.
-            targets = np.ldexp(targets, -np.frexp(np.abs(targets).max(axis=1, keepdims=True))[1])
-        spread = targets.std(axis=1) if logistic else np.ptp(targets, axis=1) > 0
+        spread = matrix.std(axis=0) if logistic else matrix.max(axis=0) > matrix.min(axis=0)
         used = np.argsort(-1.0 * spread, kind="stable")[:_MOST_TARGETS]
-        return targets[used[spread[used] > 0]], logistic
+        return self._target_rows(names := used[spread[used] > 0].tolist()), logistic, names
+
+    @cached_property
+    def _y(self) -> Targets:
+        return read_targets(self.y, len(self.weights), self.base.target_type)
+
+    def _target_rows(self, names: list[Any]) -> np.ndarray:
+        matrix, classes = self._y
+        if classes is not None:
+            return (np.array(names, object)[:, None] == classes)[:, matrix.indices] * 1.0
+        rows = np.ascontiguousarray(matrix.T[names])
+        # A power of two keeps the squares in range, divides exactly, and leaves indicators alone.
+        return np.ldexp(rows, 1 - np.frexp(np.abs(rows).max(axis=1, keepdims=True))[1])
+
+    def _copies(self) -> np.ndarray | None:
+        sources = self.base._sources()[: self._matrix.shape[1]].copy()
+        encoder, block = self._categories or (None, slice(0))
+        for category in encoder.categories if encoder else ():
+            if wide := category["wide"]:  # Cross-fitting has given equal rows different means.
+                sources[block.start + wide["first_output"] :][1 : wide["values"].shape[1]] = -1
+        matrix, classes = self._y
+        targets = self._targets[0] if classes is None else matrix.indices[None]
+        return copy_groups(self._matrix, sources, getattr(self._inputs, "tokens", None), targets)
 
     # The base's categories
 
@@ -275,44 +304,50 @@ class Folds:
 
     # Crosses
 
-    def _cross(self, columns: tuple[int, ...]) -> _Cross | None:
+    def _cross(self, columns: tuple[int, ...]) -> dict[str, Any] | None:
         if columns not in self._crosses:
             self._crosses[columns] = self._fit_cross(columns)
         return self._crosses[columns]
 
-    def _fit_cross(self, columns: tuple[int, ...]) -> _Cross | None:
-        search, weights = self._search, self.weights
-        keys, cells = np.unique(search.keys(columns), return_inverse=True)
+    def _fit_cross(self, columns: tuple[int, ...]) -> dict[str, Any] | None:
+        """Return a feature of `Crosses` with the statistics of all rows."""
+        keys, cells = np.unique(self._search.keys(columns), return_inverse=True)
         kept = self._spans_groups(cells)
         if not kept.any():
             return None
         keys, cells = keys[kept], (np.cumsum(kept) * kept)[cells]
-        weights = weights * (cells > 0)
-        sizes = np.bincount(cells, weights)
-        own = weights
+        self._cells[columns] = cells.astype(np.int32), (others := self._others(cells))
+        unit = max(float(np.sqrt(np.average(others**2, weights=self.weights))), 1)
+        (targets, _, used), weights = self._targets, self.weights * (cells > 0)
+        means = cell_means(cells, standardized(targets, self.weights), weights)[0]
+        sizes = np.log1p(np.bincount(cells, weights))
+        name = " & ".join(["{}"] * len(columns))
+        return {
+            "parents": list(columns),
+            "names": [f"{name}_frequency", *(f"{name}_target{k}" for k in range(len(used)))],
+            "parts": [self._search.parts[column] for column in columns],
+            "keys": keys,
+            "values": np.column_stack([sizes / unit, smooth_clip(means, CLIP)])[1:].astype("f4"),
+            "unit": unit,
+            "targets": used,
+        }
+
+    def _others(self, cells: np.ndarray) -> np.ndarray:
+        """Return the log size of each row's cell. Like a new row, it is not among those counted."""
+        weights = own = self.weights * (cells > 0)
         if self.groups is not None:
             both = np.unique(cells * len(cells) + self.groups, return_inverse=True)[1]
             own = np.bincount(both, weights)[both]
-        # A new row is not among those counted, so a training row does not count itself either.
-        others = np.log1p(np.maximum(sizes[cells] - own, 0))
-        unit = max(float(np.sqrt(np.average(others**2, weights=self.weights))), 1)
-        means = cell_means(cells, standardized(self._targets[0], self.weights), weights)[0]
-        values = np.column_stack([np.log1p(sizes) / unit, smooth_clip(means, CLIP)])
-        name = " & ".join(["{}"] * len(columns))
-        feature = {
-            "parents": list(columns),
-            "names": [f"{name}_frequency", *(f"{name}_target{k}" for k in range(means.shape[1]))],
-            "parts": [search.parts[column] for column in columns],
-            "keys": keys,
-            "values": values[1:].astype(np.float32),
-        }
-        return _Cross(feature, cells.astype(np.int32), (others / unit).astype(np.float32))
+        return np.log1p(np.maximum(np.bincount(cells, weights)[cells] - own, 0)).astype(np.float32)
 
     def _write_crosses(self, encoder: Crosses, split: Split, out: np.ndarray) -> None:
-        targets = standardized(self._targets[0], split.weights)
+        targets = standardized(self._target_rows(encoder.features[0]["targets"]), split.weights)
         parts = np.split(out, len(encoder.features), axis=1)
         for feature, part in zip(encoder.features, parts, strict=True):
-            cross = self._cross(tuple(feature["parents"]))
-            assert cross
-            part[:, 0] = cross.frequency
-            part[:, 1:] = smooth_clip(honest_means(cross.cells, targets, split), CLIP)
+            columns = tuple(feature["parents"])
+            if columns not in self._cells:  # An earlier fit made the feature.
+                cells = Crosses.of([feature]).cells(self._rows)[0]
+                self._cells[columns] = cells, self._others(cells)
+            cells, others = self._cells[columns]
+            part[:, 0] = others / feature["unit"]
+            part[:, 1:] = smooth_clip(honest_means(cells, targets, split), CLIP)

@@ -1,0 +1,66 @@
+"""Find rows that were copied, as by oversampling. A copy must not validate its original."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+# Many tables have some equal rows, which new rows will equal too. Copying makes more of them.
+_LEAST_SHARE = 0.25
+# Equal rows are copies if independent columns would give a row a twin less often than this.
+_CHANCE = 0.01
+_FEWEST_DISTINCT, _ROWS_STUDIED, _COLUMNS_STUDIED = 25, 1024, 1024
+
+
+def copy_groups(
+    matrix: Any, sources: np.ndarray, tokens: Any, targets: np.ndarray
+) -> np.ndarray | None:
+    """Return a number for each row that its copies share, or None if the table has few copies.
+
+    `sources` names the input column of each column of `matrix`, with −1 for those to pass over.
+    `targets` has a column for each row.
+    """
+    factors = _factors(len(sources)) * (sources >= 0)
+    digests = _digests(matrix, factors) + _digests(targets.T, _factors(len(targets))) * np.uint64(3)
+    if tokens is not None:
+        digests += _digests(tokens, _factors(tokens.shape[1])) * np.uint64(5)
+    n_distinct = 1 + np.count_nonzero(np.diff(np.sort(digests)))
+    if not _FEWEST_DISTINCT <= n_distinct <= (1 - _LEAST_SHARE) * len(digests):
+        return None
+    _, first, groups = np.unique(digests, return_index=True, return_inverse=True)
+    rows = first[:_ROWS_STUDIED]  # Their digests have put them in random order.
+    chance = _chance_of_equality(matrix[rows], sources)
+    if tokens is not None:
+        chance *= _chance_of_equality(tokens[rows], np.arange(tokens.shape[1]))
+    # Numbered by their first rows, the groups are the same on every platform.
+    return first[groups] if n_distinct * chance < _CHANCE else None
+
+
+def _factors(n_columns: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(2**63, size=n_columns, dtype=np.uint64) | np.uint64(1)
+
+
+def _bits(values: np.ndarray) -> np.ndarray:
+    return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
+
+
+def _digests(matrix: Any, factors: np.ndarray) -> np.ndarray:
+    """Hash the rows in integers. A product of floats may round two equal rows differently."""
+    if sparse.issparse(matrix):
+        pattern = matrix.indices, matrix.indptr
+        return sparse.csr_array((_bits(matrix.data), *pattern), matrix.shape) @ factors
+    step = max(2**16 // max(len(factors), 1), 1)
+    return np.hstack([_bits(matrix[i : i + step]) @ factors for i in range(0, len(matrix), step)])
+
+
+def _chance_of_equality(sample: Any, sources: np.ndarray) -> float:
+    """Return how often two rows would be equal, were the input columns independent."""
+    if sparse.issparse(sample):
+        filled = np.bincount(sample.indices, minlength=len(sources))
+        kept = np.argsort(-filled, kind="stable")[:_COLUMNS_STUDIED]
+        sample, sources = sample[:, kept].toarray(), sources[kept]
+    chance = 1.0
+    for source in np.unique(sources[sources >= 0])[:_COLUMNS_STUDIED]:
+        counts = np.unique(sample[:, sources == source], axis=0, return_counts=True)[1]
+        chance *= int(counts @ counts) / len(sample) ** 2
+    return chance
