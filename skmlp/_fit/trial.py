@@ -83,7 +83,7 @@ class Trials:
             self._encodings.append((key, *found))
         encoding, facts = found
         encoding = replace(encoding, target=encoding.target.under(settings.loss))
-        facts = replace(facts, n_outputs=encoding.target.n_raw_outputs)
+        facts = replace(facts, n_outputs=encoding.target.n_raw_outputs, recipe=self.recipe)
         if not self.folds:
             self.folds, self.facts = _settle(call, resolution, encoding, facts, self.seed)
             self._rows, self._target = encoding.training.counted, encoding.target

@@ -85,7 +85,13 @@ def _of_solver(settings: Settings) -> Iterator[Conflict]:
 
 def can_calibrate(settings: Settings, facts: Facts) -> bool:
     """Whether the loss has a correction for the last layer."""
-    return facts.out_activation == "exp" or isinstance(settings.loss, Quantile)
+    if facts.out_activation == "exp" or isinstance(settings.loss, Quantile):
+        return True
+    # On a skewed target, the epoch that suits the validation rows may miss the total by far.
+    tabular = (
+        facts.recipe > 1 and isinstance(settings, MLPSettings) and settings.preset != "classic"
+    )
+    return tabular and getattr(settings.loss, "name", None) == "squared_error" and facts.is_skewed
 
 
 def _each(value: Any) -> list[Any]:

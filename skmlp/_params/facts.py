@@ -1,6 +1,9 @@
 """What the rules for ``"auto"`` may know of the preprocessed data."""
 
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
@@ -23,11 +26,22 @@ class Facts:
     has_validation_set: bool
     incremental: bool
     can_split: bool = True
+    recipe: int = 1
     directions: NDArray | None = None  # of the inputs, as in `_network/monotone.py`
     #: The input that holds the offsets, and the factor and the term that give them back.
     offset: tuple[int, float, float] | None = None
     fields: tuple[Field, ...] = ()  # the bags of tokens beside the inputs
     text_features: list[str] | list[int] | None = None  # the columns that were read as text
+
+    @cached_property
+    def is_skewed(self) -> bool:
+        """Whether a few large targets make up much of a total, as with claims."""
+        known = self.sample.y == self.sample.y
+        y, n = np.where(known, self.sample.y, 0).astype(np.float64), known.sum(axis=0)
+        with np.errstate(all="ignore"):
+            y = (y - y.sum(axis=0) / n) * known
+            skewness = (y * y * y).sum(axis=0) / (y * y).sum(axis=0) ** 1.5 * n**0.5
+        return bool((abs(skewness) > 2).any())
 
     @property
     def is_text(self) -> bool:

@@ -218,8 +218,9 @@ class MLPParameters:
     refit: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Once validation has chosen the number of epochs, train each member again on all rows.""")
     calibration: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Correct the last layer after training. Under a log link, predictions then add up to the
-        observed total, and quantiles cover their share of the rows. Classic: False.""")
+        Correct the last layer after training. Under a log link, or the squared error on a skewed
+        target, predictions then add up to the observed total, and quantiles cover their share of
+        the rows. Classic: False.""")
     n_init: int = parameter(1, check_integer, """int
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"

@@ -54,19 +54,24 @@ def _match_coverage(space: Workspace, member: Member) -> None:
 def _balance_totals(space: Workspace, member: Member) -> None:
     """Shift the intercepts until the weighted predictions add up to the weighted targets.
 
-    A fully trained Poisson model has that property by itself, but early stopping loses it.
+    A fully trained Poisson or least-squares model has that property, but early stopping loses it.
     """
     rows = space.rows if space.spec.is_refit else space.loaded.rows
-    totals = np.zeros((2, member.network.n_outputs))
+    totals = np.zeros((3, member.network.n_outputs))
+    is_log = space.plan.method.loss.name != "squared_error"
     for piece in space.pieces(rows):
         weights = 1.0 if space.data.weights is None else space.data.weights[piece, None]
         with np.errstate(over="ignore"):
-            predicted = np.exp(space.engine.outputs(space.staged, piece), dtype=np.float64)
+            predicted = space.engine.outputs(space.staged, piece).astype(np.float64)
+            predicted = np.exp(predicted) if is_log else predicted
         known = ~np.isnan(y := space.data.y[piece])
         totals[0] += np.where(known, weights * y, 0).sum(axis=0, dtype=np.float64)
         totals[1] += np.where(known, weights * predicted, 0).sum(axis=0)
-    usable = (np.isfinite(totals) & (totals > 0)).all(axis=0)
-    output_intercepts(member)[usable] += np.log(totals[0, usable] / totals[1, usable])
+        totals[2] += (known * weights).sum(axis=0, dtype=np.float64)
+    with np.errstate(all="ignore"):
+        shifts = np.log(totals[0] / totals[1]) if is_log else (totals[0] - totals[1]) / totals[2]
+    usable = np.isfinite(shifts)
+    output_intercepts(member)[usable] += shifts[usable]
 
 
 def output_intercepts(member: Member) -> NDArray:

@@ -104,7 +104,7 @@ class Plan:
 
     n_init: int = 1
     refit: bool = False
-    calibration: bool = False  # only under a log link or the quantile loss
+    calibration: bool = False  # only under a log link, the squared error or the quantile loss
     incremental: bool  # one epoch of partial_fit
 
     def method_for(self, network: Network, frozen: frozenset[str] = frozenset()) -> Method:
