@@ -16,6 +16,7 @@ test: lint
 
 # These start other processes, import large libraries, or train to the end many times.
 SLOW := scale test_docs.py test_plotting.py deploy/test_ecosystem.py deploy/test_onnx*.py \
+	estimators/test_against_linear.py \
 	deploy/test_saving.py estimators/test_concurrency.py estimators/test_estimator_checks.py \
 	estimators/test_scikit_learn_suite.py evolution/test_estimators.py \
 	methods/test_against_torch.py methods/test_losses.py steering/test_signals.py

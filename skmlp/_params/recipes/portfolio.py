@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlp._network.inputs import numbers_of
 from skmlp._params.facts import Facts
 from skmlp._params.recipes.columns import varied
 from skmlp._params.recipes.first import NORMALIZED, Params
@@ -72,6 +73,7 @@ _BEST = (
 
 #: Up to so many rows, folds cannot tell networks apart, and a fit should be over at once.
 _FEW_ROWS = 400
+_PATIENT_EPOCHS = 240
 
 
 def _styles(facts: Facts) -> list[Style]:
@@ -115,7 +117,7 @@ def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
     styles = [style.changes(first, facts) for style in (_BEST if best else _styles(facts))]
     styles = [varied(changes, place, facts) for place, changes in enumerate(styles)]
-    candidates = [*styles[:3], *linear, *styles[3:]]
+    candidates = [*styles[:3], *linear, *_patient(first, facts), *styles[3:]]
     more = (varied(drawn(rng).changes(first, facts), place, facts) for place in count())
     return Portfolio(candidates, more if best else None)
 
@@ -129,16 +131,41 @@ def _linear(first: Params, facts: Facts) -> list[dict[str, Any]]:
         return []
     # As if all inputs shared a fixed amount of signal. Rows of words have about length 1.
     strength = 0.1 if facts.is_text else min(0.02 * facts.n_inputs, 10)
+    usual = {
+        "hidden_layer_sizes": (),
+        "solver": "lbfgs",
+        "dtype": first["dtype"].name,
+        "alpha": 0.0,
+        "penalty": Penalty(l2=strength / facts.n_rows),
+        "max_iter": 60,
+        "n_iter_no_change": 6,
+        "tol": 1e-7,
+    }
+    if facts.n_rows > _FEW_ROWS or not 1 < len(facts.numeric) < facts.n_rows / 2:
+        return [usual]
+    numbers = numbers_of(facts.sample.X)[:, facts.numeric]
+    narrowest = np.linalg.eigvalsh(np.corrcoef(numbers, rowvar=False))[0]
+    if not narrowest < 0.02:
+        return [usual]
+    # Under the usual penalty, no candidate would find the difference of two close columns.
+    weak = strength * float(f"{max(narrowest, 1e-5):.0e}") / facts.n_rows
+    changes = {"penalty": Penalty(l2=weak), "n_iter_no_change": 30, "tol": 0.0}
+    return [usual, usual | changes | {"generated_features": ["differences"]}]
+
+
+def _patient(first: Params, facts: Facts) -> list[dict[str, Any]]:
+    """Few rows get few epochs, which suits noise but stops short of a clean curve."""
+    if (
+        facts.n_rows > _FEW_ROWS
+        or first["max_iter"] > _PATIENT_EPOCHS / 5
+        or not first["early_stopping"]
+    ):
+        return []
     return [
         {
-            "hidden_layer_sizes": (),
-            "solver": "lbfgs",
-            "dtype": first["dtype"].name,
-            "alpha": 0.0,
-            "penalty": Penalty(l2=strength / facts.n_rows),
-            "max_iter": 60,
-            "n_iter_no_change": 6,
-            "tol": 1e-7,
+            "max_iter": _PATIENT_EPOCHS,
+            "n_iter_no_change": _PATIENT_EPOCHS // 6,
+            "validation_interval": 4,
         }
     ]
 
