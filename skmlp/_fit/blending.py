@@ -179,6 +179,8 @@ class Blender:
         return replace(model, out_of_fold=self._out_of_fold(answers, score))
 
     def _wants_calibration(self, entries: list[Entry], blank: Predictor) -> bool:
+        if self.target.out_activation == "exp":
+            return False  # Each member meets the observed total, and so does any mean of them.
         biased = isinstance(self.target, Values) and self.target.averaged
         return bool(blank.params.get("calibration") and (len(entries) > 1 or biased))
 

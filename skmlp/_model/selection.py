@@ -154,7 +154,7 @@ def fit_calibration(
 ) -> Calibration:
     """A temperature for probabilities, and for means a line that makes the totals right.
 
-    Under the ``"exp"`` link the line passes through zero. Do not use it on medians or quantiles.
+    Do not use it on medians or quantiles, or under the ``"exp"`` link.
     Without ``tilt``, a step in the link's units stays as large as it was.
     """
     n_outputs = blend.shape[1]
@@ -170,9 +170,7 @@ def fit_calibration(
         rows = np.flatnonzero(known & (weights > 0) & ~np.isnan(y[:, output]))
         if len(rows):
             columns = (a.astype(np.float64) for a in (blend[rows, output], y[rows, output]))
-            slope[output], shift[output] = _line(
-                *columns, link=link, weights=weights[rows], tilt=tilt
-            )
+            slope[output], shift[output] = _line(*columns, weights=weights[rows], tilt=tilt)
     return Calibration(link, slope, shift)
 
 
@@ -200,14 +198,10 @@ def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray
     return float(np.exp(found.x))
 
 
-def _line(
-    x: NDArray, y: NDArray, *, link: str, weights: NDArray, tilt: bool
-) -> tuple[float, float]:
+def _line(x: NDArray, y: NDArray, *, weights: NDArray, tilt: bool) -> tuple[float, float]:
     """Least squares with the slope drawn towards 1, through the means of x and y."""
     weights = _in_rows(weights)
     x_mean, y_mean = np.average(x, weights=weights), np.average(y, weights=weights)
-    if link == "exp":
-        return (y_mean / x_mean if x_mean > 0 and y_mean > 0 else 1.0), 0.0
     centred, residuals = x - x_mean, (y - y_mean) - (x - x_mean)
     slope, size = 1.0, np.abs(centred).max()
     if size > 0 and tilt:
@@ -215,6 +209,6 @@ def _line(
         spread = (weights * centred**2).sum()
         # The estimate's variance is taken row by row, so that a few wild rows cannot tilt the line.
         variance = ((weights * centred * residuals) ** 2).sum() / spread**2
-        trust = 1 / (1 + variance / _SLOPE_SPREAD[link] ** 2)
+        trust = 1 / (1 + variance / _SLOPE_SPREAD["identity"] ** 2)
         slope = float(np.clip(1 + trust * (weights * centred * residuals).sum() / spread, 0.5, 2))
     return slope, y_mean - slope * x_mean

@@ -126,12 +126,14 @@ def test_a_y_val_that_skipped_a_transformer_is_named():
 
 
 @pytest.mark.parametrize("n_rows", [2, 5, 20, 1000])
-def test_later_rows_of_the_same_table_pass_in_silence(n_rows):
+def test_later_rows_of_the_same_table_do_not_count_as_unlike(n_rows):
     table = pd.DataFrame(X[:, :4], columns=list("abcd")).assign(
         day=pd.date_range("2020", periods=3000, freq="h"), shop=RNG.choice(list("xyz"), 3000)
     )
     given = {"X_val": table[-n_rows:], "y_val": y[-n_rows:]}
-    MLPRegressor(**QUICK, n_members=1).fit(table[:1000], y[:1000], **given)
+    with pytest.warns(UserWarning, match="time_feature") as caught:
+        MLPRegressor(**QUICK, n_members=1).fit(table[:1000], y[:1000], **given)
+    assert all("time_feature" in str(warning.message) for warning in caught)
 
 
 def test_the_manuals_advice_for_extrapolation_works_beside_a_text_column():

@@ -142,7 +142,8 @@ try:
 except MemoryError as error:
     print(error)
 """)
-    assert output.startswith("1\nTraining a network of 100,050,001 weights needs 3.")
+    assert output.startswith("1\nTraining networks of 100,050,001 weights")
+    assert "needs 3." in output
 
 
 def test_show_config(capsys):

@@ -134,11 +134,10 @@ def test_few_rows_barely_move_the_temperature():
     assert 1 < fit_calibration(0.2 + 0.6 * y, y, "logistic").slope[0] < 1.1
 
 
-@pytest.mark.parametrize("link", ["identity", "exp"])
-def test_calibrated_means_add_up_to_the_targets(link):
-    (sound,), y = problem(link, [0], n_rows=20_000)
+def test_calibrated_means_add_up_to_the_targets():
+    (sound,), y = problem("identity", [0], n_rows=20_000)
     biased, weights = 0.9 * sound + 0.1, np.random.default_rng(0).random(len(y))
-    line = fit_calibration(biased, y, link, weights)
+    line = fit_calibration(biased, y, "identity", weights)
     corrected = line.slope * biased + line.shift
     assert_allclose(weights @ corrected, weights @ y)
     assert np.mean((corrected - sound) ** 2) < 0.8 * np.mean((biased - sound) ** 2)
