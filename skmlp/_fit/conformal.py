@@ -21,7 +21,7 @@ _MOST_INPUTS, _QUANTILE_ROWS = 96, 100_000
 #: The mean of the members errs less than the one that held a row out.
 _AVERAGING = 0.98
 #: Early stopping chose the epoch that suits a fold's m rows, so their errors are 1 + this/m small.
-_OPTIMISM = 1.5
+_OPTIMISM = 0.4
 
 
 def fit_intervals(

@@ -90,23 +90,28 @@ def fit_error_sizes(
     design = np.column_stack([own.of(predictions[:, None]), offered.of(inputs)])
     unit = np.average(np.abs(errors), weights=weights) or 1.0
     sided = np.maximum(errors / unit * _AGAINST[:, None], np.abs(errors / unit) * _ECHO)
-    logarithms, sizes = np.log(sided + 1e-4), np.empty((len(errors), 2))
-    coefs, intercepts = np.zeros((2, design.shape[1])), np.full(2, np.log(unit))
+    logarithms, apart = np.log(sided + 1e-4), np.empty((len(errors), 2))
+    means = weights @ design / weights.sum()
+    design -= means
+    coefs, level = np.zeros((2, design.shape[1])), np.full(2, np.log(unit))
     for half in (halves, ~halves):
-        slopes, level = _fit(design[half], len(own.columns), logarithms[:, half], weights[half])
-        sizes[~half] = unit * np.exp(design[~half] @ slopes.T + level)
-        coefs += slopes / 2
-        intercepts += level / 2
+        found = _fit(design[half], len(own.columns), logarithms[:, half], weights[half])
+        apart[~half] = design[~half] @ found[1:]
+        coefs += found[1:].T / 2
+        level += found[0] / 2
+    # The halves share their level. Its noise would else spread the ratios of errors to sizes.
+    sizes, intercepts = np.exp(apart + level), level - coefs @ means
     used = coefs.any(axis=0)
     shifted = offered._replace(columns=offered.columns + 1)
     columns, low, high = (np.concatenate(pair)[used] for pair in zip(own, shifted, strict=True))
     return ErrorSizes(columns, low, high, coefs[:, used], intercepts), sizes
 
 
-def _fit(design: NDArray, n_own: int, errors: NDArray, weights: NDArray) -> tuple[NDArray, NDArray]:
-    """Coefficients and intercepts. ``errors`` are logarithms, by side and row."""
+def _fit(design: NDArray, n_own: int, errors: NDArray, weights: NDArray) -> NDArray:
+    """For each side, the intercept and coefficients. ``errors`` are logarithms, by side and row."""
+    coefs = np.zeros((design.shape[1] + 1, 2))
     if len(design) < 10:
-        return np.zeros((2, design.shape[1])), np.zeros(2)
+        return coefs
     means = weights @ design / weights.sum()
     design = np.column_stack([np.ones(len(design)), design - means])
     # A term is a column of the design and a kind. The intercepts and the prediction's come first.
@@ -128,9 +133,9 @@ def _fit(design: NDArray, n_own: int, errors: NDArray, weights: NDArray) -> tupl
         start = np.append(terms, np.zeros(len(best)))
         terms, _ = _minimum(design[:, columns], kinds, priors, start, errors, weights)
 
-    coefs = np.zeros((design.shape[1], 2))
     np.add.at(coefs, columns, terms[:, None] * np.where(kinds[:, None], _AGAINST, _ALIKE))
-    return coefs[1:].T, coefs[0] - means @ coefs[1:]
+    coefs[0] -= means @ coefs[1:]
+    return coefs
 
 
 def _minimum(
