@@ -11,6 +11,7 @@ the test rows, and a mean width below LightGBM's. For a later period, the target
 """
 
 import argparse
+import sys
 import time
 from pathlib import Path
 
@@ -103,6 +104,7 @@ def main():
                 with threadpool_limits(1):
                     table = read_tables(folder, [name])[0]
                     results.append(measure(table, entry.get("time") or None, given.rows))
+                print(f"{name} is done.", file=sys.stderr)
     frame = pd.DataFrame(results)
     print(frame.round(2).to_string(index=False))
     print(f"Mean width over LightGBM's: {frame['width_ratio'].mean():.2f}")

@@ -8,7 +8,7 @@ import numpy as np
 from skmlp._base.checks import invalid
 from skmlp._base.typing import NDArray, Table
 from skmlp._data.shards import Sharded
-from skmlp.preprocessing import _readers
+from skmlp.preprocessing import TabularPreprocessor, _readers
 from skmlp.preprocessing._cells import TEXT
 from skmlp.preprocessing._detect import find_readings
 
@@ -29,8 +29,7 @@ def read_time(X: Table, column: int) -> NDArray:
     """Each row's number, or its date in seconds."""
     if isinstance(X, Sharded):
         raise ValueError("time_feature needs all rows in one process, so fit_mpi cannot use it.")
-    table, columns = _readers.Table(X), np.array([column])
-    table.readings = find_readings(table, columns)
+    table, columns = _table(X, column, None), np.array([column])
     parts = [table.numbers(span, columns) for span in table.chunks(table.n_columns)]
     if any(kinds[0] & TEXT for _, kinds in parts):
         raise table.error(column, "is the time_feature, but holds text. Convert it to dates.")
@@ -38,3 +37,18 @@ def read_time(X: Table, column: int) -> NDArray:
     if np.isnan(time).any():
         raise table.error(column, "is the time_feature, but has missing values.")
     return time
+
+
+def read_new_time(X: Table, column: int, preprocessor: Any) -> NDArray:
+    """The same for rows that a fitted preprocessor accepts, read as it reads them. Gaps are NaN."""
+    table, columns = _table(X, column, preprocessor), np.array([column])
+    spans = table.chunks(table.n_columns)
+    return np.concatenate([table.numbers(span, columns)[0][:, 0] for span in spans])
+
+
+def _table(X: Table, column: int, preprocessor: Any) -> _readers.Table:
+    if isinstance(preprocessor, TabularPreprocessor):
+        return preprocessor._table(X)
+    table = _readers.Table(X)
+    table.readings = find_readings(table, np.array([column]))
+    return table

@@ -15,6 +15,7 @@ from skmlp._base.checks import check_real
 from skmlp._base.typing import NDArray, Table
 from skmlp._base.warn import warn
 from skmlp._data.missing import is_incomplete, may_be_incomplete, r2_of_known, score_known
+from skmlp._data.time import read_new_time
 from skmlp._data.values import read_values
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._model.intervals import CAUSES
@@ -82,7 +83,8 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         """Predict bounds that hold a given share of new targets, with as many below as above.
 
         They are conformal: the errors of the rows that ``fit`` held out set their width, which
-        is greater where those errors were. Any loss will do.
+        is greater where those errors were. Any loss will do. With ``time_feature`` they also widen
+        with the time since the training rows, as far as those errors grew or drifted.
 
         Parameters
         ----------
@@ -121,7 +123,9 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             raws = predictor.raws(chain([first], matrices), *self._means(n_rows))
             mean = predictor.answers(raws)[:, :, target.middle_level]
             spread = _disagreement(predictor, raws, mean)
-            return intervals.bounds(mean, spread, first, target.link, coverage)
+            column, preprocessor = intervals.time_column, predictor.voters[0].preprocessor
+            time = None if column is None else read_new_time(rows, column, preprocessor)
+            return intervals.bounds(mean, spread, first, time, target.link, coverage)
 
         width = max(len(predictor.voters) * target.n_raw_outputs, 128)
         return self._typed(target.shaped(predictor.by_chunks(X, n_rows, compute, width)), X)

@@ -172,10 +172,11 @@ class Blender:
         unchanged = len(kept) == 1 and model.calibration is None
         score = kept[0][0].score if unchanged or answers is None else self.score(answers)
         if isinstance(self.target, Values):
-            folds, seed = self.trials.folds, self.trials.seed
-            model = replace(
-                model, intervals=fit_intervals(answers, kept[0][0].encoding, folds, seed)
+            encoding, refit = kept[0][0].encoding, model.params_of(model.candidates[0]).get("refit")
+            found = fit_intervals(
+                answers, encoding, self.trials.folds, bool(refit), self.trials.seed
             )
+            model = replace(model, intervals=found)
         return replace(model, out_of_fold=self._out_of_fold(answers, score))
 
     def _wants_calibration(self, entries: list[Entry], blank: Predictor) -> bool:

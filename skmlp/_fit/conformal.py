@@ -1,14 +1,16 @@
 """What a regressor's held-out errors say of new rows: intervals, and where quantiles must lie."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._data.folds import Fold
+from skmlp._data.time import read_new_time
 from skmlp._data.values import Values
 from skmlp._fit.encoding import Encoded, Encoding
+from skmlp._model.drift import fit_drift
 from skmlp._model.error_sizes import Ramps, fit_error_sizes, input_ramps
 from skmlp._model.intervals import Band, Distribution, Intervals, as_counts, chosen_inputs, linked
 from skmlp._model.member import Member
@@ -24,8 +26,25 @@ _AVERAGING = 0.98
 _OPTIMISM = 0.4
 
 
+class _Held(NamedTuple):
+    """Held-out rows, with the errors and predictions of one target or of all."""
+
+    errors: NDArray
+    predictions: NDArray
+    inputs: NDArray
+    weights: NDArray
+    halves: NDArray
+    ahead: NDArray  # the time since the training rows of its fold
+    blocks: NDArray  # the same for the rows that one fold held out
+
+    def of(self, target: int) -> "_Held":
+        """The rows in which a target is known."""
+        own = self._replace(errors=self.errors[:, target], predictions=self.predictions[:, target])
+        return _Held(*(values[np.isfinite(own.errors)] for values in own))
+
+
 def fit_intervals(
-    answers: NDArray | None, encoding: Encoding, folds: list[Fold], seed: int
+    answers: NDArray | None, encoding: Encoding, folds: list[Fold], refit: bool, seed: int
 ) -> Intervals | str:
     """From the answers for the rows that were judged, which are NaN where none held one out."""
     if answers is None:
@@ -36,24 +55,46 @@ def fit_intervals(
     rows = _sample(judged, predictions, rng)
     if len(rows) < 2:
         return "unvalidated"
-    dataset, predictions = judged.dataset, predictions[rows]
-    errors = dataset.y[rows].reshape(predictions.shape) - predictions
-    weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
-    halves = _halves(len(rows), None if dataset.groups is None else dataset.groups[rows], rng)
-    all_y = [part.y.reshape(-1, target.n_targets) for part in (encoding.training.dataset, dataset)]
-    allowance = _allowance(folds)
-    bands: list[Band | None] = [None] * target.n_targets
+    dataset, training, predictions = judged.dataset, encoding.training.dataset, predictions[rows]
+    ahead, blocks, last_time = _horizons(encoding, folds, refit)
+    all_y = [part.y.reshape(-1, target.n_targets) for part in (training, dataset)]
     with one_blas_thread(), np.errstate(all="ignore"):
         matrix = judged.data.X[judged.rows(rows)]
         columns = _telling_columns(matrix, predictions)
-        inputs = chosen_inputs(matrix, columns)
-        offered = input_ramps(inputs)
-        for j, known in enumerate(np.isfinite(errors).T):
-            if known.sum() > 1:
-                own = errors[known, j], predictions[known, j], inputs[known], weights[known]
-                band = _band(*own, halves[known], offered, target.link, allowance)
-                bands[j] = replace(band, signed=any((y[:, j] < 0).any() for y in all_y))
-    return Intervals(columns, bands)
+        held = _Held(
+            all_y[1][rows] - predictions,
+            predictions,
+            chosen_inputs(matrix, columns),
+            np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows],
+            _halves(len(rows), None if dataset.groups is None else dataset.groups[rows], rng),
+            ahead[rows],
+            blocks[rows],
+        )
+        offered, allowance = input_ramps(held.inputs), _allowance(folds)
+        signed = np.any([(y < 0).any(axis=0) for y in all_y], axis=0).tolist()
+        bands = [
+            _band(held.of(j), offered, target.link, allowance, signed[j])
+            for j in range(target.n_targets)
+        ]
+    return Intervals(columns, bands, training.time_column, last_time)
+
+
+def _horizons(encoding: Encoding, folds: list[Fold], refit: bool) -> tuple[NDArray, NDArray, float]:
+    """`_Held.ahead` and `_Held.blocks` for all judged rows, and when the model's training ends."""
+    training, validation = encoding.training.dataset, encoding.validation
+    blocks = np.zeros(len((validation or encoding.training).dataset.y), np.intp)
+    if training.time is None or training.time_column is None:
+        return np.zeros(len(blocks)), blocks, 0.0
+    time = training.time
+    if validation:
+        time = read_new_time(
+            validation.dataset.table(), training.time_column, encoding.preprocessor
+        )
+    ends = np.array([training.time[fold.training].max() for fold in folds])
+    for number, fold in enumerate(folds):
+        blocks[fold.validation] = number
+    last = np.fmax.reduce(time, initial=ends.max()) if refit else ends.mean()
+    return time - ends[blocks], blocks, float(last)
 
 
 def _sample(judged: Encoded, predictions: NDArray, rng: np.random.Generator) -> NDArray:
@@ -93,25 +134,19 @@ def _allowance(folds: list[Fold]) -> float:
     return (_AVERAGING if apart else 1.0) * (1 + _OPTIMISM * len(held) / sum(map(len, held)))
 
 
-def _band(
-    errors: NDArray,
-    predictions: NDArray,
-    inputs: NDArray,
-    weights: NDArray,
-    halves: NDArray,
-    offered: Ramps,
-    link: str,
-    allowance: float,
-) -> Band:
-    position, counts = linked(predictions, link), as_counts(weights)
-    model, sizes = fit_error_sizes(errors, position, inputs, offered, counts, halves)
+def _band(held: _Held, offered: Ramps, link: str, allowance: float, signed: bool) -> Band | None:
+    if len(errors := held.errors) < 2:
+        return None
+    position, counts = linked(held.predictions, link), as_counts(held.weights)
+    model, sizes = fit_error_sizes(errors, position, held.inputs, offered, counts, held.halves)
     scores = errors / np.where(errors < 0, *sizes.T) * allowance
+    drift = fit_drift(errors / sizes.mean(axis=1), counts, held.ahead, held.blocks)
     slopes = np.zeros(2)
     if link == "log":  # An offset can take a prediction far from all that were held out.
         centred = position - position.mean()
         slopes = ((centred @ np.log(sizes) + 0.5) / (centred @ centred + 1)).clip(0, 1)
     seen = np.array([position.min(), position.max()])
-    return Band(model, Distribution.of(scores, counts), seen, slopes, signed=True)
+    return Band(model, Distribution.of(scores, counts), seen, slopes, signed, drift)
 
 
 def match_quantiles(members: list[Member], folds: list[Fold], encoding: Encoding) -> None:

@@ -11,6 +11,7 @@ from skmlp._data.classes import Classes
 from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
 from skmlp._model.background import Background, SparseBackground
+from skmlp._model.drift import Drift
 from skmlp._model.error_sizes import ErrorSizes
 from skmlp._model.intervals import Band, Distribution, Intervals
 from skmlp._model.member import Member, Progress
@@ -31,8 +32,9 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
     "out_of_fold": (OutOfFold, "n_rows answers score"),
-    "intervals": (Intervals, "columns bands"),
-    "band": (Band, "sizes scores seen slopes signed"),
+    "intervals": (Intervals, "columns bands time_column last_time"),
+    "band": (Band, "sizes scores seen slopes signed drift"),
+    "drift": (Drift, "pace growth usual"),
     "error_sizes": (ErrorSizes, "columns low high coefs intercepts"),
     "distribution": (Distribution, "levels values"),
     "background": (Background, "quantiles ranks kinds cells"),

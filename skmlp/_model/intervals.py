@@ -1,11 +1,13 @@
 """Prediction intervals: a row's error sizes, times quantiles of the held-out errors over theirs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
 from skmlp._base.typing import Matrix, NDArray
+from skmlp._model.drift import Drift
 from skmlp._model.error_sizes import ErrorSizes
 from skmlp._network.inputs import numbers_of
 
@@ -78,6 +80,15 @@ def chosen_inputs(matrix: Matrix, columns: NDArray) -> NDArray:
     return (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).astype(np.float64)
 
 
+class Rows(NamedTuple):
+    """What a band needs to know of new rows."""
+
+    predictions: NDArray
+    spread: NDArray  # of the members' predictions
+    inputs: NDArray
+    ahead: NDArray  # the time since the training rows
+
+
 @dataclass(frozen=True, eq=False)
 class Band:
     """The intervals of one target."""
@@ -88,17 +99,19 @@ class Band:
     seen: NDArray
     slopes: NDArray
     signed: bool  # whether any target was negative
+    drift: Drift = field(default_factory=Drift)
 
-    def bounds(
-        self, predictions: NDArray, spread: NDArray, inputs: NDArray, link: str, coverage: float
-    ) -> NDArray:
+    def bounds(self, rows: Rows, link: str, coverage: float) -> NDArray:
         """The lower and upper bound of each row. As many targets lie below as above."""
+        predictions, spread, inputs, ahead = rows
         position = linked(predictions, link)
         beyond = position - position.clip(*self.seen)
         sizes = self.sizes.of(position, inputs) * np.exp(beyond[:, None] * self.slopes)
         sizes = np.maximum(sizes, _DISAGREEMENT * spread[:, None])
         scores = self.scores.quantiles(0.5 + np.array([-0.5, 0.5]) * coverage)
-        bounds = predictions[:, None] + scores * sizes[:, (scores > 0).astype(np.intp)]
+        errors = scores * sizes[:, (scores > 0).astype(np.intp)]
+        bounds = predictions[:, None] + errors * self.drift.stretch(ahead)[:, None]
+        bounds += (self.drift.reach(ahead, coverage) * sizes.mean(axis=1))[:, None] * [-1, 1]
         if self.signed:
             return bounds
         # A prediction far below zero may follow a trend that has left the targets behind.
@@ -111,18 +124,28 @@ class Intervals:
 
     columns: NDArray  # of the first member's inputs: those that the bands read
     bands: list[Band | None]  # None for a target with fewer than two held-out values
+    time_column: int | None = None  # of X
+    last_time: float = 0.0  # that the members trained on
 
     def reaches(self, coverage: float) -> bool:
         """Whether enough rows were held out to show the bounds of this coverage."""
         return all(band and band.scores.reaches((1 - coverage) / 2) for band in self.bands)
 
     def bounds(
-        self, predictions: NDArray, spread: NDArray, matrix: Matrix, link: str, coverage: float
+        self,
+        predictions: NDArray,
+        spread: NDArray,
+        matrix: Matrix,
+        time: NDArray | None,
+        link: str,
+        coverage: float,
     ) -> NDArray:
         """(rows, targets, 2), from the predictions, the members' spread and the first's inputs."""
         inputs = chosen_inputs(matrix, self.columns)
+        ahead = np.zeros(len(inputs)) if time is None else time - self.last_time
         bounds = np.tile([-np.inf, np.inf], (*predictions.shape, 1))
         for j, band in enumerate(self.bands):
             if band:
-                bounds[:, j] = band.bounds(predictions[:, j], spread[:, j], inputs, link, coverage)
+                rows = Rows(predictions[:, j], spread[:, j], inputs, ahead)
+                bounds[:, j] = band.bounds(rows, link, coverage)
         return bounds

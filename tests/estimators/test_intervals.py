@@ -1,6 +1,7 @@
 """Intervals and quantiles, against the known noise of made-up tables."""
 
 import pickle
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from scipy.stats import norm, poisson
 from sklearn.exceptions import NotFittedError
 
 from skmlp import EvolvedRegressor, MLPRegressor, classic
+from skmlp._model.drift import fit_drift
 from skmlp._model.intervals import Distribution
 from skmlp.losses import Quantile
 
@@ -140,6 +142,53 @@ def test_counts_are_covered_far_beyond_the_exposures_that_were_seen():
 def test_any_regressor_that_held_rows_out_has_them(regressor):
     bounds = regressor.fit(X, y).predict_interval(X_NEW)
     assert covered(bounds).mean() == pytest.approx(0.9, abs=0.035)
+
+
+def wandering(pace, seed):
+    """A day's number and an input, and a target whose level is a random walk."""
+    rng = np.random.default_rng(seed)
+    x, steps, noise = rng.normal(size=(3, 2500))
+    return np.column_stack([np.arange(2500), x]), 2 * x + pace * steps.cumsum() + noise
+
+
+@pytest.mark.filterwarnings("ignore:.*distributed very differently")
+@pytest.mark.parametrize("given", [False, True], ids=["folds", "X_val"])
+def test_forecasts_widen_with_time_as_far_as_the_errors_drift(given):
+    growth, shares = {0: [], 0.15: []}, []
+    for pace, seed in product(growth, range(3)):
+        rows, target = wandering(pace, seed)
+        fitted = MLPRegressor(**QUICK, time_feature=0)
+        end = 1500 if given else 2000
+        held = {"X_val": rows[end:2000], "y_val": target[end:2000]} if given else {}
+        fitted.fit(rows[:end], target[:end], **held)
+        low, high = fitted.predict_interval(rows[2000:]).T
+        shares.append(((low <= target[2000:]) & (target[2000:] <= high)).mean())
+        near, far = np.diff(fitted.predict_interval([[end, 0], [2500, 0]]))[:, 0]
+        growth[pace].append(far / near)
+    assert np.median(growth[0]) < 1.25
+    assert np.median(growth[0.15]) > 1.5
+    assert np.mean(shares[:3]) == pytest.approx(0.9, abs=0.05)
+    assert np.mean(shares[3:]) > 0.85
+
+
+def test_errors_that_grow_with_time_stretch_the_bounds():
+    rng = np.random.default_rng(0)
+    ahead = rng.uniform(0, 2, 50_000)
+    errors = 0.3 * np.sqrt(1 + ahead) * rng.normal(size=len(ahead))
+    drift = fit_drift(errors, np.ones(len(ahead)), ahead, np.zeros(len(ahead)))
+    assert_allclose(drift.stretch(np.array([-1, np.nan, 1, 7])), [1, 1, 1, 2], rtol=0.05)
+
+
+def test_new_dates_are_read_as_the_training_dates_were():
+    rows, target = wandering(0.15, 0)
+    days = pd.date_range("2015-01-01", periods=len(rows)).strftime("%d/%m/%Y")
+    frame = pd.DataFrame({"day": days, "x": rows[:, 1]})
+    fitted = MLPRegressor(**QUICK, time_feature="day").fit(frame[:2000], target[:2000])
+    row = days.get_loc("01/10/2021")  # Alone, it could be a day in January.
+    assert_array_equal(
+        fitted.predict_interval(frame[row:][:1]), fitted.predict_interval(frame)[[row]]
+    )
+    assert np.isfinite(fitted.predict_interval(frame[-3:].assign(day=[None, *days[-2:]]))).all()
 
 
 def test_a_validation_set_gives_the_errors():
