@@ -39,7 +39,7 @@ def listings(n_rows: int = 3000) -> tuple[pd.DataFrame, pd.Series]:
         + rng.normal(0, 0.12, n_rows)
     )
     table = {
-        "description": [", ".join(phrases).capitalize() + "." for phrases in said],
+        "description": [" ".join(f"{p.capitalize()}." for p in phrases) for phrases in said],
         "kind": kind,
         "seller": [f"S{number:04}" for number in seller],
         "listed": listed.strftime("%Y-%m-%d"),
