@@ -15,11 +15,14 @@ test: lint
 	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile
 
 # These start other processes, import large libraries, or train to the end many times.
-SLOW := scale test_docs.py test_plotting.py deploy/test_ecosystem.py deploy/test_onnx*.py \
-	estimators/test_against_linear.py \
-	deploy/test_saving.py estimators/test_concurrency.py estimators/test_estimator_checks.py \
-	estimators/test_scikit_learn_suite.py evolution/test_estimators.py \
-	methods/test_against_torch.py methods/test_losses.py steering/test_signals.py
+SLOW := deploy/test_ecosystem.py deploy/test_onnx*.py deploy/test_saving.py \
+	estimators/test_against_linear.py estimators/test_backfiring.py estimators/test_columns.py \
+	estimators/test_concurrency.py estimators/test_constraints.py \
+	estimators/test_estimator_checks.py estimators/test_intervals.py estimators/test_portfolio.py \
+	estimators/test_scikit_learn_suite.py estimators/test_untidy_rows.py \
+	evolution/test_estimators.py methods/test_against_torch.py methods/test_losses.py \
+	model/test_explain.py scale steering/test_signals.py test_defaults.py test_docs.py \
+	test_plotting.py
 
 test-fast: $(VENV)/.test
 	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile $(SLOW:%="--ignore-glob=tests/%*")
