@@ -50,10 +50,12 @@ def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
-def measure(kind: str, n_rows: int) -> None:
+def measure(kind: str, n_rows: int, epochs: int | None) -> None:
     X, y = TABLES[kind](n_rows + N_TEST, np.random.default_rng(0))
     before, start = peak_megabytes(), time.process_time()
-    model = MLPRegressor(n_members=1, n_threads=1, random_state=0).fit(X[:n_rows], y[:n_rows])
+    model = MLPRegressor(max_iter=epochs or "auto", n_members=1, n_threads=1, random_state=0).fit(
+        X[:n_rows], y[:n_rows]
+    )
     seconds, peak = time.process_time() - start, peak_megabytes()
     score = model.score(X[n_rows:], y[n_rows:])
     print(
@@ -65,10 +67,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("kind", choices=list(TABLES))
     parser.add_argument("rows", nargs="+", type=int)
+    parser.add_argument("--epochs", type=int, help="default: fewer as rows grow")
     arguments = parser.parse_args()
     print("      rows   seconds  epochs MB before  peak MB      R²", flush=True)
     for n_rows in arguments.rows:
-        process = multiprocessing.Process(target=measure, args=(arguments.kind, n_rows))
+        process = multiprocessing.Process(
+            target=measure, args=(arguments.kind, n_rows, arguments.epochs)
+        )
         process.start()
         process.join()
 

@@ -43,6 +43,17 @@ def test_the_graph_reads_tokens_as_predict_does(task):
     assert_same_answers(model, pd.concat([X[:50], NEW]))
 
 
+def test_integer_codes_in_generated_columns():
+    rng = np.random.default_rng(0)
+    store, side = rng.integers(5, 75, size=3000), rng.integers(2, size=3000)
+    table = pd.DataFrame({"store": store, "side": np.where(side, "left", "right")})
+    sales = rng.normal(size=75)[store] + rng.normal(size=(75, 2))[store, side]
+    model = MLPRegressor(**QUICK, n_members=1, generated_features="pairs").fit(table, sales)
+    assert model.feature_kinds_[0] == "category"
+    assert any("&" in name for name in model.preprocessor_.get_feature_names_out())
+    assert_same_answers(model, table[:50])
+
+
 def test_text_that_the_graph_would_read_otherwise_gets_no_answer():
     model = MLPRegressor(**QUICK, n_members=1).fit(X[["title"]], y)
     titles = pd.DataFrame({"title": ["e\u0301te\u0301", "x" * 1001, "x" * 1000]})

@@ -258,10 +258,23 @@ def test_ids_that_name_a_group_get_no_tokens():
     rows = np.arange(1400)
     X, y = pd.DataFrame({"patient": rows // 14, "drug": rows % 70}).astype("category"), rows % 3 / 2
     fitted = reader()
-    folds = fitted._by_fold(X, y, None, fitted.fit_transform(X, y), groups=rows // 14)
+    folds = fitted._by_fold(
+        X, y, None, fitted.fit(X, y)._transform_training(X, y), groups=rows // 14
+    )
     for inputs in folds.matrix(folds.base, rows[:700]), folds.base._transform_checked(X):
         assert inputs.fields == (("id", 70),)
         assert_array_equal(inputs.tokens[:70].toarray(), inputs.tokens[70:140].toarray())
+
+
+def test_an_id_that_is_hidden_in_training_has_no_token_either():
+    patient = np.arange(600) // 4
+    X, y = pd.DataFrame({"c": pd.Categorical(patient)}), np.sin(patient * 7.0)
+    fitted = reader()
+    folds = fitted._by_fold(X, y, None, fitted.fit(X, y)._transform_training(X, y))
+    inputs, unknown = folds.matrix(folds.base, np.arange(600)), fitted.transform(table([-1]))
+    is_hidden = (inputs.numbers == unknown).all(axis=1)
+    assert 100 < is_hidden.sum() < 200
+    assert_array_equal(np.diff(inputs.tokens.indptr) == 0, is_hidden)
 
 
 def test_whole_numbers_are_codes_only_if_their_order_says_nothing():

@@ -23,7 +23,7 @@ from scale.tables import raw_table
 from skmlp import MLPClassifier, MLPRegressor, callbacks
 from skmlp.distributed import fit_mpi
 from skmlp.losses import Loss, Quantile
-from skmlp.preprocessing import AffineScaler
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
 TABLE, LABELS, AMOUNTS = raw_table()
 RNG = np.random.default_rng(1)
@@ -33,6 +33,15 @@ WEIGHTS = RNG.uniform(0.5, 2, 240) * (RNG.random(240) > 0.1) * np.linspace(1, 20
 LONG = np.arange(130_000.0)  # more rows than the preprocessor samples
 WILD = np.where(LONG[:9000] % 3000 == 7, 1e9, RNG.normal(size=9000))
 TEXTS = TABLE["colour"].to_numpy(object)
+WORDS = np.random.default_rng(2).choice([a + b for a in "bcdfg" for b in ("all", "ent")], (240, 9))
+EVERY_KIND = TABLE.assign(
+    day=TABLE["day"].astype(str),
+    review=[" ".join(row) for row in WORDS],
+    tags=[set(row[:3]) for row in WORDS],
+    vector=list(X),
+    user=[f"u{row % 80}" for row in range(240)],
+    item=[f"i{row // 3}" for row in range(240)],
+)
 SPARSE = scipy.sparse.csr_array(X * (np.abs(X) > 1))
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 3, "batch_size": 50, "n_members": 1}
 SMALL |= {"dtype": "float64", "random_state": 0}
@@ -117,12 +126,14 @@ def alike(rank=0):
     frozen = FrozenEstimator(StandardScaler().fit(X))
     classic = {"preset": "classic", "max_iter": 8, "tol": 0.05, "n_iter_no_change": 1}
     tame = AffineScaler(cut_wild=True)
+    unaware = TabularPreprocessor(target_encoding=False)  # Each rank cross-fits in its own way.
     weighted = {"sample_weight": WEIGHTS}
     return {
         "recipe": Case(classifier(n_members=3, dropout=0.2, input_dropout=0.1), TABLE, LABELS),
         "classic": Case(classifier(**classic), X, Y > 0),
         "muon": Case(regressor(solver="muon", hidden_layer_sizes=(8, 5)), X, Y),
         "missing targets": Case(regressor(), TABLE, np.where(X[:, 2:4] > 1, np.nan, X[:, :2])),
+        "text and ids": Case(regressor(preprocessor=unaware), EVERY_KIND, AMOUNTS, {}, (0, 0.4)),
         "constraints": Case(
             regressor(monotonic_cst=[0, 1, 0, 0, 0, -1], offset_feature=0), X, Y, weighted, (0, 0.5)
         ),

@@ -51,6 +51,7 @@ def _is_telling_id(levels: np.ndarray, targets: np.ndarray, weights: np.ndarray)
 class _Wide(NamedTuple):
     """A categorical column that has target means."""
 
+    column: int
     block: slice  # its outputs, of which the means are the last
     unknown: np.ndarray  # those of an unknown level
     levels: np.ndarray
@@ -156,7 +157,8 @@ class Folds:
         out = np.zeros((n_rows, generated[-1][1].stop if generated else n_base), self._matrix.dtype)
         out[:, :n_base] = self._matrix
         split = Split.of(self._fold_weights(training_rows), self.groups, self.ticks, seed)
-        for k, (block, unknown, levels, targets, clip) in enumerate(self._wide):
+        inputs = self._inputs
+        for k, (column, block, unknown, levels, targets, clip) in enumerate(self._wide):
             # Some of many classes' main directions vary more than others, and keep doing so.
             scale = np.sqrt(np.average(targets**2, axis=1, weights=self.weights))
             targets = standardized(targets, split.weights)
@@ -165,7 +167,8 @@ class Folds:
             if self.groups is None and _is_telling_id(levels, targets, split.weights):
                 # The network must also learn to answer for an id that it has not seen.
                 hidden = np.random.default_rng([seed, k + 1]).random(levels.max() + 1) < _HIDDEN_IDS
-                out[hidden[levels] & (split.weights > 0), block] = unknown
+                out[(rows := hidden[levels] & (split.weights > 0)), block] = unknown
+                inputs = self._without_tokens(inputs, column, rows)
         for encoder, block in generated:
             if isinstance(encoder, Crosses):
                 self._write_crosses(encoder, split, out[:, block])
@@ -173,7 +176,17 @@ class Folds:
                 for start in range(0, n_rows, 4096):
                     span = slice(start, start + 4096)
                     encoder.transform(self._rows.take(span), out[span, block])
-        return with_numbers(self._inputs, out)
+        return with_numbers(inputs, out)
+
+    def _without_tokens(self, inputs: Any, column: int, rows: np.ndarray) -> Any:
+        """Take one column's id from some rows, given as a mask."""
+        fields = [pair for encoder in self.base._encoders for pair in encoder.fields()]
+        if not any(own := [c == column and field.kind == "id" for c, field in fields]):
+            return inputs
+        tokens, is_own = inputs.tokens.copy(), np.repeat(own, [f.n_tokens for _, f in fields])
+        tokens.data[is_own[tokens.indices] & rows.repeat(np.diff(tokens.indptr))] = 0
+        tokens.eliminate_zeros()
+        return replace(inputs, tokens=tokens)
 
     def _fold_weights(self, training_rows: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(self.weights))
@@ -249,8 +262,9 @@ class Folds:
                 own = block.start + np.flatnonzero(encoder.sources == category["column"])
                 unknown = np.append(np.zeros(len(own)), wide["values"][0])[-len(own) :]
                 targets = projected_targets(means, self.y, len(levels))
+                span = slice(own[0], own[-1] + 1)
                 found.append(
-                    _Wide(slice(own[0], own[-1] + 1), unknown, levels, targets, encoder.clip)
+                    _Wide(category["column"], span, unknown, levels, targets, encoder.clip)
                 )
         return found
 
