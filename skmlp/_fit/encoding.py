@@ -214,7 +214,10 @@ def _fresh_preprocessor(
             preprocessor._time_feature = dataset.time_column
             if isinstance(settings, MLPSettings):
                 preprocessor._text_features = settings.text_features
-                preprocessor._tokens = not getattr(settings.solver, "_full_batch", False)
+                # The constructor's solver decides, so that all candidates read the same kinds.
+                given = call.estimator.solver
+                solver = None if is_word(given, "auto") else call.estimator._read("solver", given)
+                preprocessor._tokens = not getattr(solver, "_full_batch", False)
         if not is_word(settings.categorical_features, "from_dtype"):
             preprocessor.categorical_features = settings.categorical_features
     return preprocessor

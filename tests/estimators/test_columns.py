@@ -1,6 +1,7 @@
 """The estimators learn from text, tags, vectors, ids and time, and keep doing so everywhere."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
@@ -256,3 +258,25 @@ def test_the_candidates_hedge_on_short_strings_and_are_brief_on_long_text():
     )
     assert brief["max_iter"] < usual["max_iter"] / 2
     assert brief["token_dropout"] > 0.3 > usual["token_dropout"]
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+@pytest.mark.parametrize("text_features", ["auto", ["text"]])
+def test_the_linear_candidate_does_not_complain_of_text(text_features):
+    model = MLPRegressor(max_iter=2, text_features=text_features, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        model.fit(X[["text", "number"]][:200], y[:200])
+    assert "lbfgs" in [changes.get("solver") for changes in model.candidates_["params"]]
+    assert model.feature_kinds_.tolist() == ["text", "number"]
+
+
+@pytest.mark.filterwarnings("error:.*hardly any value")
+def test_new_groups_are_expected_and_ignored_columns_are_reported_at_the_callers_line():
+    rows = np.arange(400)
+    table = pd.DataFrame({"x": X["number"][:400], "ward": rows // 4, "ticket": rows}).astype(
+        {"ward": "category", "ticket": "category"}
+    )
+    with pytest.warns(UserWarning, match="Column 'ticket' never repeats") as caught:
+        model = MLPRegressor(**QUICK).fit(table[:300], y[:300], groups=rows[:300] // 4)
+    assert {warning.filename for warning in caught} == {__file__}
+    assert model.predict(table[300:]).shape == (100,)

@@ -17,7 +17,7 @@ def after_data(fixed: Params, facts: Facts, values: Params) -> dict[str, Any]:
         return changes
     if fixed["time_feature"] is not None and not facts.has_validation_set:
         changes["refit"] = True
-    if _bag_length(facts) >= _LONG_TEXT and "max_iter" not in fixed and not facts.incremental:
+    if has_long_text(facts) and "max_iter" not in fixed and not facts.incremental:
         # Words are learned in some ten epochs, and by heart after that.
         n_epochs = max(12, round(400 * values["batch_size"] / facts.n_rows))
         if n_epochs < values["max_iter"]:
@@ -27,9 +27,14 @@ def after_data(fixed: Params, facts: Facts, values: Params) -> dict[str, Any]:
 
 def varied(changes: dict[str, Any], place: int, facts: Facts) -> dict[str, Any]:
     """Every second candidate does without tokens, which may be mere noise, unless text is long."""
-    if facts.fields and place % 2 and _bag_length(facts) < _LONG_TEXT:
+    if facts.fields and place % 2 and not has_long_text(facts):
         return changes | {"token_dropout": 1.0}
     return changes
+
+
+def has_long_text(facts: Facts) -> bool:
+    """Whether a network without tokens would miss most of what the rows say."""
+    return _bag_length(facts) >= _LONG_TEXT
 
 
 def _bag_length(facts: Facts) -> float:

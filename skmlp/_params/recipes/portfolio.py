@@ -9,7 +9,7 @@ import numpy as np
 
 from skmlp._network.inputs import numbers_of
 from skmlp._params.facts import Facts
-from skmlp._params.recipes.columns import varied
+from skmlp._params.recipes.columns import has_long_text, varied
 from skmlp._params.recipes.first import NORMALIZED, Params
 from skmlp._params.recipes.styles import ARITHMETIC, RANKED, SEARCHED, Style, drawn
 from skmlp.regularizers import Penalty
@@ -109,7 +109,7 @@ def has_styles(params: Params) -> bool:
 def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
     """``first`` holds the first candidate's settings, as their readers give them."""
     rng, best = np.random.default_rng(seed), first["preset"] == "best"
-    linear = _linear(first, facts)
+    linear = [] if has_long_text(facts) else _linear(first, facts)
     if not has_styles(first) or facts.nonzeros_per_row is not None:
         if not best:
             return Portfolio(linear)

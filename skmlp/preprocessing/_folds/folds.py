@@ -291,7 +291,8 @@ class Folds:
                     **wide,
                     "values": np.where(kept[:, None], wide["values"], wide["values"][0]),
                 }
-            categories.append(category | {"wide": wide})
+            is_open = category.get("is_open") or bool(kept[levels - first].mean() < 0.5)
+            categories.append(category | {"wide": wide, "is_open": is_open})
         if not forgets:
             return
         honest = replace(encoder, hot_value=hot_value, categories=categories)
