@@ -36,7 +36,7 @@ def for_trees(X):
     columns = []
     for _, column in X.items():
         if column.dtype.kind == "M":
-            columns += [column.astype("int64"), column.dt.dayofweek, column.dt.dayofyear]
+            columns += [column.astype("int64"), column.dt.day_of_week, column.dt.day_of_year]
         else:
             columns.append(column if column.dtype.kind in "biuf" else column.astype("category"))
     return pd.concat(columns, axis=1, ignore_index=True)
