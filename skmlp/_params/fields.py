@@ -93,7 +93,7 @@ class MLPParameters:
         Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.""")
     linear_path: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Add a linear model of the inputs to the outputs, beside the hidden layers. ``"auto"`` is
-        off, unless a candidate tries it.""")
+        off.""")
     monotonic_cst: Mapping[str, int] | Sequence[int] | None = parameter(
         None, read.optional(read.directions), """array-like of int, dict or None
         1, -1 or 0 for each column of X, or a dict of those by column name. As such a column grows,

@@ -15,6 +15,7 @@ from sklearn.metrics import get_scorer_names
 
 from skmlp import losses, optimizers
 from skmlp._base.checks import (
+    InvalidParameterError,
     check_choice,
     check_integer,
     check_real,
@@ -30,6 +31,8 @@ from skmlp.preprocessing._embedding import EMBEDDINGS, Embedding
 from skmlp.preprocessing._folds.folds import check_kinds
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Cosine, Schedule
+
+_MOST_LAYERS = 10_000
 
 Reader = Callable[[str, Any], Any]
 
@@ -71,6 +74,10 @@ def one_or_list(read: Reader) -> Reader:
 
 def sizes(name: str, value: Any) -> tuple[int, ...]:
     widths = list(value) if is_sequence(value) else [value]
+    if len(widths) > _MOST_LAYERS:
+        raise InvalidParameterError(
+            f"{name} lists {len(widths):,} layers, but the limit is {_MOST_LAYERS:,}."
+        )
     if not all(isinstance(width, Integral) and int(width) > 0 for width in widths):
         raise invalid(name, value, "a positive integer for each hidden layer")
     return tuple(map(int, widths))

@@ -64,3 +64,8 @@ def test_the_refusal_names_the_cause_and_comes_before_the_work(cause, call, monk
 def test_more_members_than_rows_cannot_take_a_fold_each():
     with pytest.raises(ValueError, match="too small.*n_members"):
         MLPRegressor(**QUICK, n_members=2000, early_stopping=True).fit(X, y)
+
+
+def test_a_million_layers_are_refused():
+    with pytest.raises(ValueError, match="hidden_layer_sizes lists 1,000,000 layers"):
+        MLPRegressor((1,) * 10**6).fit(X, y)
