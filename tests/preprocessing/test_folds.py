@@ -145,6 +145,16 @@ def test_copies_of_a_row_are_a_group(form):
     assert_array_equal(groups[:, None] == groups, rows[:, None] == rows)
 
 
+def test_one_very_common_row_is_no_group():
+    common = np.arange(N) % 3 == 0
+    rows = np.where(common, 0, np.arange(N))
+    assert by_fold(Y[rows], X.iloc[rows]).groups is None
+    rows = np.where(common, 0, np.random.default_rng(0).integers(1, 100, size=N))
+    groups = by_fold(Y[rows], X.iloc[rows]).groups
+    assert len(set(groups[common])) == common.sum()
+    assert len(set(groups[~common])) == len(set(rows[~common]))
+
+
 def test_rows_that_are_equal_by_chance_or_seldom_are_no_groups():
     assert by_fold(U == V, X[["shop", "u", "v"]]).groups is None
     rows = np.arange(N) % 800

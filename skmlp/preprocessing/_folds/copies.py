@@ -9,6 +9,8 @@ from scipy import sparse
 _LEAST_SHARE = 0.25
 # Equal rows are copies if independent columns would give a row a twin less often than this.
 _CHANCE = 0.01
+# A row that makes up this much of a table, and far more than others do, is a common case.
+_COMMON_SHARE, _COMMON_FACTOR = 0.05, 10
 _FEWEST_DISTINCT, _ROWS_STUDIED, _COLUMNS_STUDIED = 25, 1024, 1024
 
 
@@ -28,12 +30,19 @@ def copy_groups(
     if not _FEWEST_DISTINCT <= n_distinct <= (1 - _LEAST_SHARE) * len(digests):
         return None
     _, first, groups = np.unique(digests, return_index=True, return_inverse=True)
+    sizes = np.bincount(groups)
+    common = sizes > max(_COMMON_SHARE * len(digests), _COMMON_FACTOR * sizes.mean())
+    if (sizes[~common] - 1).sum() < _LEAST_SHARE * len(digests):
+        return None
     rows = first[:_ROWS_STUDIED]  # Their digests have put them in random order.
     chance = _chance_of_equality(matrix[rows], sources)
     if tokens is not None:
         chance *= _chance_of_equality(tokens[rows], np.arange(tokens.shape[1]))
-    # Numbered by their first rows, the groups are the same on every platform.
-    return first[groups] if n_distinct * chance < _CHANCE else None
+    if n_distinct * chance >= _CHANCE:
+        return None
+    # Numbered by their first rows, the groups are the same on every platform. Every network must
+    # learn a common case, so its rows stay apart.
+    return np.where(common[groups], np.arange(len(groups)), first[groups])
 
 
 def _factors(n_columns: int) -> np.ndarray:
