@@ -20,7 +20,8 @@ _FAR_APART = 0.55
 
 def warn_of_unlike_validation(encoding: Encoding) -> None:
     """Compare their distributions, a column at a time."""
-    if encoding.validation is None:
+    # Later rows are expected to differ.
+    if encoding.validation is None or encoding.training.dataset.time is not None:
         return
     own, held = _sample(encoding.training), _sample(encoding.validation)
     consequence = "Early stopping goes by these rows, so the model may be poor."

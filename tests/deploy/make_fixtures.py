@@ -19,7 +19,7 @@ from deploy.tables import classes_of, mixed_table
 from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp._base.plain import FORMAT_VERSION
 from skmlp.callbacks import Callback, Checkpoint
-from skmlp.losses import Quantile
+from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import Embedding, TabularPreprocessor
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -39,7 +39,19 @@ def read_tasks(folder):
         waited=pd.to_timedelta(table["waited"]), grade=table["grade"].astype("category")
     )
     numbers = table[["size", "count", "paid", "grade"]].astype(float).fillna(0).to_numpy()
+    words, rank = [f"w{k}" for k in range(40)], y.argsort().argsort()
+    columns = table[["size", "count"]].assign(
+        sold=table["sold"].ffill().bfill(),
+        note=[" ".join(words[(r // 8 + k * r) % 40] for k in range(9)) for r in rank],
+        tags=[words[r // 40 : r // 40 + r % 3] for r in rank],
+        buyer=[f"b{r // 2}" for r in rank],
+        seller=[f"s{r % 70}" for r in rank],
+        vector=list(numbers),
+        exposure=rank % 5 / 5,
+    )
     return {
+        "columns": (columns, y),
+        "candidates": (numbers, numbers[:, 0] * numbers[:, 1] + y),
         "mixed_classifier": (table, classes_of(y, ["high", "low", "middle"])),
         "mixed_regressor": (table, y),
         "classic_classifier": (numbers, classes_of(y)),
@@ -56,7 +68,15 @@ def estimators():
     small = {"hidden_layer_sizes": (6, 4), "max_iter": 10, "random_state": 0}
     two = small | {"n_members": 2}
     evolved = {"max_iter": 8, "n_updates": 20, "random_state": 0}
+    rivals = [
+        {"generated_features": ["products", "repeats", "ranks"], "loss": QuantileMean()},
+        {"generated_features": ["products"], "solver": "muon", "linear_path": True},
+    ]
     return {
+        "columns": MLPRegressor(
+            time_feature="sold", monotonic_cst={"size": 1}, offset_feature="exposure", **two
+        ),
+        "candidates": MLPRegressor(candidates=rivals, **two),
         "mixed_classifier": MLPClassifier(class_weight={"low": 2}, **two),
         "mixed_regressor": MLPRegressor(preprocessor=TabularPreprocessor(max_categories=8), **two),
         "classic_classifier": classic.MLPClassifier(**small),
@@ -94,6 +114,10 @@ def answers(model, X):
     return {m: getattr(model, m)(X[ROWS]).tolist() for m in METHODS if hasattr(model, m)}
 
 
+def intervals_and_reasons(model, X):
+    return [model.predict_interval(X[:2]).tolist(), model.explain(X[:2]).values.tolist()]
+
+
 def write(folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -106,6 +130,8 @@ def write(folder):
         X, y = tasks[name]
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model.fit(X, y), protocol=4))
         expected[name] = answers(model, X)
+        if name in ("columns", "candidates"):
+            expected[f"{name}, intervals and reasons"] = intervals_and_reasons(model, X)
         if name.startswith("classic"):
             expected[f"{name}, trained on"] = answers(model.partial_fit(X, y), X)
     X, y = tasks["classic_regressor"]

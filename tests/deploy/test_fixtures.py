@@ -1,4 +1,4 @@
-"""Models and a checkpoint that were saved in format 1 still open, predict and train on."""
+"""Models and checkpoints that were saved in each format still open, predict and train on."""
 
 import json
 import pickle
@@ -15,6 +15,7 @@ from deploy.make_fixtures import (
     SAVED_EPOCH,
     answers,
     checkpointed,
+    intervals_and_reasons,
     read_tasks,
 )
 from deploy.models import train_on
@@ -26,9 +27,11 @@ pytestmark = [
     pytest.mark.filterwarnings("error::sklearn.exceptions.InconsistentVersionWarning"),
 ]
 
-FOLDER = FIXTURES / "format_1"
-TASKS = read_tasks(FOLDER)
-EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+FOLDERS = sorted(FIXTURES.glob("format_*"))
+
+
+def expected_in(folder):
+    return json.loads((folder / "expected.json").read_text())
 
 
 def assert_answers(model, X, expected):
@@ -43,15 +46,21 @@ def assert_answers(model, X, expected):
 
 
 def test_every_format_has_fixtures():
-    assert {f.name for f in FIXTURES.iterdir()} >= {
+    assert {f.parent.name for f in FIXTURES.glob("*/*.pickle")} >= {
         f"format_{v + 1}" for v in range(FORMAT_VERSION)
     }
 
 
-@pytest.mark.parametrize("name", TASKS)
-def test_a_saved_model_predicts_and_trains_on(name):
-    model, (X, y) = pickle.loads((FOLDER / f"{name}.pickle").read_bytes()), TASKS[name]
-    assert_answers(model, X, EXPECTED[name])
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("*/*.pickle")), ids=lambda p: f"{p.parent.name} {p.stem}"
+)
+def test_a_saved_model_predicts_and_trains_on(path):
+    name, expected = path.stem, expected_in(path.parent)
+    model, (X, y) = pickle.loads(path.read_bytes()), read_tasks(path.parent)[name]
+    assert_answers(model, X, expected[name])
+    if further := expected.get(f"{name}, intervals and reasons"):
+        for found, values in zip(intervals_and_reasons(model, X), further, strict=True):
+            assert_allclose(found, values, atol=2e-4)
     assert clone(model).get_params().keys() == model.get_params().keys()
 
     n_rows = len(model.history_["epoch"])
@@ -59,18 +68,19 @@ def test_a_saved_model_predicts_and_trains_on(name):
     assert len(model.history_["epoch"]) > n_rows
     assert np.isfinite(model.score(X, y))
     if name.startswith("classic"):  # This needs the optimizer's state and the shuffles too.
-        assert_answers(model, X, EXPECTED[f"{name}, trained on"])
+        assert_answers(model, X, expected[f"{name}, trained on"])
 
 
-def test_a_saved_checkpoint_resumes(tmp_path):
+@pytest.mark.parametrize("saved", FOLDERS, ids=lambda folder: folder.name)
+def test_a_saved_checkpoint_resumes(saved, tmp_path):
     epochs = []
 
     class Watch(Callback):
         def on_epoch_end(self, state):
             epochs.append(state.epoch)
 
-    X, y = TASKS["classic_regressor"]
-    folder = shutil.copytree(FOLDER / "checkpoint", tmp_path / "checkpoint")
+    X, y = read_tasks(saved)["classic_regressor"]
+    folder = shutil.copytree(saved / "checkpoint", tmp_path / "checkpoint")
     model = checkpointed(folder, Watch()).fit(X, y)
     assert epochs == list(range(SAVED_EPOCH + 1, LAST_EPOCH + 1))
-    assert_answers(model, X, EXPECTED["checkpoint"])
+    assert_answers(model, X, expected_in(saved)["checkpoint"])

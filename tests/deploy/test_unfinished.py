@@ -26,7 +26,10 @@ def load(folder, name):
 
 def assert_outputs(model, case, expected):
     # Another processor rounds float32 sums in another order, and training carries that on.
-    assert_allclose(outputs(model, case.X), expected["outputs"], rtol=0, atol=2e-4)
+    # Some candidates have a quantile loss, whose gradient jumps where a rounded error changes sign.
+    kinked = "QuantileMean" in repr(expected["params"].get("candidates"))
+    tolerance = 1e-2 if kinked else 2e-4
+    assert_allclose(outputs(model, case.X), expected["outputs"], rtol=0, atol=tolerance)
 
 
 def assert_same_recipe(model, expected):

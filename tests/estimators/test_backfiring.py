@@ -144,3 +144,10 @@ def test_the_manuals_advice_for_extrapolation_works_beside_a_text_column():
     model = MLPRegressor(**SMALL, embedding=None, preprocessor=plain)
     model.fit(table(X[:300, 0]), X[:300, 0] + np.resize([0, 2], 300))
     assert model.predict(table([6.0, 6.0])) == pytest.approx([6, 8], abs=1)
+
+
+def test_later_rows_may_differ_where_time_is_declared():
+    day = np.arange(400.0)[:, None]
+    given = {"X_val": day[300:], "y_val": day[300:, 0]}
+    model = MLPRegressor(**QUICK, n_members=1, time_feature=0)
+    assert model.fit(day[:300], day[:300, 0], **given).predict([[400.0]]) > 300
