@@ -11,15 +11,52 @@ import argparse
 import time
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+from warnings import catch_warnings, simplefilter
 
 import numpy as np
 import pandas as pd
 from protocol import Table, answers, read_tables, scores
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
-from variants import CANDIDATES, skmlp_of_style
+from variants import skmlp
 
 from skmlp._model.selection import choose_weights
+from skmlp._params.recipes import MLP_RECIPES, portfolio
+from skmlp._params.recipes.styles import Style
+
+#: Add a style here to try it.
+CANDIDATES = {
+    "first": None,
+    "deep": portfolio.DEEP,
+    "deep_without_generated": replace(portfolio.DEEP, generated=()),
+    "deep_without_quantiles": replace(portfolio.DEEP, quantiles=False),
+    "shallow": portfolio.SHALLOW,
+    "wavy": portfolio.WAVY,
+    "muon": portfolio.MUON,
+    "wide": portfolio.WIDE,
+}
+
+
+def skmlp_of_style(table: Table, style: Style | None, n_folds: int) -> Any:
+    """An estimator whose only candidate is that style."""
+    make = skmlp(n_members=n_folds)
+    if style is None:
+        return make(table, 0)
+    # A style is relative to the first candidate, so a fit with no time shows what it comes to.
+    found = []
+
+    def propose(first: Any, facts: Any, seed: int) -> portfolio.Portfolio:
+        found.append(style.changes(first, facts))
+        return portfolio.Portfolio([])
+
+    X, _, y, _ = table.split(0)
+    with patch.dict(MLP_RECIPES, {2: MLP_RECIPES[2]._replace(propose=propose)}), catch_warnings():
+        simplefilter("ignore", ConvergenceWarning)
+        skmlp(max_time=1e-6)(table, 0).fit(X, y)
+    return make(table, 0).set_params(candidates=found)
 
 
 def inner_table(table: Table, most_rows: int) -> Table:
