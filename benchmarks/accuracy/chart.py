@@ -26,8 +26,7 @@ def draw(standings: pd.DataFrame, n_tables: int, path: Path) -> None:
         if name in points.index:
             point, color = tuple(points.loc[name]), BLUE if name in OURS else DARK
             axes.plot(*point, "o", color=color)
-            place = {"xytext": (0, -14), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(label, point, color=color, **place)
+            axes.annotate(label, point, (7, 2), textcoords="offset points", color=color)
     axes.set(
         xscale="log",
         xlabel="Seconds to fit: skmlp on one thread, the others as published, often on a GPU",
@@ -35,6 +34,6 @@ def draw(standings: pd.DataFrame, n_tables: int, path: Path) -> None:
     )
     title = f"{n_tables} tables of TabArena. Lower and further left is better"
     axes.set_title(title, loc="left", fontsize=10)
-    axes.margins(x=0.1, y=0.1)
+    axes.margins(x=0.12, y=0.1)
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=130)
