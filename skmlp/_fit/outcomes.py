@@ -37,8 +37,9 @@ def warn_of_problems(trial: Trial, members: list[Member]) -> None:
     """Say what went wrong in training."""
     # A limit that the tabular recipe chose is part of its plan, and a rival is judged by its score.
     resolution = trial.resolution
-    chosen = resolution.settings.preset == "classic" or "max_iter" not in resolution.automatic
-    for message in _problems(trial.tasks[0].plan, members, chosen and not trial.candidate.number):
+    given = "max_iter" not in resolution.automatic and not trial.candidate.number
+    chosen = given or resolution.settings.preset == "classic"
+    for message in _problems(trial.tasks[0].plan, members, chosen):
         warn(message, ConvergenceWarning)
     judged = resolution.settings.preset != "classic" and resolution.settings.early_stopping
     if judged and all(m.progress.stop_reason in ("max_iter", "no_improvement") for m in members):

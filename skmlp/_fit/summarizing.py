@@ -16,7 +16,8 @@ from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._readings import Vector
 from skmlp.preprocessing._vocabulary import Vocabulary
 
-_SAMPLE_ROWS = 1024
+#: Several float64 copies are made of the sample, so that of a wide table has fewer rows.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**15
 #: A summary has between these many rows, and within them about this many cells.
 _FEWEST, _MOST, _CELLS = 32, 128, 2**14
 #: The sampled rows that make up one draw.
@@ -39,6 +40,9 @@ def summarize(training: Encoded, preprocessor: Any) -> Background | SparseBackgr
     is_sparse, size = scipy.sparse.issparse(local), _SAMPLE_ROWS
     if is_sparse:
         size = int(np.clip(_CELLS * dataset.X.shape[0] // max(dataset.X.nnz, 1), _FEWEST, size))
+    else:
+        n_columns = getattr(preprocessor, "n_features_in_", training.data.X.shape[1])
+        size = int(np.clip(_SAMPLE_CELLS // n_columns, _MOST, size))
     drawn = _draw(len(dataset.y), dataset.weights, size, rng)
     X = shards.take(dataset.X, drawn if dataset.kept is None else dataset.kept[drawn])
     if is_sparse:
@@ -132,7 +136,8 @@ def _of_dense(
     shares = rng.standard_normal(members.shape) / np.sqrt(_ROWS_IN_A_DRAW)
     # A gap counts as the largest value, as it does in the order of the quantiles.
     filled = np.fmin(numbers, np.fmax.reduce(quantiles))
-    draws = np.einsum("dr,drc->dc", shares, (filled - filled.mean(axis=0))[members])
+    filled -= filled.mean(axis=0)
+    draws: Any = sum(shares[:, [k]] * filled[members[:, k]] for k in range(_ROWS_IN_A_DRAW))
     ranks = draws.argsort(axis=0, kind="stable").argsort(axis=0).astype(np.uint8)
 
     kept = {}

@@ -30,6 +30,8 @@ TABLES = {
     "table with views": VIEWS,
     "record batch with views": VIEWS.to_batches()[0],
 }
+if int(pa.__version__.split(".")[0]) < 18:  # It can neither take from views nor cast them.
+    TABLES = {name: table for name, table in TABLES.items() if "views" not in name}
 ROWS = {"slice": (slice(1, 3), [1, 2]), "positions": (np.array([3, 0, 3]), [3, 0, 3])}
 
 

@@ -39,7 +39,7 @@ def read_tasks(folder):
         waited=pd.to_timedelta(table["waited"]), grade=table["grade"].astype("category")
     )
     numbers = table[["size", "count", "paid", "grade"]].astype(float).fillna(0).to_numpy()
-    words, rank = [f"w{k}" for k in range(40)], y.argsort().argsort()
+    words, rank = [f"w{k}" for k in range(40)], y.argsort(kind="stable").argsort()
     columns = table[["size", "count"]].assign(
         sold=table["sold"].ffill().bfill(),
         note=[" ".join(words[(r // 8 + k * r) % 40] for k in range(9)) for r in rank],

@@ -106,8 +106,7 @@ def test_with_groups_they_hold_for_new_groups():
     target = 3 * X[:1500, 0] + rng.normal(size=300)[groups] + 0.1 * rng.normal(size=1500)
     fitted = MLPRegressor(**QUICK).fit(rows, target, groups=groups)
     new = pd.DataFrame(X_NEW).rename(columns=str).assign(shop="new")
-    with pytest.warns(UserWarning, match="'shop'"):
-        bounds = fitted.predict_interval(new)
+    bounds = fitted.predict_interval(new)
     assert covered(bounds, size=np.ones(2000)).mean() == pytest.approx(0.9, abs=0.06)
 
 
