@@ -16,7 +16,7 @@ from skmlp._base.blas import one_blas_thread
 from skmlp._base.pool import ThreadPool
 from skmlp._engine.threads import thread_limit
 from skmlp._model.member import Member
-from skmlp._training.lockstep import Course, train_together
+from skmlp._training.lockstep import Runs, train_together
 from skmlp._training.plan import Job, RunSpec, Task, TaskData
 from skmlp._training.run import Outcome, Run
 from skmlp._training.scheduler import Scheduler
@@ -103,7 +103,7 @@ def _train_on_threads(scheduler: Scheduler, n_threads: int) -> None:
                 raise control.error
             if not (position and _too_late(job, task)):
                 n_turns = _turns_left(position, len(positions), n_threads)
-                for run in _course(scheduler, task, task.load(), n_turns):
+                for run in _runs_of(scheduler, task, task.load(), n_turns):
                     run.finish()
         unfinished.discard(position)
         # The last members inherit the threads of those that are done.
@@ -134,10 +134,10 @@ def _train_in_lockstep(scheduler: Scheduler) -> None:
                 # Sparse rows and tokens are not stacked, so nothing is gained by holding them.
                 n_bytes += getattr(wave[task].data.X, "nbytes", _MOST_BYTES)
         n_turns = 1 + math.ceil(len(waiting) / max(len(wave), 1))
-        train_together(job, [_course(scheduler, *pair, n_turns) for pair in wave.items()])
+        train_together(job, [_runs_of(scheduler, *pair, n_turns) for pair in wave.items()])
 
 
-def _course(scheduler: Scheduler, task: Task, loaded: TaskData, n_turns: int) -> Course:
+def _runs_of(scheduler: Scheduler, task: Task, loaded: TaskData, n_turns: int) -> Runs:
     job = scheduler.job
     deadline = _share_of_time(job, job.deadline, n_turns)
     scheduler.begin(task)

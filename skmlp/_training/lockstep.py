@@ -10,10 +10,10 @@ from skmlp._training.run import Run
 from skmlp._training.solvers.batches import BatchSolver
 
 #: The runs of one member. Each must have ended before the next is asked for.
-Course: TypeAlias = Generator[Run, None, None]
+Runs: TypeAlias = Generator[Run, None, None]
 
 
-def train_together(job: Job, courses: list[Course]) -> None:
+def train_together(job: Job, members: list[Runs]) -> None:
     """Carry out all runs. After an error each takes one more step, in which it saves its state."""
     from skmlp._engine.stacked import Stacks  # It imports torch.
 
@@ -34,18 +34,18 @@ def train_together(job: Job, courses: list[Course]) -> None:
             return False
         return run.outcome is None
 
-    def next_run(course: Course) -> Run | None:
-        while not control.error and (run := next(course, None)):
+    def next_run(member: Runs) -> Run | None:
+        while not control.error and (run := next(member, None)):
             if step(run, first=True):
                 return run
         return None
 
-    runs: dict[Course, Run | None] = dict.fromkeys(courses)
+    runs: dict[Runs, Run | None] = dict.fromkeys(members)
     with deferred_interrupt(hold):
         while runs:
             try:
-                for course in [course for course, run in runs.items() if run is None]:
-                    runs[course] = next_run(course)
+                for member in [member for member, run in runs.items() if run is None]:
+                    runs[member] = next_run(member)
                 solvers = [run.solver for run in runs.values() if run and not control.error]
                 work = {
                     solver: updates
@@ -60,6 +60,6 @@ def train_together(job: Job, courses: list[Course]) -> None:
                         solver.made = updates, result, seconds
             except Exception as error:
                 hold(error)
-            runs = {course: run if step(run) else None for course, run in runs.items() if run}
+            runs = {member: run if step(run) else None for member, run in runs.items() if run}
     if control.error:
         raise control.error
