@@ -116,9 +116,7 @@ def test_limits_cut_cells_and_vocabularies(monkeypatch):
     assert fitted._transform_checked(table(["x " * 10_000 + "bring"])).tokens.nnz == 0
 
 
-@pytest.mark.parametrize(
-    "pack", [list, tuple, set, np.array, "|".join, ", ".join, ";".join, str], ids=repr
-)
+@pytest.mark.parametrize("pack", [list, tuple, set, np.array, "|".join, ", ".join, ";".join, str])
 def test_tags_are_indicators(pack):
     lists = tag_lists()
     fitted, binarizer = reader().fit(table(map(pack, lists))), MultiLabelBinarizer().fit(lists)
