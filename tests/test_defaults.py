@@ -130,7 +130,7 @@ def test_a_constant_target_is_met_exactly(value):
 
 def test_a_few_large_groups_are_validated_on():
     model = MLPRegressor(max_iter=2).fit(*curved(120, 0), groups=np.arange(120) % 3)
-    assert len(model.members_) == 3
+    assert model.resolved_params_["n_members"] == 3  # for each candidate that is kept
     assert model.validation_scores_
 
 
