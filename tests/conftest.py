@@ -1,4 +1,5 @@
 import hypothesis
+import numpy as np
 import pytest
 
 import skmlp
@@ -12,6 +13,12 @@ def pytest_sessionstart(session):
     # Without this, a source folder that hides the built package would pass on NumPy alone.
     if not native.AVAILABLE:
         pytest.exit(f"The compiled core is missing from {skmlp.__file__}. Run `make test`.", 1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A fit without a random_state draws its seed here, so that no test passes by luck of a run."""
+    np.random.seed(0)
 
 
 @pytest.fixture(params=["native", "numpy"])
