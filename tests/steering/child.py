@@ -7,6 +7,7 @@ It prints that process's id, and the exit status when it has ended.
 import os
 import pickle
 import signal
+import stat
 import sys
 import threading
 import warnings
@@ -50,6 +51,8 @@ def killed_in_mid_write(callbacks):
     calls = []
 
     def die(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):  # The folder is synced too.
+            return
         calls.append(None)
         if len(calls) == 5:
             os.ftruncate(descriptor, 100)
