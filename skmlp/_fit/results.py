@@ -45,9 +45,8 @@ class Results:
         held = [entry for entry in self.entries if entry.answers is not None]
         if self.search.endless and len(held) > 2 * _MOST_HELD:
             weights = self.blender.weigh(held, None)
-            for place in np.lexsort(-np.array([[entry.score for entry in held], weights]))[
-                _MOST_HELD:
-            ]:
+            best_first = np.lexsort(-np.array([[entry.score for entry in held], weights]))
+            for place in best_first[_MOST_HELD:]:
                 held[place].answers = None
                 held[place].candidate = replace(held[place].candidate, members=[])
 

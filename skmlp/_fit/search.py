@@ -37,9 +37,9 @@ class Search:
             return
         self.trials = [trials.make(0, first, trials.encoded(first, None))]
         timed = first.settings.max_time is not None and not call.stepped
-        self._seen = [first.spelled()]
         changes: Sequence[Mapping[str, Any]] = [] if call.incremental else first.rivals
         if first.is_open_to_rivals and not call.incremental:
+            self._seen = [first.spelled()]
             self.portfolio = first.portfolio(trials.facts, trials.seed)
             changes = self.portfolio.candidates
             self.endless = timed and self.portfolio.more is not None
