@@ -25,22 +25,30 @@ struct Units {
     T* gap;     // derivative of the value by the unit's learned slope or scale; null if it has none
 };
 
-template <class T>
-struct Activation {
-    const char* name;
-    // Replaces sums by activated values. `slopes` may be null.
-    void (*apply)(const Units<T>&, const T* slopes, T flat_spot);
-};
-
 struct Noise {
     std::uint32_t key;  // of the seed, the update and the layer
     double rate;
 };
 
+// The dropout on some units of one panel.
+struct Mask {
+    const std::uint32_t* positions;  // of the rows in their batch; null for no dropout
+    Index first_unit;
+    Noise noise;
+};
+
+template <class T>
+struct Activation {
+    const char* name;
+    // Replaces sums by activated values, and in training drops some. `slopes` may be null.
+    void (*apply)(const Units<T>&, const T* slopes, T flat_spot, const Mask& bernoulli);
+};
+
 template <class T>
 struct Dropout {
     const char* name;
-    void (*on_panel)(const Units<T>&, Index first_unit, const std::uint32_t* positions, Noise);
+    // Null for Bernoulli's, which `Activation::apply` and `Kernels::scale` take on their way.
+    void (*on_panel)(const Units<T>&, const Mask&);
     // On the stored values of one sparse row. Null for a kind that would fill the row in.
     void (*on_entries)(T* values, const std::uint32_t* units, Index count, std::uint32_t position,
                        Noise);
@@ -199,7 +207,7 @@ struct Kernels {
     void (*times_square)(T* out, const Padded<T>&, const T* square, Index strip);
 
     // inputs.h
-    void (*scale)(const Units<T>&, const T* unscaled, const T* scales);
+    void (*scale)(const Units<T>&, const T* unscaled, const T* scales, const Mask& bernoulli);
     void (*embed)(T* outputs, Panels<T> column, const Basis<const T>&);
     void (*embedding_gradient)(const Basis<T>& gradient, Panels<T> column, const T* deltas,
                                const Basis<const T>&);

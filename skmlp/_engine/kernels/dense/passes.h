@@ -238,10 +238,10 @@ struct Pass {
     void activate(Index panel, Index number, Range units) const {
         const Layer& layer = shape.layers[number];
         if (layer.activation == NONE) return;
-        kernels.activations.entries[layer.activation].apply(tape.units(panel, number + 1, units),
-                                                            model.array(layer.slope, units.begin),
-                                                            rows.flat_spot);
-        drop(panel, number + 1, units);
+        with_dropout(panel, number + 1, units, [&](const Units<T>& some, const Mask& mask) {
+            kernels.activations.entries[layer.activation].apply(
+                some, model.array(layer.slope, units.begin), rows.flat_spot, mask);
+        });
     }
 
     // How many of a weight matrix's rows to take at a time.
@@ -254,10 +254,10 @@ struct Pass {
     }
 
     void finish_inputs(Index panel, Range units, const T* unscaled) const {
-        if (shape.keeps_columns())
-            kernels.scale(tape.units(panel, 0, units), unscaled,
-                          model.array(shape.input_scale, units.begin));
-        drop(panel, 0, units);
+        with_dropout(panel, 0, units, [&](const Units<T>& some, const Mask& mask) {
+            if (shape.keeps_columns() || mask.positions)
+                kernels.scale(some, unscaled, model.array(shape.input_scale, units.begin), mask);
+        });
     }
 
     void embed(Range some_panels) const {
@@ -271,11 +271,16 @@ struct Pass {
         }
     }
 
-    void drop(Index panel, Index level, Range units) const {
-        if (!rows.noises || !rows.noises[level].kind) return;
-        rows.noises[level].kind->on_panel(tape.units(panel, level, units), units.begin,
-                                          rows.positions + panel * kernels.panel,
-                                          rows.noises[level].noise);
+    // Calls work(units, the dropout that it is to apply), and applies any other kind afterwards.
+    template <class Work>
+    void with_dropout(Index panel, Index level, Range units, const Work& work) const {
+        const Units<T> some = tape.units(panel, level, units);
+        const Dropout<T>* kind = rows.noises ? rows.noises[level].kind : nullptr;
+        if (!kind) return work(some, Mask{});
+        const Mask mask = {rows.positions + panel * kernels.panel, units.begin,
+                           rows.noises[level].noise};
+        work(some, kind->on_panel ? Mask{} : mask);
+        if (kind->on_panel) kind->on_panel(some, mask);
     }
 
     void multiply_sparse(Index panel) const {

@@ -32,7 +32,7 @@ SKMLP_INLINE void forward_nodes(const Wiring graph, const Real* weights, Real* v
         for (int v = 0; v < VECTORS; ++v) store(value + v * LANES, sums[v]);
         if (unit >= graph.n_hidden) continue;
         Real* factor = factors ? factors + unit * NODE_STRIDE : nullptr;
-        activation.apply({VECTORS / TILE_VECTORS, value, factor, nullptr}, nullptr, flat_spot);
+        activation.apply({VECTORS / TILE_VECTORS, value, factor, nullptr}, nullptr, flat_spot, {});
     }
 }
 

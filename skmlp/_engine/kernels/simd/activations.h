@@ -1,6 +1,7 @@
 // The activations of _network/activations.py, each with its derivative.
 #pragma once
 
+#include "mask.h"
 #include "maths.h"
 
 namespace skmlp {
@@ -94,10 +95,13 @@ SKMLP_INLINE Activated hard_limit(Vec z) { return {z >= 0 ? splat(1) : ZERO, ZER
 constexpr int ACTIVATION_UNITS = 4 / TILE_VECTORS;
 
 template <Activated (*function)(Vec), bool FLAT_SPOT, bool TRAINING>
-SKMLP_INLINE void activate_units(const Units<Real> units, const Real* slopes, Real flat_spot) {
+SKMLP_INLINE void activate_units(const Units<Real> units, const Real* slopes, Real flat_spot,
+                                 const Mask mask) {
+    const Bernoulli dropout(mask.noise.rate);
+    const PanelBits bits(mask);
     for (Index first = 0; first < units.count; first += ACTIVATION_UNITS) {
         Index unit[4], at[4];
-        Vec sums[4];
+        Vec sums[4], gaps[4] = {};
         Activated results[4];
         SKMLP_UNROLL
         for (int i = 0; i < 4; ++i) {
@@ -110,26 +114,34 @@ SKMLP_INLINE void activate_units(const Units<Real> units, const Real* slopes, Re
         if (slopes) {
             SKMLP_UNROLL
             for (int i = 0; i < 4; ++i) {
-                const Vec slope = splat(slopes[unit[i]]), gap = results[i].value - sums[i];
-                if (TRAINING) store(units.gap + at[i], gap);
-                results[i] = {fma(slope, gap, sums[i]),
+                const Vec slope = splat(slopes[unit[i]]);
+                gaps[i] = results[i].value - sums[i];
+                results[i] = {fma(slope, gaps[i], sums[i]),
                               fma(slope, results[i].derivative, 1 - slope)};
+            }
+        }
+        if (TRAINING && mask.positions) {
+            SKMLP_UNROLL
+            for (int i = 0; i < 4; ++i) {
+                const Vec kept = dropout.factor(bits(unit[i], i % TILE_VECTORS));
+                results[i].value *= kept, results[i].derivative *= kept, gaps[i] *= kept;
             }
         }
         SKMLP_UNROLL
         for (int i = 0; i < 4; ++i) {
             store(units.value + at[i], results[i].value);
             if (TRAINING) store(units.factor + at[i], results[i].derivative);
+            if (TRAINING && slopes) store(units.gap + at[i], gaps[i]);
         }
     }
 }
 
 template <Activated (*function)(Vec), bool FLAT_SPOT = false>
-void activate(const Units<Real>& units, const Real* slopes, Real flat_spot) {
+void activate(const Units<Real>& units, const Real* slopes, Real flat_spot, const Mask& mask) {
     if (units.factor)
-        activate_units<function, FLAT_SPOT, true>(units, slopes, flat_spot);
+        activate_units<function, FLAT_SPOT, true>(units, slopes, flat_spot, mask);
     else
-        activate_units<function, FLAT_SPOT, false>(units, slopes, flat_spot);
+        activate_units<function, FLAT_SPOT, false>(units, slopes, flat_spot, mask);
 }
 
 constexpr Activation<Real> ACTIVATIONS[] = {

@@ -1,6 +1,7 @@
 // What happens before the first layer: the embedding of _network/embedding.py, and input scales.
 #pragma once
 
+#include "mask.h"
 #include "maths.h"
 #include "products.h"
 #include "ramps.h"
@@ -11,18 +12,22 @@ namespace {
 // The outputs of an embedding are worked out this many at a time, in registers.
 constexpr int EMBEDDING_TILE = 4;
 
-// value = unscaled · scale, where null scales are ones. The two may be the same memory.
-void scale(const Units<Real>& given, const Real* unscaled, const Real* scales) {
+// value = unscaled · scale, and then dropout. Null scales are ones. The two may be the same memory.
+void scale(const Units<Real>& given, const Real* unscaled, const Real* scales, const Mask& mask) {
     const Units<Real> units = given;
+    const Bernoulli dropout(mask.noise.rate);
+    const PanelBits bits(mask);
+    const bool drops = mask.positions;
     for (Index unit = 0; unit < units.count; ++unit) {
         const Vec factor = splat(scales ? scales[unit] : 1);
         SKMLP_UNROLL
         for (int v = 0; v < TILE_VECTORS; ++v) {
             const Index i = unit * PANEL + v * LANES;
             const Vec value = load(unscaled + i);
-            store(units.value + i, value * factor);
-            if (units.factor) store(units.factor + i, factor);
-            if (units.gap) store(units.gap + i, value);
+            const Vec kept = drops ? dropout.factor(bits(unit, v)) : splat(1);
+            store(units.value + i, value * factor * kept);
+            if (units.factor) store(units.factor + i, factor * kept);
+            if (units.gap) store(units.gap + i, value * kept);
         }
     }
 }

@@ -1,28 +1,10 @@
 // The dropout kinds of noise.py. Each turns 32 random bits into a factor and an added term.
 #pragma once
 
-#include "../hash.h"
 #include "activations.h"
 
 namespace skmlp {
 namespace {
-
-constexpr std::uint32_t UNIT_STEP = 0x61C88647;
-
-// For values below 2³¹.
-SKMLP_INLINE Vec to_real(Hashes bits) { return __builtin_convertvector(Integers(bits), Vec); }
-
-struct Bernoulli {
-    static constexpr bool SHIFTS = false;
-    Real threshold, gain;
-
-    explicit Bernoulli(double rate)
-        : threshold(Real(Index(rate * (1 << 24)))), gain(Real(1 / (1 - rate))) {}
-
-    SKMLP_INLINE Vec factor(Hashes bits) const {
-        return to_real(bits >> 8) >= threshold ? splat(gain) : ZERO;
-    }
-};
 
 struct Gaussian {
     static constexpr bool SHIFTS = false;
@@ -51,21 +33,15 @@ struct Alpha : Bernoulli {
 };
 
 template <class Kind>
-void drop_panel(const Units<Real>& given, Index first_unit, const std::uint32_t* positions,
-                Noise noise) {
+void drop_panel(const Units<Real>& given, const Mask& mask) {
     const Units<Real> units = given;
-    const Kind kind(noise.rate);
-    Hashes keys[TILE_VECTORS];
-    __builtin_memcpy(keys, positions, sizeof keys);
-    SKMLP_UNROLL
-    for (Hashes& key : keys) key = mix(key + noise.key) + std::uint32_t(first_unit) * UNIT_STEP;
-
+    const Kind kind(mask.noise.rate);
+    const PanelBits bits(mask);
     for (Index unit = 0; unit < units.count; ++unit) {
         SKMLP_UNROLL
         for (int v = 0; v < TILE_VECTORS; ++v) {
             const Index i = unit * PANEL + v * LANES;
-            const Vec factor = kind.factor(mix(keys[v]));
-            keys[v] += UNIT_STEP;
+            const Vec factor = kind.factor(bits(unit, v));
             Vec value = load(units.value + i) * factor;
             if constexpr (Kind::SHIFTS) value += kind.term(factor);
             store(units.value + i, value);
@@ -89,7 +65,7 @@ void drop_entries(Real* values, const std::uint32_t* units, Index count, std::ui
 }
 
 constexpr Dropout<Real> DROPOUTS[] = {
-    {"bernoulli", drop_panel<Bernoulli>, drop_entries<Bernoulli>},
+    {"bernoulli", nullptr, drop_entries<Bernoulli>},
     {"gaussian", drop_panel<Gaussian>, drop_entries<Gaussian>},
     {"alpha", drop_panel<Alpha>, nullptr},
 };
