@@ -235,7 +235,7 @@ def test_streaming_learns():
 @settings(deadline=None, derandomize=True, max_examples=50)
 @given(st.lists(st.integers(-30, 30), min_size=1, max_size=200), st.integers(1, 20))
 def test_knots_span_the_values(values, n_ramps):
-    knots = _knots(np.array(values, dtype=float), n_ramps)
+    knots = _knots(np.sort(np.array(values, dtype=float)), n_ramps)
     assert (knots[0], knots[-1]) == (min(values), max(values))
     assert len(knots) <= n_ramps + 1
     assert (np.diff(knots) > 0).all()

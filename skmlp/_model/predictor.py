@@ -243,8 +243,8 @@ class Predictor:
         """The logarithm of `mean`, from the logarithms of the values."""
         if len(self.candidates) == 1:
             return reduce(np.logaddexp, logarithms) - np.log(len(logarithms))
-        pairs = zip(self.voters, logarithms, strict=True)
-        return reduce(np.logaddexp, (np.log(voter.weight) + x for voter, x in pairs))
+        top = (stacked := np.array(logarithms)).max(axis=0)
+        return top + np.log(self.mean([*np.exp(stacked - top)]))
 
     def each_answer(self, raws: list[NDArray]) -> list[NDArray]:
         """Each member's probabilities or predictions."""
@@ -283,7 +283,11 @@ class Predictor:
             return raws[0]
         if self.target.task == "multiclass":
             return self.log_mean([self.target.log_answers(raw) for raw in raws])
-        positive, negative = ([log_expit(sign * raw) for raw in raws] for sign in (1, -1))
+        if len(self.candidates) == 1:  # Its models keep the last bits that skmlp 0.1 gave.
+            positive, negative = ([log_expit(sign * raw) for raw in raws] for sign in (1, -1))
+        else:  # The same on NumPy's vector functions, which are several times as fast.
+            rest = np.log1p(np.exp(-np.abs(stacked := np.array(raws))))
+            positive, negative = ([*(np.minimum(x, 0) - rest)] for x in (stacked, -stacked))
         return self.log_mean(positive) - self.log_mean(negative)
 
 

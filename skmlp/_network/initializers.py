@@ -87,27 +87,29 @@ class Design:
 def _embedder(embedding: Embedding, columns: NDArray, sample: Sample) -> Embedder:
     starts, slopes = np.zeros((2, len(columns), embedding.n_bins))
     if embedding.n_bins:
-        values = numbers_of(sample(8 * _SAMPLE_ROWS)[0])[:, columns].astype(np.float64)
-        for i, column in enumerate(values.T):
-            knots = _knots(column, embedding.n_bins)
+        values = np.ascontiguousarray(numbers_of(sample(8 * _SAMPLE_ROWS)[0]).T[columns])
+        values.sort(axis=1)
+        for i, column in enumerate(values):
+            knots = _knots(column, embedding.n_bins).astype(np.float64)
             starts[i, : len(knots) - 1] = knots[:-1]
             slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
     n_waves, n_outputs = int(embedding.n_frequencies), int(embedding.n_outputs)
     return Embedder(columns, n_waves, starts, slopes, n_outputs, float(embedding.frequency_scale))
 
 
-def _knots(values: NDArray, n_ramps: int) -> NDArray:
-    """Quantiles in which a repeated value counts for about one bin at most.
+def _knots(ordered: NDArray, n_ramps: int) -> NDArray:
+    """Quantiles of sorted values, in which a repeated value counts for about one bin at most.
 
     Plain quantiles of a column that is mostly zero would nearly all be zero.
     """
-    distinct, counts = np.unique(values, return_counts=True)
+    edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
+    distinct, counts = ordered[edges[:-1]], edges[1:] - edges[:-1]
     if len(distinct) <= n_ramps + 1:
         return distinct
     for _ in range(4):  # Each cut makes the bins smaller.
         counts = np.minimum(counts, counts.sum() / n_ramps)
     ranks = np.cumsum(counts)
-    return distinct[np.unique(np.searchsorted(ranks, np.linspace(0, ranks[-1], n_ramps + 1)))]
+    return distinct[sorted({*ranks.searchsorted(np.linspace(0, ranks[-1], n_ramps + 1)).tolist()})]
 
 
 def _draw_layers(

@@ -1,7 +1,7 @@
 """Read any dense table, some rows at a time, as float64 numbers or as coded cells."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -99,7 +99,9 @@ def _read_pandas(column: Any, rows: slice, coded: bool) -> Measured | Coded:
     if hasattr(part.dtype, "pyarrow_dtype"):
         return _read_arrow(part.__arrow_array__(), slice(None), coded)
     codes, distinct = part.factorize()
-    return Coded([*map(read_cell, distinct.tolist()), GAP], codes)  # a gap's code is -1
+    if hasattr(distinct, "categories"):  # Its own conversion would go through all of them.
+        distinct = distinct.categories.take(distinct.codes)
+    return Coded([*map(read_cell, distinct.astype(object)), GAP], codes)  # a gap's code is -1
 
 
 def _read_polars(column: Any, rows: slice, coded: bool) -> Measured | Coded:
@@ -202,6 +204,8 @@ class Table:
         dtype_kind = "" if self._matrix is None else self._matrix.dtype.kind
         self.all_numbers = dtype_kind in ("b", "i", "u", "f")
         self._few_objects = dtype_kind == "O" and self.n_rows <= FEW_ROWS
+        #: A dict here keeps what has been read, for a table that is read several times.
+        self.memory: dict[Any, Any] | None = None
 
     def error(self, column: int, problem: object) -> ValueError:
         """Make an error that starts with the column's name."""
@@ -234,16 +238,16 @@ class Table:
     def numbers(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read some columns, given in rising order, as numbers.
 
-        Returns a new float64 matrix with NaN for gaps and text, and each column's kinds.
+        Returns a float64 matrix with NaN for gaps and text, and each column's kinds. Without a
+        `memory`, they are the caller's own.
         """
         if self.all_numbers:
             part = self._dense(rows)
             part = part if len(columns) == self.n_columns else part[:, columns]
             values, kinds = part.astype(np.float64), np.full(len(columns), NUMBER)
-        elif self._few_objects:
-            values, kinds = self._numbers_by_cell(rows, columns)
         else:
-            values, kinds = self._numbers_by_column(rows, columns)
+            read = self._numbers_by_cell if self._few_objects else self._numbers_by_column
+            values, kinds = self._once(rows, columns.tobytes(), lambda: read(rows, columns))
         if not np.isfinite(values).all():
             infinite = np.isinf(values).any(axis=0)
             if infinite.any():
@@ -253,9 +257,16 @@ class Table:
 
     def coded(self, rows: slice, column: int) -> Coded:
         """Read one column as its distinct cells."""
-        part = self._read(rows, column, coded=True)
+        part = self._once(rows, column, lambda: self._read(rows, column, coded=True))
         assert isinstance(part, Coded)
         return part
+
+    def _once(self, rows: slice, what: Any, read: Callable[[], Any]) -> Any:
+        if self.memory is None:
+            return read()
+        if (key := (rows.start, rows.stop, what)) not in self.memory:
+            self.memory[key] = read()
+        return self.memory[key]
 
     def few_rows(self) -> list[list[Any]] | None:
         """Return the raw cells of a table that is quickest to read cell by cell."""

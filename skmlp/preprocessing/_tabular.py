@@ -330,7 +330,11 @@ default="from_dtype"
             return encode(self._encoders, self._table(X), self._dtype, new=True)
         pool, outputs = self._pool or (self, None)
         if id(pool) not in cache:
-            cache[id(pool)] = pool._transform_checked(X)
+            table = cache.get(Table)
+            if table is None or table.readings != pool._readings:
+                table = cache[Table] = pool._table(X)
+                table.memory = {}
+            cache[id(pool)] = encode(pool._encoders, table, pool._dtype, new=True)
         whole = cache[id(pool)]
         if outputs is None:
             return whole

@@ -18,7 +18,7 @@ from skmlp.preprocessing._encoders.generated import CLIP, Generated
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._folds.copies import copy_groups
-from skmlp.preprocessing._folds.search import KINDS, Search
+from skmlp.preprocessing._folds.search import ARITHMETIC, CROSSES, KINDS, Search
 from skmlp.preprocessing._folds.statistics import Split, cell_means, honest_means, standardized
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._target_means import projected_targets
@@ -102,6 +102,7 @@ class Folds:
         self.ticks = None if time is None else np.unique(time, return_inverse=True)[1]
         self._crosses: dict[tuple[int, ...], dict[str, Any] | None] = {}
         self._cells: dict[tuple[int, ...], tuple[np.ndarray, np.ndarray]] = {}
+        self._searched: dict[bytes, dict[Any, Any]] = {}
         self.base, self._own_kinds = base, base.generated_features
         encoders = [e for e in base._encoders if not isinstance(e, Generated)]
         if len(encoders) < len(base._encoders):  # Those were chosen with every row's target.
@@ -134,11 +135,19 @@ class Folds:
         if not weights[search.sample].any():
             return self.base
         targets, logistic, _ = self._targets
-        model, ranked = search.additive(targets, weights, logistic)
-        crosses = map(self._cross, search.crosses(kinds, model, ranked, len(targets)))
+        # Candidates that ask for overlapping kinds share the work on a fold.
+        known = self._searched.setdefault(weights[search.sample].tobytes(), {})
+        if "model" not in known:
+            known["model"] = search.additive(targets, weights, logistic)
+        model, ranked = known["model"]
+        operators, sizes = (tuple(k for k in part if k in kinds) for part in (ARITHMETIC, CROSSES))
+        if operators not in known:
+            known[operators] = search.arithmetic(operators, model, ranked)
+        if sizes not in known:
+            known[sizes] = search.crosses(sizes, model, ranked, len(targets))
         found = {
-            Arithmetic: search.arithmetic(kinds, model, ranked),
-            Crosses: [cross for cross in crosses if cross],
+            Arithmetic: known[operators],
+            Crosses: [cross for cross in map(self._cross, known[sizes]) if cross],
             Ranks: search.ranks(ranked) if "ranks" in kinds else [],
         }
         generated = [kind.of(features) for kind, features in found.items() if features]
