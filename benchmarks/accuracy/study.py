@@ -1,6 +1,6 @@
 """Judge candidates, alone and blended, without looking at any test row.
 
-    python benchmarks/accuracy/study.py FOLDER [--blends first,deep first,deep,wavy ...]
+    python benchmarks/accuracy/study.py FOLDER [--blends first,muon first,muon,wavy ...]
 
 A table's training rows are split again. Each candidate is trained on the same folds of one part,
 and predicts the other. Its out-of-fold predictions, those others and its processor time are kept
@@ -30,13 +30,12 @@ from skmlp._params.recipes.styles import Style
 #: Add a style here to try it.
 CANDIDATES = {
     "first": None,
-    "deep": portfolio.DEEP,
-    "deep_without_generated": replace(portfolio.DEEP, generated=()),
-    "deep_without_quantiles": replace(portfolio.DEEP, quantiles=False),
+    "muon": portfolio.MUON,
+    "muon_without_generated": replace(portfolio.MUON, generated=()),
+    "muon_without_quantiles": replace(portfolio.MUON, quantiles=False),
+    "adamw": replace(portfolio.MUON, muon=False),
     "shallow": portfolio.SHALLOW,
     "wavy": portfolio.WAVY,
-    "muon": portfolio.MUON,
-    "wide": portfolio.WIDE,
 }
 
 
@@ -48,8 +47,8 @@ def skmlp_of_style(table: Table, style: Style | None, n_folds: int) -> Any:
     # A style is relative to the first candidate, so a fit with no time shows what it comes to.
     found = []
 
-    def propose(first: Any, facts: Any, seed: int) -> portfolio.Portfolio:
-        found.append(style.changes(first, facts))
+    def propose(first: Any, fixed: Any, facts: Any, seed: int) -> portfolio.Portfolio:
+        found.append(style.changes(first, facts, portfolio.first_length(facts)))
         return portfolio.Portfolio([])
 
     X, _, y, _ = table.split(0)

@@ -60,7 +60,7 @@ best_loss_ : float or None
 validation_scores_ : list of float or None
     Each validation score, greater being better; None without early stopping.
 best_validation_score_ : float or None
-    The best of them.
+    The best of them. With ``overshoot``, the weights that are kept may have scored less.
 t_ : int
     The rows seen in training.
 n_layers_ : int

@@ -136,7 +136,7 @@ class Blender:
         y = self.target.decode(self.y) if isinstance(self.target, Values) else self.y
         return y.reshape(len(y), -1).astype(np.float64)
 
-    def weigh(self, entries: list[Entry], most: int | None) -> NDArray:
+    def weigh(self, entries: list[Entry], most: float | None) -> NDArray:
         """A weight for each. Without held-out rows they are equal."""
         weights = np.array([float(bool(entry.candidate.members)) for entry in entries])
         answers = {k: self._flat(e.answers) for k, e in enumerate(entries) if e.answers is not None}
@@ -148,11 +148,9 @@ class Blender:
         weights[:] = 0
         sizes = None
         if most is not None:
-            networks = [
-                [m.network.n_parameters for m in entries[k].candidate.members] for k in answers
-            ]
-            sizes = np.array([(len(n), sum(n) / np.mean(networks[0])) for n in networks])
-            sizes /= most + 1e-9
+            members = (entries[k].candidate.members for k in answers)
+            sizes = np.array([sum(m.network.n_parameters for m in each) for each in members])
+            sizes = sizes / (sizes[0] * most + 1e-6)
         with np.errstate(all="ignore"):
             weights[[*answers]] = choose_weights(
                 [*answers.values()], y, link, self.weights, loss=loss, sizes=sizes, seed=seed

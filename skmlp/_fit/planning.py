@@ -103,6 +103,7 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         averaging=settings.weight_averaging,
         max_fun=settings.max_fun,
         tol=settings.tol,
+        overshoot=settings.overshoot,
         validation_interval=settings.validation_interval,
         n_init=settings.n_init,
         refit=settings.refit,

@@ -74,7 +74,7 @@ class Results:
             )
         if not any(candidate.members for candidate in candidates):
             raise ValueError(next(iter(self.control.diverged.values())))
-        weights = self.blender.weigh(entries, blank.params.get("max_members"))
+        weights = self.blender.weigh(entries, blank.params.get("max_size"))
         blank = replace(blank, params=self._params(weights), trials=self._table(weights))
         if self.call.incremental:
             return replace(blank, candidates=candidates)

@@ -51,7 +51,7 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
         "attempt update epoch samples clock_update clock_epoch clock_samples time_share "
         "plateau_factor stale_epochs best_score best_loss solver_state n_iter best_epoch "
         "rate_override stop_reason halted ends_member problem offset summed_loss seconds loss rate "
-        "score",
+        "score peak_iter",
     ),
     "layered_network": (DenseNetwork, "n_inputs stages directions"),
     "dense_network": (layered, ""),  # only read: format 1 saved a network as its flags

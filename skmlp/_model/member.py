@@ -36,7 +36,8 @@ class Progress:
     solver_state: dict[str, Any] = field(default_factory=dict)
     # In this call of fit or partial_fit:
     n_iter: int = 0
-    best_epoch: int | None = None
+    best_epoch: int | None = None  # whose weights are kept
+    peak_iter: int = 0  # `n_iter` at the best score
     rate_override: float | None = None
     stop_reason: str | None = None
     halted: bool = False  # the whole fit was cancelled before this run could end

@@ -50,8 +50,7 @@ def choose_weights(
     weights and averaged, so that candidates which few rows cannot tell apart share the weight.
     The default loss is the log loss for probabilities, and else the squared error. A candidate
     that lacks a prediction which another has gets no weight. Ties go to the earlier one.
-    ``sizes`` has a row for each, and a column for each limit. The rows of those that get a weight
-    add up to at most 1, unless there is only one.
+    The ``sizes`` of those that get a weight add up to at most 1, unless there is only one.
     """
     rng = np.random.default_rng(seed)
     finite = np.array([np.isfinite(p).all(axis=1) for p in predictions])
@@ -71,7 +70,7 @@ def choose_weights(
     while True:
         shares = np.mean([_greedy_shares(parts, row_losses, bag) for bag in bags], axis=0)
         worthy = shares >= min(_LEAST_WEIGHT, shares.max())
-        if sizes is None or worthy.sum() == 1 or sizes[kept[worthy]].sum(axis=0).max() <= 1:
+        if sizes is None or worthy.sum() == 1 or sizes[kept[worthy]].sum() <= 1:
             result[kept] = shares * worthy
             return result / result.sum()
         # Near copies split their weight, so one is dropped at a time and the rest weighed again.

@@ -143,6 +143,7 @@ def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
         for name in ("validation_fraction", "validation_split", "validation_interval", "scoring"):
             yield Conflict(name, reason)
         yield Conflict("refit", reason, False)
+        yield Conflict("overshoot", reason, 0.0)
         if settings.solver._name == "lbfgs":
             yield Conflict("n_iter_no_change", "with L-BFGS, unless it validates")
     elif facts.has_validation_set:

@@ -28,7 +28,7 @@ Each: TypeAlias = T | list[T]
 SHARED_BY_CANDIDATES = (
     *("preset", "candidates", "n_members", "early_stopping", "validation_split"),
     *("validation_fraction", "random_state", "warm_start", "max_time", "callbacks", "verbose"),
-    *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature", "max_members"),
+    *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature", "max_size"),
     "time_feature",
 )
 
@@ -198,6 +198,11 @@ class MLPParameters:
     n_iter_no_change: As[float | Auto, float] = parameter(
         "auto", read.patience, """int, inf or "auto"
         Stop after more than this many epochs without one. Classic: 10.""")
+    overshoot: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
+        Keep the weights of an epoch up to this share later than the one with the best validation
+        score, unless the score has by then fallen by a fifth of its size. Averaging undoes some
+        overfitting, so an ensemble is best after its members are. ``"auto"`` is 0.7 among the
+        preset's own candidates, and else 0.""")
     early_stopping: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Validate during training, and keep the best epoch. Classic: only if ``X_val`` or
         ``validation_split`` is given.""")
@@ -225,11 +230,11 @@ class MLPParameters:
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         The networks of each candidate, each validated on its own fold. Classic: 1.""")
-    max_members: As[int | Auto | None, int | None] = parameter(
-        "auto", read.optional(check_integer), """int, None or "auto"
-        Keep only so many candidates that the model has at most this many networks, and at most
-        the weights of as many of the first candidate's. One is always kept. ``"auto"`` is twice
-        the networks of ``candidates=None`` for the default's own candidates, and else None.""",
+    max_size: As[float | Auto | None, float | None] = parameter(
+        "auto", read.optional(read.positive), """float, None or "auto"
+        Keep only so many candidates that the model has at most this many times the weights of the
+        first. One is always kept. ``"auto"`` allows the default's own candidates twice the weights
+        of ``candidates=None``, and is else None.""",
         opens="Candidates")
 
     preprocessor: Any = parameter(
@@ -269,7 +274,7 @@ class MLPParameters:
     precision: str = parameter(
         "auto", read.one_of("full", "bfloat16"), """{"auto", "full", "bfloat16"}
         The inputs of the hidden layers' matrix products in training. Weights, sums and predictions
-        stay in ``dtype``. ``"auto"`` is bfloat16 from 2,000 rows on a processor where that is
+        stay in ``dtype``. ``"auto"`` is bfloat16 above 400 rows on a processor where that is
         faster, if the tabular preprocessor scales the inputs. Classic: "full".""")
     engine: str = parameter(
         "auto", read.on_use, """{"auto", "native", "numpy", "torch", "cuda", "cuda:<n>"}

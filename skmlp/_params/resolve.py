@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from copy import deepcopy
-from functools import partial
 from typing import Any, Self
 
 from skmlp._base.checks import InvalidParameterError, is_sequence, is_word
@@ -15,7 +14,6 @@ from skmlp._params.evolved_fields import EvolvedParameters, EvolvedSettings, Set
 from skmlp._params.facts import Facts
 from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
 from skmlp._params.recipes import EVOLVED_RECIPES, MLP_RECIPES, monotone
-from skmlp._params.recipes.first import PER_LAYER
 from skmlp._params.recipes.portfolio import Portfolio
 from skmlp.losses import Tweedie
 
@@ -36,7 +34,7 @@ _READING = (
 #: The parameters that came with recipe 2, and are ``"auto"`` unless they are given.
 _NEWER = (
     *("candidates", "generated_features", "linear_path", "text_features", "precision"),
-    *("max_members", "token_dropout"),
+    *("max_size", "token_dropout", "overshoot"),
 )
 
 
@@ -143,14 +141,8 @@ class Resolution:
         """The candidates that the recipe adds to this one."""
         if self._recipe.propose is None or self.settings.preset == "classic":
             return Portfolio([])
-        found = self._recipe.propose(self._values, facts, seed)
-        found = monotone.portfolio(found, self._values)
-        # A list for each layer fixes the depth, as hidden_layer_sizes would.
-        if not any(isinstance(self._fixed.get(name), list) for name in PER_LAYER):
-            return found
-        same_depth = partial(filter, lambda changes: "hidden_layer_sizes" not in changes)
-        more = found.more and same_depth(found.more)
-        return found._replace(candidates=[*same_depth(found.candidates)], more=more)
+        found = self._recipe.propose(self._values, self._fixed, facts, seed)
+        return monotone.portfolio(found, self._values)
 
     def reading(self) -> list[Any]:
         """What is equal for candidates that read the rows alike."""
@@ -186,7 +178,7 @@ class Resolution:
         """Settle the rest. A further call, with other facts, starts this stage again."""
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
-        usual |= {"linear_path": False, "max_members": None}
+        usual |= {"linear_path": False, "max_size": None, "overshoot": 0.0}
         usual |= {"text_features": facts.text_features, "token_dropout": 0.0}
         usual |= self._recipe.after_data(self._fixed, facts)
         self._settle(usual)

@@ -9,6 +9,9 @@ from skmlp._model import history
 from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError, advice, diagnose
 from skmlp._training.events import Events
 
+#: The share of the best score's size that overshooting may lose.
+_MOST_LOST = 0.2
+
 
 class Monitor:
     """Scores a run's epochs, and can fall back on the best."""
@@ -150,9 +153,20 @@ class Monitor:
         if score >= progress.best_score + self.plan.tol:
             progress.stale_epochs = 0
         if score > progress.best_score:
-            progress.best_score = score
+            progress.best_score, progress.peak_iter = score, progress.n_iter
             self._keep_as_best()
             self.events.emit("on_new_best")
+        elif self.plan.overshoot:
+            self._overshoot(score)
+
+    def _overshoot(self, score: float) -> None:
+        """Keep weights that come soon after the best, and do not stop while more are to come."""
+        plan, progress = self.plan, self.progress
+        left = (1 + plan.overshoot) * progress.peak_iter + 0.5 - progress.n_iter
+        if left >= 0 and progress.best_score - score <= _MOST_LOST * abs(progress.best_score):
+            self._keep_as_best()
+            if left >= plan.validation_interval and progress.stale_epochs > plan.patience:
+                progress.stale_epochs = int(plan.patience)
 
     def _keep_as_best(self) -> None:
         state, engine = self.state, self.space.engine

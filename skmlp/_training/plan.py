@@ -98,6 +98,7 @@ class Plan:
     max_fun: int = 0
     tol: float = 0.0
     patience: float  # in epochs
+    overshoot: float = 0.0  # as a share of the epochs that led to the best score
     validation_interval: int = 1
     #: scikit-learn reports the squared error as a mean over the outputs, but descends its sum.
     reported_share: float

@@ -58,8 +58,9 @@ default="from_dtype"
         A scaled value z becomes ``z / sqrt(1 + (z / clip)**2)``. None leaves it as it is.
     max_categories : int, default=64
         The most one-hot columns for one input column. With more levels than this, the commonest
-        are one-hot encoded. A column with more than this or more than eight levels is also
-        described by their frequency and target means.
+        are one-hot encoded; inside the estimators a quarter as many, if there are target means.
+        A column with more than this or more than eight levels is also described by their
+        frequency and target means.
     target_encoding : bool, default=True
         Whether to add those target means, at most eight to a column, when `y` is given.
     target_type : {"auto", "classes", "continuous"}, default="auto"

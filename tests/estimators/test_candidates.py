@@ -284,16 +284,16 @@ def test_the_mean_of_quantiles_keeps_the_total_of_a_skewed_target():
     assert model.set_params(calibration=False).fit(X, y).predict(X).sum() < 0.85 * y.sum()
 
 
-def test_max_members_limits_the_networks_and_their_weights():
+def test_max_size_limits_the_weights():
     X, y = ratio_table()
     params = {"n_members": 2, "max_iter": 3, "embedding": None, "random_state": 0}
 
     def kept(candidates, most):
-        model = MLPRegressor((8,), **params, candidates=candidates, max_members=most)
-        return len(model.fit(X, y).members_)
+        model = MLPRegressor((8,), **params, candidates=candidates, max_size=most)
+        return np.count_nonzero(model.fit(X, y).candidates_["weight"])
 
     alike = [{"max_iter": 30, "dropout": k / 1000} for k in range(6)]
-    assert kept(alike, None) > 4
-    assert [kept(alike, most) for most in (1, 4, 5)] == [2, 4, 4]
+    assert kept(alike, None) > 2
+    assert [kept(alike, most) for most in (0.5, 1, 2, 2.9)] == [1, 1, 2, 2]
     twice_as_wide = [alike[0], alike[0] | {"hidden_layer_sizes": (16,)}]
-    assert [kept(twice_as_wide, most) for most in (4, 8)] == [2, 4]
+    assert [kept(twice_as_wide, most) for most in (2, 3)] == [1, 2]

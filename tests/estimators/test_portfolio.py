@@ -32,7 +32,6 @@ def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes, n_rows
     y = y.argsort().argsort() * n_classes // len(y) if n_classes else y
     models = [kind(**QUICK, candidates=c).fit(X, y) for c in ("auto", None)]
     assert len(models[0].candidates_["params"]) > 3
-    assert len(models[0].members_) <= 2 * len(models[1].members_)
     blend, alone = (sum(c.size for m in model.members_ for c in m.coefs_) for model in models)
     assert blend <= 2 * alone
 
@@ -50,8 +49,8 @@ def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes, n_rows
     ],
 )
 def test_drawn_candidates_suit_whatever_the_user_has_fixed(fixed, sparse, monkeypatch, recwarn):
-    def only_drawn(first, facts, seed):
-        return portfolio.Portfolio([*islice(portfolio.propose(first, facts, seed).more, 12)])
+    def only_drawn(*arguments):
+        return portfolio.Portfolio([*islice(portfolio.propose(*arguments).more, 12)])
 
     monkeypatch.setitem(MLP_RECIPES, 2, MLP_RECIPES[2]._replace(propose=only_drawn))
     X, y = table(60)
@@ -61,3 +60,23 @@ def test_drawn_candidates_suit_whatever_the_user_has_fixed(fixed, sparse, monkey
     assert np.isfinite(model.candidates_["validation_score"]).all()
     assert not any(fixed.keys() & changes.keys() for changes in model.candidates_["params"])
     assert not [w for w in recwarn if "no effect" in str(w.message)]
+
+
+@pytest.mark.parametrize("fixed", [{"hidden_layer_sizes": (8, 8)}, {"activation": ["relu"] * 2}])
+def test_candidates_keep_the_layers_that_the_user_has_fixed(fixed):
+    model = MLPRegressor(**QUICK, **fixed).fit(*table(450))
+    assert len(model.candidates_["params"]) == 4
+    assert {len(member.coefs_) for member in model.members_} == {3}
+
+
+def test_only_a_blend_of_folds_overshoots():
+    X, y = table(450)
+
+    def overshoot(given=(), **params):
+        return (
+            MLPRegressor(**QUICK, **params).fit(X, y, **dict(given)).resolved_params_["overshoot"]
+        )
+
+    assert overshoot() == 0.7
+    assert overshoot(n_members=1) == overshoot(candidates=None) == overshoot(solver="sgd") == 0
+    assert overshoot({"X_val": X, "y_val": y}) == overshoot(time_feature=0) == 0

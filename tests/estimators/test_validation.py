@@ -205,3 +205,18 @@ def test_the_validation_table_is_preprocessed_like_x():
     assert model.best_validation_score_ == pytest.approx(
         model.score(table[150:], target[150:]), 1e-5
     )
+
+
+@pytest.mark.parametrize(
+    ("overshoot", "patience", "sixth", "kept", "trained"),
+    [(0, 1, 8.5, 4, 6), (0.5, 9, 8.5, 6, 10), (1, 1, 8.5, 8, 8), (0.5, 9, 7.5, 5, 10)],
+)
+def test_overshooting_keeps_a_later_epoch(overshoot, patience, sixth, kept, trained):
+    scores = iter([1, 2, 3, 10, 9, sixth, 8.4, 8.3, 8.2, 8.1])
+    params = {"learning_rate_init": 0.01, "random_state": 0}
+    model = classic.MLPClassifier(**params, max_iter=10, overshoot=overshoot)
+    model.set_params(n_iter_no_change=patience, scoring=lambda *_: next(scores))
+    model.fit(X, y, X_val=X_val, y_val=y_val)
+    assert (model.best_iter_, model.n_iter_, model.best_validation_score_) == (kept, trained, 10)
+    stopped = classic.MLPClassifier(**params, max_iter=kept).fit(X, y)
+    np.testing.assert_array_equal(weights_of(model), weights_of(stopped))

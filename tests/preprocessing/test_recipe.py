@@ -91,3 +91,16 @@ def test_a_wide_column_of_a_stream_takes_new_levels():
 def test_a_stream_names_what_it_cannot_take(change, message):
     with pytest.warns(UserWarning, match=message):
         own(streamed=True, max_categories=1).fit(FIRST)._updated(FIRST.assign(**change))
+
+
+def test_target_means_take_the_place_of_most_one_hot_columns_of_a_wide_column():
+    levels = np.repeat(np.arange(20), 50)
+    X, y = pd.DataFrame({"shop": levels.astype(str)}).add("!"), levels % 3.0
+
+    def n_hot(preprocessor):
+        return sum(name.endswith("!") for name in preprocessor.fit(X, y).get_feature_names_out())
+
+    assert n_hot(own(max_categories=20)) == 20
+    assert n_hot(own(max_categories=16)) == 4
+    assert n_hot(own(max_categories=16, target_encoding=False)) == 16
+    assert n_hot(TabularPreprocessor(max_categories=16)) == 16

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from sklearn.metrics import log_loss
@@ -14,12 +15,15 @@ from benchmarks.speed.results import Result
 from benchmarks.speed.timing import Settings, race
 from benchmarks.speed.workloads import Data, Fit, Shape, documents, raw_table
 from skmlp import MLPClassifier, MLPRegressor
+from skmlp._engine.native import instruction_set
 from skmlp._engine.precision import has_bfloat16
+from skmlp.callbacks import Callback
 
 CPU_TARGETS = {
     "scikit-learn": {"tiny": 20, "default": 7, "medium": 2, "wide": 2},
-    "JAX": {"tiny": 3, "default": 2.5, "medium": 1.4, "wide": 1.4},
+    "JAX": {"tiny": 2.5, "default": 2.5, "medium": 1.7, "wide": 1.6},
 }
+AVX512_TARGETS = {"JAX": {"tiny": 4, "default": 4.5, "medium": 2, "wide": 1.8}}
 GPU_TARGETS = {"torch": {"medium": 3, "wide": 3}}
 PEAK_TARGETS = {"medium": 75}
 BFLOAT16_TARGETS = {"medium": 1.5, "wide": 1.5}
@@ -32,7 +36,8 @@ def shapes(settings: Settings) -> Iterator[Result]:
     from benchmarks.speed.peers import jax_scan, torch_loop
 
     on_gpu = settings.engine.startswith("cuda")
-    targets = GPU_TARGETS if on_gpu else CPU_TARGETS
+    targets = CPU_TARGETS | (AVX512_TARGETS if instruction_set() == "avx512" else {})
+    targets = GPU_TARGETS if on_gpu else targets
     for shape in settings.shapes():
         data = shape.data()
 
@@ -112,19 +117,30 @@ def sparse(settings: Settings) -> Iterator[Result]:
     yield outcome.speed_up("scikit-learn", 5)
 
 
+class _Work(Callback):
+    """Counts the operations of the last fit's training passes, also of candidates that it drops."""
+
+    def on_fit_begin(self, fit: Any) -> None:
+        self.flops = 0.0
+
+    def on_attempt_end(self, state: Any) -> None:
+        history = state.history
+        self.flops += 1e9 * float(np.nansum(np.multiply(history["gflops"], history["seconds"])))
+
+
 def recipe(settings: Settings) -> Iterator[Result]:
-    """The default tabular recipe on a raw table, as a share of the processor's peak."""
+    """The default tabular recipe on a raw table, as a share of the processor's float32 peak."""
     table = raw_table(settings.scaled(10_000))
-    for kind, data in (MLPClassifier, table), (MLPRegressor, table.for_regression()):
-        case = f"{kind.__name__}(), {len(data.y):,} rows"
+    tasks = (MLPClassifier, table), (MLPRegressor, table.for_regression())
+    for (kind, data), precision in product(tasks, ("auto", "full")):
+        case = f"{kind.__name__}(precision={precision!r}), {len(data.y):,} rows"
         if settings.only not in case:
             continue
-        model = kind(engine=settings.engine, random_state=0)
+        work = _Work()
+        model = kind(engine=settings.engine, precision=precision, callbacks=[work], random_state=0)
         fit = {"skmlp": lambda model=model, data=data: model.fit(data.X, data.y).predict}
         outcome = race(case, fit, settings.rounds, data.skill)
         yield from outcome.times("s", 1)
-        # Only the training passes count as work, while the time is that of the whole fit.
-        flops = 1e9 * np.nansum(np.multiply(model.history_["gflops"], model.history_["seconds"]))
-        if settings.engine == "native":
-            speed = float(flops) / outcome.median("skmlp")
+        if settings.engine == "native":  # The time is that of the whole fit.
+            speed = work.flops / outcome.median("skmlp")
             yield share_of_peak(case, "share of peak", speed, "float32", 60)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from sklearn.ensemble import HistGradientBoostingClassifier
-
 from benchmarks.speed.peers import ours, scikit_learn
 from benchmarks.speed.results import Result
 from benchmarks.speed.timing import Settings, race
@@ -14,7 +12,7 @@ from skmlp import MLPClassifier
 
 
 def predict(settings: Settings) -> Iterator[Result]:
-    """Predictions against scikit-learn's MLP, and one raw row against gradient boosting."""
+    """Predictions against scikit-learn's MLP, and of raw rows against CatBoost."""
     data = DEFAULT.data()
     models = {
         "skmlp": ours.estimator(DEFAULT, settings.engine),
@@ -28,16 +26,23 @@ def predict(settings: Settings) -> Iterator[Result]:
         if settings.only in case:
             yield from _compare(case, models, "predict_proba", X, n_calls, target, data, settings)
 
-    case = "predict of one raw DataFrame row, default preset"
-    if settings.only in case:
-        table = raw_table(5000)
-        models = {
-            "skmlp": MLPClassifier(engine=settings.engine, random_state=0),
-            "HistGradientBoosting": HistGradientBoostingClassifier(random_state=0),
-        }
-        for model in models.values():
-            model.fit(table.X, table.y)
-        yield from _compare(case, models, "predict", table.X_test[:1], 50, 1, table, settings)
+    from catboost import CatBoostClassifier  # Its threads must not exist during other suites.
+
+    table = raw_table(5000)
+    categories = list(table.X.select_dtypes("category"))
+    models = {
+        "skmlp": MLPClassifier(engine=settings.engine, random_state=0),
+        "CatBoost": CatBoostClassifier(
+            cat_features=categories, verbose=0, allow_writing_files=False
+        ),
+    }
+    for model in models.values():
+        model.fit(table.X, table.y)
+    many = raw_table(100_000).X
+    for name, X, n_calls, target in ("one", many[:1], 200, 1), ("100,000", many, 1, None):
+        case = f"predict_proba of raw DataFrame rows, default preset: {name}"
+        if settings.only in case:
+            yield from _compare(case, models, "predict_proba", X, n_calls, target, table, settings)
 
 
 def _compare(
@@ -46,7 +51,7 @@ def _compare(
     method: str,
     X: Any,
     n_calls: int,
-    target: float,
+    target: float | None,
     data: Data,
     settings: Settings,
 ) -> Iterator[Result]:

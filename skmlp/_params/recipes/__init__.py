@@ -20,8 +20,8 @@ class Recipe(NamedTuple):
 
     before_data: Callable[[Params, bool], dict[str, Any]]
     after_data: Callable[[Params, Facts], dict[str, Any]]
-    #: The candidates beside the first, given its settings, the facts and a seed.
-    propose: Callable[[Params, Facts, int], portfolio.Portfolio] | None = None
+    #: The candidates beside the first, given its settings, ``fixed``, the facts and a seed.
+    propose: Callable[[Params, Params, Facts, int], portfolio.Portfolio] | None = None
 
 
 MLP_RECIPES = {

@@ -26,8 +26,12 @@ def after_data(fixed: Params, facts: Facts, values: Params) -> dict[str, Any]:
 
 
 def varied(changes: dict[str, Any], place: int, facts: Facts) -> dict[str, Any]:
-    """Every second candidate does without tokens, which may be mere noise, unless text is long."""
-    if facts.fields and place % 2 and not has_long_text(facts):
+    """Some candidates do without tokens, which may be mere noise, unless text is long.
+
+    Most do if there are only ids, whose target means say much the same.
+    """
+    without = place % 2 if _bag_length(facts) else place % 4 != 3
+    if facts.fields and without and not has_long_text(facts):
         return changes | {"token_dropout": 1.0}
     return changes
 

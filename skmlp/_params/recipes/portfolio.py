@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count
+from itertools import count, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +10,16 @@ import numpy as np
 from skmlp._network.inputs import numbers_of
 from skmlp._params.facts import Facts
 from skmlp._params.recipes.columns import has_long_text, varied
-from skmlp._params.recipes.first import NORMALIZED, Params
-from skmlp._params.recipes.styles import ARITHMETIC, RANKED, SEARCHED, Style, drawn
+from skmlp._params.recipes.first import NORMALIZED, PER_LAYER, Params
+from skmlp._params.recipes.styles import (
+    ARITHMETIC,
+    RANKED,
+    SEARCHED,
+    Style,
+    drawn,
+    duration,
+    length,
+)
 from skmlp.regularizers import Penalty
 
 
@@ -26,49 +34,63 @@ class Portfolio(NamedTuple):
     more: Iterator[dict[str, Any]] | None = None  # to go on with, under ``max_time``
 
 
-DEEP = Style(epochs=0.33, dropout=0.25, input_dropout=0.1)
-SHALLOW = Style(depth=1, width=2, epochs=0.2, l1=0.25, dropout=0.3, input_dropout=0.1)
+MUON = Style(muon=True, rate=0.8, epochs=0.3, dropout=0.1, input_dropout=0.05)
+SHALLOW = Style(depth=1, width=2, rate=0.6, l1=0.15, dropout=0.1, input_dropout=0.2)
 WAVY = Style(
+    depth=2,
     waves=0.3,
     ramps=8,
-    epochs=0.33,
-    l1=0.3,
+    rate=0.7,
     decay=0.3,
     dropout=0.2,
     input_dropout=0.08,
-    weight_init="data",
+    embedding_rate=1,
     quantiles=False,
     generated=RANKED,
 )
-MUON = Style(
-    muon=True, epochs=0.3, dropout=0.1, input_dropout=0, weight_init="data", embedding_rate=0.3
+_PLAIN = Style(depth=2, rate=0.5, dropout=0.1, input_dropout=0.1, generated=())
+_BROAD = Style(
+    width=2,
+    rate=0.5,
+    l1=0.08,
+    epochs=1,
+    decay=0.15,
+    dropout=0.2,
+    input_dropout=0.05,
+    embedding_share=1,
+    quantiles=False,
 )
-WIDE = Style(
-    depth=1,
-    width=4,
-    epochs=0.2,
-    dropout=0.5,
-    input_dropout=0.15,
-    weight_init="data",
-    output_rate=1,
-    embedding_rate=0.3,
-    generated=(),
+#: Large noisy steps from plain weights. It is worse alone, but errs elsewhere on noisy labels.
+_RESTLESS = Style(
+    rate=1,
+    l1=0.5,
+    epochs=0.33,
+    decay=0.03,
+    dropout=0.25,
+    input_dropout=0.1,
+    weight_init="lecun",
+    output_rate=0.25,
+    scales_rate=6,
+    embedding_rate=1,
+    embedding_share=1,
 )
 _BEST = (
-    DEEP,
-    WAVY,
-    WIDE,
     MUON,
     SHALLOW,
-    replace(DEEP, width=2, epochs=0.5, l1=0.2, dropout=0.35, generated=RANKED),
-    replace(MUON, width=2, epochs=0.5, l1=0.2, dropout=0.2, weight_init="lecun", quantiles=False),
+    WAVY,
+    _PLAIN,
+    replace(MUON, width=2, epochs=0.5, rate=0.7, waves=0.2, ramps=24, embedding_share=1),
+    _RESTLESS,
+    _BROAD,
+    replace(WAVY, waves=0.2, dropout=0.3, decay=0.1, embedding_rate=2, quantiles=True),
+    replace(SHALLOW, width=4, epochs=0.25, dropout=0.5, input_dropout=0.15, generated=()),
+    replace(_PLAIN, rate=0.6, l1=0.08, epochs=0.5, input_dropout=0, generated=SEARCHED),
+    replace(_RESTLESS, depth=1, width=2, epochs=0.2, l1=0.25, dropout=0.3),
     replace(WAVY, waves=1.5, ramps=0, decay=0.1, dropout=0.1, quantiles=True),
-    replace(WIDE, rate=0.6, generated=RANKED),
-    replace(DEEP, epochs=1, l1=1, weight_init="data", embedding_rate=0.3, generated=()),
+    replace(MUON, rate=1, l1=1, input_dropout=0, embedding_rate=0.3, generated=()),
+    replace(SHALLOW, waves=0.5, rate=0.3, dropout=0.3, generated=("ranks",)),
     replace(MUON, waves=0.15, ramps=8, epochs=1, l1=0.1, dropout=0, generated=ARITHMETIC),
-    replace(SHALLOW, waves=0.5, generated=("ranks",)),
-    replace(DEEP, epochs=0.6, rate=0.3, l1=1, dropout=0.05, input_dropout=0, quantiles=False),
-    replace(WAVY, epochs=1, decay=0.4, ramps=24, generated=SEARCHED),
+    replace(WAVY, depth=None, rate=1, epochs=1, ramps=24, output_rate=0.25, embedding_share=1),
 )
 
 #: Up to so many rows, folds cannot tell networks apart, and a fit should be over at once.
@@ -77,20 +99,28 @@ _PATIENT_EPOCHS = 240
 
 
 def _styles(facts: Facts) -> list[Style]:
-    """The default's: all that about three times the work of one setting buys, or less."""
+    """The default's."""
     if facts.n_rows <= _FEW_ROWS or facts.nonzeros_per_row is not None:
         return []
-    if facts.n_rows >= 100_000:
-        return [DEEP]
-    if facts.n_units < 500:  # One setting has few folds already, so none are saved.
-        return [SHALLOW, DEEP]
-    if facts.task == "regression":
-        return [MUON, WAVY, replace(DEEP, generated=ARITHMETIC)]
-    if facts.task != "binary":
-        return [DEEP, MUON, SHALLOW]
-    # Few labels need smoothing most, and many bear a closer fit.
-    fourth = [WIDE] if facts.n_rows <= 5000 else [MUON] if facts.n_rows > 10_000 else []
-    return [DEEP, WAVY, SHALLOW, *fourth]
+    return [MUON] if facts.n_rows >= 100_000 else [MUON, SHALLOW, WAVY]
+
+
+def as_first(fixed: Params, facts: Facts, alone: Params) -> dict[str, Any]:
+    """What changes in the values of a setting that is ``alone`` no more."""
+    if not (_styles(facts) and has_styles(fixed)) or has_long_text(facts):
+        return {}
+    changes: dict[str, Any] = {}
+    if "max_iter" not in fixed:
+        changes |= duration(first_length(facts), alone["max_iter"])
+    # Only members that have learned from different rows undo each other's overfitting.
+    if not facts.has_validation_set and fixed["time_feature"] is None:
+        changes["overshoot"] = 0.7
+    return changes
+
+
+def first_length(facts: Facts) -> float:
+    """The share of its epochs that the first candidate keeps beside others."""
+    return length(0.35, facts) if _styles(facts) and not has_long_text(facts) else 1
 
 
 def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
@@ -106,19 +136,27 @@ def has_styles(params: Params) -> bool:
     return solver in NORMALIZED and params.get("hidden_layer_sizes") != ()
 
 
-def propose(first: Params, facts: Facts, seed: int) -> Portfolio:
-    """``first`` holds the first candidate's settings, as their readers give them."""
+def propose(first: Params, fixed: Params, facts: Facts, seed: int) -> Portfolio:
+    """``first`` holds the first candidate's settings, and ``fixed`` those that the user gave."""
     rng, best = np.random.default_rng(seed), first["preset"] == "best"
-    linear = [] if has_long_text(facts) else _linear(first, facts)
+    # A list for each layer fixes the depth, as hidden_layer_sizes does.
+    layered = "hidden_layer_sizes" in fixed or any(
+        isinstance(fixed.get(name), list) for name in PER_LAYER
+    )
+    linear = [] if layered or has_long_text(facts) else _linear(first, facts)
     if not has_styles(first) or facts.nonzeros_per_row is not None:
         if not best:
             return Portfolio(linear)
         near = (_near(first, facts, rng) for _ in count())
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
-    styles = [style.changes(first, facts) for style in (_BEST if best else _styles(facts))]
-    styles = [varied(changes, place, facts) for place, changes in enumerate(styles)]
+
+    def spelled(place: int, style: Style) -> dict[str, Any]:
+        style = replace(style, depth=None, width=1) if layered else style
+        return varied(style.changes(first, facts, first_length(facts)), place, facts)
+
+    styles = [*starmap(spelled, enumerate(_BEST if best else _styles(facts)))]
     candidates = [*styles[:3], *linear, *_patient(first, facts), *styles[3:]]
-    more = (varied(drawn(rng).changes(first, facts), place, facts) for place in count())
+    more = (spelled(place, drawn(rng)) for place in count())
     return Portfolio(candidates, more if best else None)
 
 

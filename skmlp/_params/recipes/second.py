@@ -13,9 +13,13 @@ from skmlp.preprocessing import TabularPreprocessor
 def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     """As `Recipe.after_data`."""
     values = within_limits(_values, fixed, facts)
-    if fixed["preset"] == "tabular" and not {"candidates", "n_members"} & fixed.keys():
-        alone = within_limits(_values, {**fixed, "candidates": None}, facts)["n_members"]
-        values["max_members"] = 2 * alone if alone > 1 else None
+    chosen = not {"candidates", "n_members"} & fixed.keys() and fixed["preset"] != "classic"
+    validates = fixed.get("early_stopping", values["early_stopping"]) and not facts.incremental
+    if chosen and validates and values["n_members"] > 1:
+        values |= portfolio.as_first(fixed, facts, values)
+        if fixed["preset"] == "tabular":  # At most twice the weights of one setting.
+            alone = within_limits(_values, {**fixed, "candidates": None}, facts)["n_members"]
+            values["max_size"] = 2 * alone / values["n_members"]
     return values
 
 
@@ -36,7 +40,7 @@ def _precision(fixed: Params, facts: Facts) -> str:
     scaled = fixed["preset"] != "classic" and isinstance(fixed["preprocessor"], TabularPreprocessor)
     noisy = not ("solver" in fixed and fixed["solver"]._full_batch)
     # A small fit has little to gain, and engines that are chosen by name should agree.
-    faster = facts.n_rows >= 2000 and fixed["engine"] == "auto" and bfloat16_is_faster()
+    faster = facts.n_rows > 400 and fixed["engine"] == "auto" and bfloat16_is_faster()
     return "bfloat16" if scaled and noisy and faster else "full"
 
 

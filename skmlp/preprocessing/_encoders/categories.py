@@ -187,7 +187,9 @@ class Categories(Encoder):
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
         kept = _kept_levels(counts)
         names = [counts.levels[i] for i in kept.tolist()]
-        hot = _hot_levels(counts, kept, max_categories)
+        # Among so many levels, target means say more than one-hot columns that are seldom hot.
+        has_means = options.recipe >= 2 and counts.target_means is not None and not options.streamed
+        hot = _hot_levels(counts, kept, max_categories, 4 if has_means else 1)
 
         hot_output, hot_value = np.zeros(len(kept) + 1, np.intp), np.zeros(len(kept) + 1)
         suffixes = [f"_{names[i] or 'missing'}" for i in hot]
@@ -260,8 +262,8 @@ def _kept_levels(counts: Counts) -> np.ndarray:
     return np.flatnonzero(counts.rows > is_identifier(counts))
 
 
-def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int) -> np.ndarray:
-    """Choose, among the kept levels, those that get a one-hot column."""
+def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int, divisor: int) -> np.ndarray:
+    """Choose the kept levels that get a one-hot column. `divisor` cuts a wide column's number."""
     n_levels, rows, weight = len(counts.levels), counts.rows[kept], counts.weight[kept]
     if n_levels <= max_categories:
         fewest_rows = 1 if n_levels <= _FEW_LEVELS else 2
@@ -269,4 +271,4 @@ def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int) -> np.nda
     common = np.flatnonzero((rows >= _COMMON_ROWS) & (rows >= _COMMON_SHARE * counts.rows.sum()))
     # Rounding lets ties fall the same way in any unit of weight.
     shares = np.round(weight[common] / weight.sum(), 12)
-    return np.sort(common[np.argsort(-shares, kind="stable")[:max_categories]])
+    return np.sort(common[np.argsort(-shares, kind="stable")[: max_categories // divisor]])
