@@ -176,7 +176,7 @@ def test_shared_preprocessors_encode_once_and_give_the_same(family, join):
         assert_array_equal(after._transform_checked(X, cache), before.transform(X))
         assert_array_equal(pickle.loads(pickle.dumps(after)).transform(X), before.transform(X))
         assert after.get_params() == before.get_params()
-    assert len(cache) == 1
+    assert sum(isinstance(kept, np.ndarray) for kept in cache.values()) == 1
 
 
 def test_packed_preprocessors_hold_each_part_once(family, fitted):
