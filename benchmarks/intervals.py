@@ -99,10 +99,11 @@ def main():
     given, results = parser.parse_args(), []
     for folder in given.folders:
         index = pd.read_csv(folder / "index.csv", index_col="name", keep_default_na=False)
-        for name, entry in index.query("task == 'regression' and rows >= 2000").iterrows():
-            if name in (given.tables or [name]):
+        for name, entry in index.query("task == 'regression'").iterrows():
+            if name not in (given.tables or [name]):
+                continue
+            if len((table := read_tables(folder, [name])[0]).y) >= 2000:
                 with threadpool_limits(1):
-                    table = read_tables(folder, [name])[0]
                     results.append(measure(table, entry.get("time") or None, given.rows))
                 print(f"{name} is done.", file=sys.stderr)
     frame = pd.DataFrame(results)
