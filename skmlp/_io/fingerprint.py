@@ -10,6 +10,7 @@ import inspect
 import types
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 import numpy as np
@@ -230,6 +231,8 @@ def _steady(cell: Any) -> Any:
         return cell.item()
     if isinstance(cell, set | frozenset | np.ndarray | Mapping):
         return digest(cell)
+    if isinstance(cell, datetime) and cell.tzinfo and not MINYEAR <= cell.year <= MAXYEAR:
+        return cell.isoformat()  # pandas 2 makes such a time, but has no repr for it.
     return cell
 
 

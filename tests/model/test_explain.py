@@ -251,7 +251,8 @@ def test_selectors_find_the_columns_that_matter():
 def test_wide_sparse_rows(preprocessor):
     rng = np.random.default_rng(0)
     signal = (rng.random((400, 1)) < 0.3).astype(float)
-    X = scipy.sparse.hstack([scipy.sparse.random(400, 5000, 0.002, rng=rng), signal]).tocsr()
+    X = scipy.sparse.hstack([scipy.sparse.random(400, 5000, 0.002, random_state=rng), signal])
+    X = X.tocsr()
     model = MLPRegressor(**ONE, preprocessor=preprocessor).fit(X, signal[:, 0])
     assert model.feature_importances_.argmax() == 5000
     assert np.count_nonzero(adds_up(model, X[:1]).values) <= X[0].nnz + 1

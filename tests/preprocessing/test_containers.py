@@ -168,10 +168,9 @@ def test_estimators_match_integer_labels_and_dicts():
 @quiet
 @pytest.mark.parametrize("selection", [FRAME.columns[:1], FRAME.dtypes == "int64"])
 def test_skops_keeps_a_selection_that_pandas_made(selection):
-    import skops.io
-
+    skops = pytest.importorskip("skops.io")
     model = MLPRegressor(**QUICK, categorical_features=selection).fit(FRAME.round(), FRAME["a"])
-    saved = skops.io.dumps(model)
-    loaded = skops.io.loads(saved, trusted=skops.io.get_untrusted_types(data=saved))
+    saved = skops.dumps(model)
+    loaded = skops.loads(saved, trusted=skops.get_untrusted_types(data=saved))
     assert loaded.categorical_features.equals(selection)
     assert_array_equal(loaded.predict(FRAME.round()), model.predict(FRAME.round()))

@@ -95,7 +95,7 @@ def test_a_stream_names_what_it_cannot_take(change, message):
 
 def test_target_means_take_the_place_of_most_one_hot_columns_of_a_wide_column():
     levels = np.repeat(np.arange(20), 50)
-    X, y = pd.DataFrame({"shop": levels.astype(str)}).add("!"), levels % 3.0
+    X, y = pd.DataFrame({"shop": [chr(ord("a") + k) + "!" for k in levels]}), levels % 3.0
 
     def n_hot(preprocessor):
         return sum(name.endswith("!") for name in preprocessor.fit(X, y).get_feature_names_out())

@@ -99,7 +99,8 @@ def test_every_column_that_fit_reads_has_a_digest_of_all_its_values():
         for table in (pa.table({"c": column}) for column in columns):
             yield from (table, table.to_pandas(), table.to_pandas(types_mapper=pd.ArrowDtype))
             yield pl.from_arrow(table)
-        yield pl.DataFrame({"c": pl.Series([1, k], dtype=pl.Int128)})
+        if hasattr(pl, "Int128"):  # The oldest polars lacks it.
+            yield pl.DataFrame({"c": pl.Series([1, k], dtype=pl.Int128)})
 
     for one, same, other in zip(frames(2), frames(2), frames(3), strict=True):
         assert digest(one) == digest(same) != digest(other)

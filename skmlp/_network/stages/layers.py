@@ -85,7 +85,7 @@ class Linear(Stage):
 
 def as_bfloat16(values: Tensor) -> Tensor:
     """float32 values rounded to 8 significant bits, ties to even, by Veltkamp's splitting."""
-    scaled = values * (2**16 + 1)
+    scaled = values * (2.0**16 + 1)  # By so large an integer, NumPy 1 multiplies in float64.
     return scaled - (scaled - values)
 
 
