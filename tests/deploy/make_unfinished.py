@@ -12,6 +12,7 @@ import sys
 import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -121,6 +122,11 @@ class Watch(Callback):
             state.stop(scope="fit")
 
 
+def processor(bfloat16):
+    """``precision="auto"`` follows the machine. Fixtures are those of one that does not round."""
+    return mock.patch("skmlp._params.recipes.second.bfloat16_is_faster", lambda: bfloat16)
+
+
 def fit(case, last, folder=None):
     """The model, and the epochs that this call trained. One thread takes the members in order."""
     saving = [Checkpoint(folder, every=None, keep=1)] if folder else []
@@ -170,5 +176,5 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), processor(bfloat16=False):
         write(Path(sys.argv[1]))

@@ -9,7 +9,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from same_bits.records import differences, flatten
 from sklearn.base import clone
 
-from deploy.make_unfinished import CHECKPOINTS, TRAINERS, TRANSFORMERS, fit, outputs, trainer_for
+from deploy.make_unfinished import (
+    CHECKPOINTS,
+    TRAINERS,
+    TRANSFORMERS,
+    fit,
+    outputs,
+    processor,
+    trainer_for,
+)
 
 FOLDERS = sorted(Path(__file__).parent.glob("fixtures/format_*/unfinished"))
 
@@ -18,6 +26,12 @@ pytestmark = [
     pytest.mark.filterwarnings("error:The checkpoint"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def the_processor_of_the_fixtures():
+    with processor(bfloat16=False):
+        yield
 
 
 def load(folder, name):

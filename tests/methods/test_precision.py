@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from deploy.make_unfinished import CHECKPOINTS, fit, processor
 from samples import QUICK, problem, weights_of
 
 from skmlp import MLPRegressor
@@ -57,3 +58,18 @@ def test_where_it_cannot_round_it_says_so(params, reason):
         with pytest.warns(UserWarning, match=f"precision='bfloat16' has no effect {reason}"):
             model = fitted(precision="bfloat16", **params)
         assert np.array_equal(weights_of(model), weights_of(fitted(precision="full", **params)))
+
+
+@pytest.mark.skipif(not has_bfloat16(), reason="no AVX512_BF16")
+@pytest.mark.filterwarnings("error:The checkpoint")
+@pytest.mark.parametrize("rounds", [False, True])
+def test_a_checkpoint_resumes_on_a_machine_that_chooses_the_other_precision(rounds, tmp_path):
+    case = CHECKPOINTS["defaults"]
+    with processor(bfloat16=not rounds):
+        alone, epochs = fit(case, case.compared)
+        before = fit(case, case.saved, tmp_path)[1]
+    with processor(bfloat16=rounds):
+        moved, after = fit(case, case.compared, tmp_path)
+    assert before + after == epochs
+    assert moved.resolved_params_["precision"] == ("bfloat16" if rounds else "full")
+    assert 0 < np.abs(moved.predict_proba(case.X) - alone.predict_proba(case.X)).mean() < 0.01
