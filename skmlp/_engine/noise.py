@@ -31,7 +31,8 @@ def _factors(
     """The factor on each value and, for alpha dropout, the term added after it."""
     xp, keep = backend.xp, 1 - rate
     if kind == "gaussian":  # Box and Muller, on the two halves of the bits
-        radius = xp.sqrt(-2 * xp.log((backend.to_float(bits >> 16) + 0.5) / 2**16))
+        # The divisor is a float, since NumPy 1 would take so large an integer to float64.
+        radius = xp.sqrt(-2 * xp.log((backend.to_float(bits >> 16) + 0.5) / 2.0**16))
         normal = radius * xp.cos(2 * math.pi / 2**16 * backend.to_float(bits & 0xFFFF))
         return 1 + (rate / keep) ** 0.5 * normal, None
     # 24 bits and a whole threshold are exact in float32, so both dtypes drop the same units.

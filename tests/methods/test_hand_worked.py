@@ -244,3 +244,11 @@ def test_activations_survive_huge_inputs(activation, engine):
     low, high = model.predict([[-1e6], [1e6]])
     assert low == pytest.approx(-1 if activation == "elu" else 0, abs=1e-12)
     assert high == pytest.approx(1 if activation == "logistic" else 1e6)
+
+
+@pytest.mark.parametrize("kind", ["bernoulli", "gaussian", "alpha"])
+def test_dropout_keeps_float32(kind):
+    backend, values = Backend(np.dtype("float32")), np.ones((4, 3), np.float32)
+    dropout = DropoutSettings(0, kind, 0.2)
+    noisy, factor = noise.drop(backend, dropout, values, 0, 0, 1.0, np.arange(4))
+    assert noisy.dtype == factor.dtype == np.float32
