@@ -14,13 +14,13 @@ from skmlp._base.indexing import take_column, take_rows
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._network.inputs import Inputs
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._frames import as_table, whole_table
-from skmlp.preprocessing._tables import (
+from skmlp.preprocessing._input.column_names import (
     check_columns,
     column_label,
     column_names,
     record_columns,
 )
+from skmlp.preprocessing._input.containers import as_table, whole_table
 
 BUILT_IN = (TabularPreprocessor, AffineScaler)
 _CHECKED_CELLS = 2**18

@@ -15,7 +15,7 @@ from skmlp._base.typing import NDArray, Table
 from skmlp._data import inputs
 from skmlp._data.shards import Sharded
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._summary import Summary, sample_size
+from skmlp.preprocessing._encoders.summary import Summary, sample_size
 
 #: What the search for wild values sees: order statistics in all, and at each end of each shard.
 _SPREAD_ROWS, _END_ROWS = 4096, 32

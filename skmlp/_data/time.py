@@ -8,9 +8,10 @@ import numpy as np
 from skmlp._base.checks import invalid
 from skmlp._base.typing import NDArray, Table
 from skmlp._data.shards import Sharded
-from skmlp.preprocessing import TabularPreprocessor, _readers
-from skmlp.preprocessing._cells import TEXT
-from skmlp.preprocessing._detect import find_readings
+from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._input.cells import TEXT
+from skmlp.preprocessing._input.detection import find_readings
+from skmlp.preprocessing._input.reader import TableReader
 
 
 def time_column(time_feature: Any, columns: dict[str, Any]) -> int:
@@ -46,9 +47,9 @@ def read_new_time(X: Table, column: int, preprocessor: Any) -> NDArray:
     return np.concatenate([table.numbers(span, columns)[0][:, 0] for span in spans])
 
 
-def _table(X: Table, column: int, preprocessor: Any) -> _readers.Table:
+def _table(X: Table, column: int, preprocessor: Any) -> TableReader:
     if isinstance(preprocessor, TabularPreprocessor):
         return preprocessor._table(X)
-    table = _readers.Table(X)
+    table = TableReader(X)
     table.readings = find_readings(table, np.array([column]))
     return table

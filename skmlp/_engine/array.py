@@ -7,7 +7,7 @@ from skmlp._engine import noise, tables
 from skmlp._engine.backend import Backend
 from skmlp._engine.interface import Buffer, Engine
 from skmlp._engine.losses import LOSSES
-from skmlp._engine.rules import Step
+from skmlp._engine.rules import UpdateStep
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.updater import Updater
 from skmlp._network.base import Network, Tape
@@ -91,7 +91,7 @@ class ArrayEngine(Engine):
         return float(self.updater.finish(total_weight))
 
     def apply(self, update: int, rate: float, strength: float, cost: float) -> None:
-        self.updater.apply(Step(rate, update + 1, cost > self.previous_cost), strength)
+        self.updater.apply(UpdateStep(rate, update + 1, cost > self.previous_cost), strength)
         self.previous_cost = cost
 
     def block_rows(self, data: Data) -> int:

@@ -13,14 +13,14 @@ __version__ = "0.2.0"
 @public("skmlp")
 def show_config() -> None:
     """Print which engine, vector width and thread count this installation uses."""
-    facts = {"skmlp": __version__}
+    profile = {"skmlp": __version__}
     if native.AVAILABLE:
-        facts["engine"] = "native"
-        facts["vectors"] = f"{native.instruction_set()}, {native.vector_bits()} bits"
-        facts["bfloat16"] = "yes" if has_bfloat16() else "no"
+        profile["engine"] = "native"
+        profile["vectors"] = f"{native.instruction_set()}, {native.vector_bits()} bits"
+        profile["bfloat16"] = "yes" if has_bfloat16() else "no"
     else:
-        facts["engine"] = "numpy (the compiled core was not found)"
-    facts["threads"] = str(thread_limit(None))
-    facts |= {name: version(name) for name in ("scikit-learn", "numpy", "scipy")}
-    for name, value in facts.items():
+        profile["engine"] = "numpy (the compiled core was not found)"
+    profile["threads"] = str(thread_limit(None))
+    profile |= {name: version(name) for name in ("scikit-learn", "numpy", "scipy")}
+    for name, value in profile.items():
         print(f"{name + ':':14}{value}")

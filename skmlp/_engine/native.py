@@ -16,7 +16,7 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.backend import Backend
 from skmlp._engine.interface import BLOCK_ROWS, Buffer, Engine
 from skmlp._engine.native_core import core
-from skmlp._engine.rules import Step
+from skmlp._engine.rules import UpdateStep
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.updater import Updater
 from skmlp._network.base import Arrays, Network
@@ -164,7 +164,7 @@ class NativeEngine(Engine):
             self._kernels.apply(update, rate, strength, cost_rose, self.n_threads)
         else:
             self._kernels.weights_changed()
-            self._updater.apply(Step(rate, update + 1, cost_rose), strength)
+            self._updater.apply(UpdateStep(rate, update + 1, cost_rose), strength)
         self.previous_cost = cost
 
     def train(

@@ -7,7 +7,7 @@ from skmlp._base.typing import Namespace, Tensor
 from skmlp._engine.settings import RuleSettings
 
 
-class Step(NamedTuple):
+class UpdateStep(NamedTuple):
     """What differs from one update to the next. On a GPU these are tensors."""
 
     rate: Tensor  # the learning rate times the block's factor
@@ -28,11 +28,11 @@ def _moments(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings) -> tuple[
     return mean, square
 
 
-def _corrected_rate(c: RuleSettings, step: Step) -> Tensor:
+def _corrected_rate(c: RuleSettings, step: UpdateStep) -> Tensor:
     return step.rate * ((1 - c.beta_2**step.t) ** 0.5 / (1 - c.beta_1**step.t))
 
 
-def _sgd(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _sgd(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     # The first gradient is not dampened: 0 ** (t − 1) is 1 there and 0 afterwards.
     share = 1 - c.dampening * (1 - 0.0 ** (step.t - 1))
     velocity = slots[0]
@@ -41,50 +41,52 @@ def _sgd(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -
     return c.beta_1 * velocity - step.rate * g if c.variant else velocity
 
 
-def _adam(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adam(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     mean, square = _moments(xp, g, slots, c)
     return -_corrected_rate(c, step) * mean / (xp.sqrt(square) + c.epsilon)
 
 
-def _adamw(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adamw(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     # Here epsilon is added after the bias correction, as in the paper and in torch.
     mean, square = _moments(xp, g, slots, c)
     epsilon = c.epsilon * (1 - c.beta_2**step.t) ** 0.5
     return -_corrected_rate(c, step) * mean / (xp.sqrt(square) + epsilon)
 
 
-def _padam(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _padam(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     mean, square = _moments(xp, g, slots, c)  # ``variant`` is always set
     return -_corrected_rate(c, step) * mean / (xp.sqrt(square) + c.epsilon) ** (2 * c.power)
 
 
-def _adabelief(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adabelief(
+    xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep
+) -> Tensor:
     mean = _blend(slots[0], g, c.beta_1)
     surprise = _blend(slots[1], (g - mean) ** 2, c.beta_2)
     surprise += c.epsilon
     return -_corrected_rate(c, step) * mean / (xp.sqrt(surprise) + c.epsilon)
 
 
-def _adamax(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adamax(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     mean = _blend(slots[0], g, c.beta_1)
     slots[1] = peak = xp.maximum(c.beta_2 * slots[1], xp.abs(g))
     ratio = xp.where(peak > 0, mean / xp.where(peak > 0, peak, 1.0), 0.0)
     return -step.rate / (1 - c.beta_1**step.t) * ratio
 
 
-def _adagrad(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adagrad(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     slots[0] += g * g
     return -step.rate * g / (xp.sqrt(slots[0]) + c.epsilon)
 
 
-def _adadelta(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _adadelta(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     square = _blend(slots[0], g * g, c.beta_2)
     move = g * xp.sqrt((slots[1] + c.epsilon) / (square + c.epsilon))
     _blend(slots[1], move * move, c.beta_2)
     return -step.rate * move
 
 
-def _rmsprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _rmsprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     square = _blend(slots[0], g * g, c.beta_2)
     if c.variant:
         square = xp.clip(square - _blend(slots[2], g, c.beta_2) ** 2, 0, None)
@@ -94,7 +96,7 @@ def _rmsprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Ste
     return -step.rate * velocity
 
 
-def _rprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _rprop(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     size, remembered, last_move = slots[0], slots[1], slots[2]
     agreement = xp.sign(g) * xp.sign(remembered)
     flipped = agreement < 0
@@ -125,7 +127,7 @@ def orthogonalize(xp: Namespace, x: Tensor, n_steps: int) -> Tensor:
     return x
 
 
-def _muon(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) -> Tensor:
+def _muon(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: UpdateStep) -> Tensor:
     slots[1] = _blend(slots[0], g, c.momentum)
     direction = _blend(slots[1], g, c.momentum)  # Nesterov's look ahead
     # An orthogonal matrix has a root mean square of 1/√(its longer side).
@@ -133,7 +135,7 @@ def _muon(xp: Namespace, g: Tensor, slots: Tensor, c: RuleSettings, step: Step) 
     return -step.rate * size * orthogonalize(xp, direction, c.n_steps)
 
 
-Rule = Callable[[Namespace, Tensor, Tensor, RuleSettings, Step], Tensor]
+Rule = Callable[[Namespace, Tensor, Tensor, RuleSettings, UpdateStep], Tensor]
 
 #: These treat each weight alone, so they take any run of the flat vector.
 RULES: dict[str, Rule] = {

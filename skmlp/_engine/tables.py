@@ -34,7 +34,7 @@ def drop(
     return backend.scale_entries(tokens, kept * settings.gain)
 
 
-class Table:
+class TokenEmbedding:
     """Works in place on one block of the flat weights, slots and gradient."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Arrays on torch. All the code that is particular to CUDA is `CudaBackend` and `Graph`."""
+"""Arrays on torch. All the code that is particular to CUDA is `CudaBackend` and `CapturedStep`."""
 
 import gc
 import threading
@@ -146,7 +146,7 @@ class CudaBackend(TorchBackend):
         return sum(array.nbytes for array in arrays) <= free / 2
 
     def new_replay(self) -> Replay:
-        return Graph(self.stream)
+        return CapturedStep(self.stream)
 
     def limit_backlog(self) -> None:
         # Pinned memory would pile up if the host ran far ahead. The GPU still has work meanwhile.
@@ -167,7 +167,7 @@ def _stream(index: int) -> Any:
     return torch.cuda.Stream(index)
 
 
-class Graph:
+class CapturedStep:
     """A `Replay` as a CUDA graph. The calls that warm cuBLAS up for the capture are real steps."""
 
     def __init__(self, stream: Any) -> None:

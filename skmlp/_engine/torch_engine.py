@@ -10,7 +10,7 @@ import torch
 from skmlp._base.typing import NDArray, Tensor
 from skmlp._engine.array import ArrayEngine, blocks
 from skmlp._engine.interface import Updates
-from skmlp._engine.rules import Step
+from skmlp._engine.rules import UpdateStep
 from skmlp._engine.settings import Data, Method
 from skmlp._engine.torch_backend import TorchBackend
 from skmlp._engine.torch_data import Source
@@ -159,6 +159,6 @@ class TorchEngine(ArrayEngine):
         loss = sum(others, first.double()) / total
         penalty = self.updater.finish(total) + torch.zeros_like(loss)
         cost = loss + penalty
-        self.updater.apply(Step(rate, update + 1, cost > previous_cost), strength)
+        self.updater.apply(UpdateStep(rate, update + 1, cost > previous_cost), strength)
         previous_cost.copy_(cost)
         return torch.stack([loss, penalty])

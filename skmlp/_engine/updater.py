@@ -4,9 +4,9 @@ import numpy as np
 
 from skmlp._base.typing import Tensor
 from skmlp._engine.backend import Backend
-from skmlp._engine.rules import MATRIX_RULES, RULES, Step
+from skmlp._engine.rules import MATRIX_RULES, RULES, UpdateStep
 from skmlp._engine.settings import Method
-from skmlp._engine.tables import Table
+from skmlp._engine.tables import TokenEmbedding
 from skmlp._network.base import Network
 
 
@@ -26,7 +26,7 @@ class Updater:
         self.weights, self.slots, self.gradient = weights, slots, gradient
         pairs = list(zip(network.blocks, method.blocks, strict=True))
         self.tables = [
-            Table(backend, block, settings, (weights, slots, gradient))
+            TokenEmbedding(backend, block, settings, (weights, slots, gradient))
             for block, settings in pairs
             if block.field and not settings.frozen
         ]
@@ -86,7 +86,7 @@ class Updater:
             gradient[span] = 0
         return penalty
 
-    def apply(self, step: Step, strength: Tensor) -> None:
+    def apply(self, step: UpdateStep, strength: Tensor) -> None:
         """As `Engine.apply`."""
         for table in self.tables:  # First, so that clipping does not see them.
             table.step(step.rate, self.total_weight)
@@ -105,7 +105,7 @@ class Updater:
         for span, bounds in self.limits:
             self.weights[span] = self.backend.xp.clip(self.weights[span], bounds[0], bounds[1])
 
-    def _change(self, span: slice, shape: tuple[int, ...] | None, step: Step) -> Tensor:
+    def _change(self, span: slice, shape: tuple[int, ...] | None, step: UpdateStep) -> Tensor:
         xp, rule = self.backend.xp, self.method.rule
         gradient, slots = self.gradient[span], self.slots[:, span]
         if shape is None:
@@ -120,7 +120,7 @@ class Updater:
         if limit := self.method.clip_norm:
             gradient *= limit / xp.clip(xp.sqrt((gradient * gradient).sum()), limit, None)
 
-    def _custom_step(self, step: Step) -> None:
+    def _custom_step(self, step: UpdateStep) -> None:
         custom, host = self.method.rule.custom, self.backend.to_numpy
         assert custom is not None
         for block, settings in zip(self.network.blocks, self.method.blocks, strict=True):

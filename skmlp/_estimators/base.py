@@ -16,21 +16,21 @@ from skmlp._data import inputs
 from skmlp._data.dataset import Arguments
 from skmlp._data.target import Target
 from skmlp._estimators.notebook import overview
+from skmlp._explain.explain import Explainer, Explanation, no_summary
 from skmlp._fit import pipeline
 from skmlp._fit.call import Call
 from skmlp._fit.planning import threads_allowed
 from skmlp._io import estimators as saving
 from skmlp._model import jacobian
-from skmlp._model.explain import Explainer, Explanation, no_summary
 from skmlp._model.predictor import Combine, Predictor
-from skmlp._params import readers
+from skmlp._params import validators
 from skmlp._params.declare import declarations
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._training.plan import Plan
 from skmlp.callbacks._sklearn import CallbackSupport
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._frames import whole_table
-from skmlp.preprocessing._tables import check_columns, table_shape
+from skmlp.preprocessing._input.column_names import check_columns, table_shape
+from skmlp.preprocessing._input.containers import whole_table
 
 _ROWS_FOR_ONE_THREAD = 16
 
@@ -46,7 +46,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     @staticmethod
     @abstractmethod
-    def _plan(settings: Any, facts: Facts, target: Target, weight_scale: float) -> Plan:
+    def _plan(settings: Any, profile: DataProfile, target: Target, weight_scale: float) -> Plan:
         """How to train this kind of network."""
 
     # Fitting
@@ -287,7 +287,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
             name = key.partition("__")[0]
             if declared := declarations(type(self)).get(name):
                 value = params.get(name, getattr(self, name))
-                params[name] = readers.as_object(declared.read, name, value, key)
+                params[name] = validators.as_object(declared.read, name, value, key)
         return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Tags:

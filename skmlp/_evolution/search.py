@@ -34,7 +34,7 @@ _FEWEST_GENERATIONS = 25
 
 
 @dataclass(frozen=True, eq=False)
-class Search(Preheating):
+class GraphSearch(Preheating):
     """The settings that only a search has. It travels as the plan's ``initializer``."""
 
     population_size: int
@@ -56,7 +56,7 @@ class SearchSolver(Solver):
 
     def __init__(self, monitor: Monitor, saved: dict[str, Any] | None) -> None:
         super().__init__(monitor, saved)
-        assert isinstance(self.plan.initializer, Search)
+        assert isinstance(self.plan.initializer, GraphSearch)
         self.search = self.plan.initializer
         self.survivors: list[Individual] = saved["survivors"] if saved else []
         #: The best individual so far; None before the first generation.

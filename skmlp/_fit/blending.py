@@ -13,14 +13,14 @@ from skmlp._data import inputs
 from skmlp._data.shards import Sharded
 from skmlp._data.values import Values
 from skmlp._engine.losses import LOSSES
-from skmlp._fit.conformal import fit_intervals, match_quantiles
 from skmlp._fit.encoding import Encoding
+from skmlp._fit.intervals import fit_intervals, match_quantiles
 from skmlp._fit.scoring import Scorer, is_own_function
 from skmlp._fit.trial import Trial, Trials
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, OtherRowsError, OutOfFold, Predictor
 from skmlp._model.selection import Calibration, choose_weights, fit_calibration
-from skmlp._training.plan import Task
+from skmlp._training.plan import MemberTask
 from skmlp.preprocessing import AffineScaler
 
 
@@ -54,7 +54,7 @@ class Blender:
         self._by_folds = n_candidates == 1 and is_own_function(self.settings.scoring)
         self.share = first.tasks[0].plan.reported_share
 
-    def entry(self, trial: Trial, members: Mapping[Task, Member]) -> Entry:
+    def entry(self, trial: Trial, members: Mapping[MemberTask, Member]) -> Entry:
         """Score a candidate. Its members give up their held-out outputs."""
         candidate, folds = trial.trained(members), self.trials.folds
         entry = Entry(candidate, trial.encoding, sum(m.seconds for m in candidate.members))

@@ -9,7 +9,7 @@ from skmlp._base.collective import Collective
 from skmlp._data.dataset import Arguments
 from skmlp._data.target import Target
 from skmlp._model.predictor import Predictor
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._training.plan import Plan
 
 
@@ -19,8 +19,8 @@ class Call:
 
     estimator: Any
     arguments: Arguments
-    #: ``plan(settings, facts, target, weight_scale)`` says how to train this kind of network.
-    plan: Callable[[Any, Facts, Target, float], Plan]
+    #: ``plan(settings, profile, target, weight_scale)`` says how to train this kind of network.
+    plan: Callable[[Any, DataProfile, Target, float], Plan]
     #: Makes an estimator of a part of the model, for a scorer or a callback. It pickles.
     wrap: Callable[[Predictor], Any]
     earlier: Predictor | None = None  # the model to train further

@@ -10,7 +10,7 @@ import scipy.sparse
 from skmlp._base.memory import require_memory
 from skmlp._base.typing import Table
 from skmlp._params.evolved_fields import Settings
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 
 #: A run's weights, gradient and best weights, and the model's copy, in float32.
 _BYTES_PER_WEIGHT = 16
@@ -33,22 +33,22 @@ def require_room_for_columns(X: Table, settings: Settings) -> None:
         )
 
 
-def require_room_for_members(settings: Settings, facts: Facts) -> None:
+def require_room_for_members(settings: Settings, profile: DataProfile) -> None:
     """Each member has a list of its rows, and each row an answer for every output."""
-    splits = settings.early_stopping and not facts.has_validation_set
+    splits = settings.early_stopping and not profile.has_validation_set
     require_memory(
-        settings.n_members * (_BYTES_PER_MEMBER + 8 * facts.n_rows * splits),
+        settings.n_members * (_BYTES_PER_MEMBER + 8 * profile.n_rows * splits),
         f"n_members={settings.n_members:,}",
         "A few dozen members give nearly all that can be gained.",
     )
     require_memory(
-        facts.n_rows * facts.n_outputs * _BYTES_PER_ANSWER * splits,
-        f"Validating on {facts.n_rows:,} rows of {outputs_in_words(facts)}",
+        profile.n_rows * profile.n_outputs * _BYTES_PER_ANSWER * splits,
+        f"Validating on {profile.n_rows:,} rows of {outputs_in_words(profile)}",
         "Use fewer, or pass a small X_val.",
     )
 
 
-def outputs_in_words(facts: Facts) -> str:
+def outputs_in_words(profile: DataProfile) -> str:
     """The width of the last layer, as the user knows it."""
-    noun = {"multiclass": "classes", "multilabel": "labels"}.get(facts.task, "outputs")
-    return f"{facts.n_outputs:,} {noun}" if facts.n_outputs > 1 else "one output"
+    noun = {"multiclass": "classes", "multilabel": "labels"}.get(profile.task, "outputs")
+    return f"{profile.n_outputs:,} {noun}" if profile.n_outputs > 1 else "one output"

@@ -19,12 +19,13 @@ from skmlp._network.inputs import numbers_of
 from skmlp._network.monotone import MUTED, RISING
 from skmlp._network.stages import Mute, Offset
 from skmlp._params.evolved_fields import Settings
-from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
-from skmlp.preprocessing import AffineScaler, TabularPreprocessor, _readers
+from skmlp._params.profile import DataProfile
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._encode import blocks
 from skmlp.preprocessing._encoders.offsets import Offsets, read_offsets
-from skmlp.preprocessing._tables import column_label
+from skmlp.preprocessing._input.column_names import column_label
+from skmlp.preprocessing._input.reader import TableReader
 
 
 def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str, Any]) -> Dataset:
@@ -51,7 +52,7 @@ def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str,
 
 
 def _offsets(column: int, X: Table) -> NDArray:
-    table = _readers.Table(X)
+    table = TableReader(X)
     return read_offsets(table, slice(0, table.n_rows), column)
 
 
@@ -103,8 +104,8 @@ def refuse_conflicts(settings: Settings, dataset: Dataset, target: Target) -> No
                 raise ValueError(f"{name} cannot hold if the {parameter} has cut_wild=True.")
 
 
-def with_constraints(facts: Facts, dataset: Dataset, preprocessor: Any) -> Facts:
-    """The facts with what the constraints say of one preprocessor's outputs."""
+def with_constraints(profile: DataProfile, dataset: Dataset, preprocessor: Any) -> DataProfile:
+    """The profile with what the constraints say of one preprocessor's outputs."""
     directions, column, offset = dataset.directions, dataset.offset_column, None
     if isinstance(preprocessor, TabularPreprocessor):
         directions = None if directions is None else preprocessor._directions(directions)
@@ -114,20 +115,22 @@ def with_constraints(facts: Facts, dataset: Dataset, preprocessor: Any) -> Facts
         offset = column, preprocessor.scale_[column], preprocessor.offset_[column]
     elif column is not None:
         offset = column, 1.0, 0.0
-    return replace(facts, directions=directions, offset=offset)
+    return replace(profile, directions=directions, offset=offset)
 
 
-def constrained(design: Design, settings: MLPSettings, facts: Facts, target: Target) -> Design:
+def constrained(
+    design: Design, settings: MLPSettings, profile: DataProfile, target: Target
+) -> Design:
     """The design with its offset and its directions."""
-    muted = np.zeros(facts.n_inputs, bool)
-    if facts.offset is not None:
-        muted[facts.offset[0]] = True
-        design = _with_offset(design, facts, target)
+    muted = np.zeros(profile.n_inputs, bool)
+    if profile.offset is not None:
+        muted[profile.offset[0]] = True
+        design = _with_offset(design, profile, target)
     network = design.network
-    if facts.directions is not None:
+    if profile.directions is not None:
         _refuse_unless_monotone(settings, network.activations)
-        muted |= facts.directions == MUTED
-        network = network.monotone(np.where(muted, 0, facts.directions))
+        muted |= profile.directions == MUTED
+        network = network.monotone(np.where(muted, 0, profile.directions))
     if muted.any():
         network = network.with_stages(Mute((~muted).astype(np.float64)))
     numeric = design.numeric_columns
@@ -144,13 +147,13 @@ def _refuse_unless_monotone(settings: MLPSettings, activations: tuple[str, ...])
         raise ValueError("monotonic_cst cannot hold with solver='lm'. Use 'lbfgs' or 'auto'.")
 
 
-def _with_offset(design: Design, facts: Facts, target: Target) -> Design:
+def _with_offset(design: Design, profile: DataProfile, target: Target) -> Design:
     """Under a link, the stage also shifts the offsets to where the usual intercept suits them."""
-    assert facts.offset is not None
-    (column, unit, origin), sample = facts.offset, facts.sample
+    assert profile.offset is not None
+    (column, unit, origin), sample = profile.offset, profile.sample
     offsets = numbers_of(sample.X)[:, column].astype(np.float64) * unit + origin
     weights = np.ones(len(offsets)) if sample.weights is None else sample.weights.astype(np.float64)
-    baseline, scales, shift = design.baseline, np.ones(facts.n_outputs), 0.0
+    baseline, scales, shift = design.baseline, np.ones(profile.n_outputs), 0.0
     if target.out_activation == "exp":
         shift = -logsumexp(offsets, b=weights / weights.sum())
     elif target.out_activation == "logistic":
@@ -164,6 +167,6 @@ def _with_offset(design: Design, facts: Facts, target: Target) -> Design:
         scaler, n_targets = getattr(target, "transformer", None), sample.y.shape[1]
         scales = np.ones(n_targets) if scaler is None else 1 / scaler.scale_
         baseline = target.baseline(sample._replace(y=sample.y - offsets[:, None] * scales))
-        scales = scales.repeat(facts.n_outputs // n_targets)
-    stage = Offset(column, facts.n_inputs, unit * scales, (origin + shift) * scales)
+        scales = scales.repeat(profile.n_outputs // n_targets)
+    stage = Offset(column, profile.n_inputs, unit * scales, (origin + shift) * scales)
     return replace(design, network=design.network.with_stages(stage), baseline=baseline)

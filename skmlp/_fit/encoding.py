@@ -1,4 +1,4 @@
-"""From datasets to the rows that an engine reads, and to the facts that the recipe needs."""
+"""From datasets to the rows that an engine reads, and to the profile that the recipe needs."""
 
 import math
 from contextlib import suppress
@@ -23,11 +23,11 @@ from skmlp._fit.call import Call
 from skmlp._model.predictor import Candidate, readable
 from skmlp._network.inputs import numbers_of
 from skmlp._params.evolved_fields import Settings
-from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
+from skmlp._params.profile import DataProfile
 from skmlp._training.plan import TaskData
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._folds.folds import Folds
+from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 4096, 2**22
 
@@ -56,7 +56,7 @@ class Encoding:
     weight_scale: float  # the engine sees the sample weights divided by it
     training: Encoded
     validation: Encoded | None
-    folds: Folds | None = None  # if some inputs depend on which rows a member trains on
+    folds: FoldEncoder | None = None  # if some inputs depend on which rows a member trains on
     continued: list[Any] | None = None  # the preprocessor of each member that is trained further
     _found: dict[Any, Any] = field(default_factory=dict)
 
@@ -71,12 +71,12 @@ class Encoding:
             self._found[key] = self.folds.fit(fold.training, generated_features, seed)
         return self._found[key]
 
-    def facts_for(self, preprocessor: Any, facts: Facts) -> Facts:
-        """The facts with a member's generated columns, which come last and are numeric."""
+    def facts_for(self, preprocessor: Any, profile: DataProfile) -> DataProfile:
+        """The profile with a member's generated columns, which come last and are numeric."""
         if preprocessor is self.preprocessor or self.continued:
-            return facts
-        generated = np.arange(facts.n_inputs, n_inputs := len(preprocessor._sources()))
-        return replace(facts, n_inputs=n_inputs, numeric=np.append(facts.numeric, generated))
+            return profile
+        generated = np.arange(profile.n_inputs, n_inputs := len(preprocessor._sources()))
+        return replace(profile, n_inputs=n_inputs, numeric=np.append(profile.numeric, generated))
 
     def rows_of(self, fold: Fold) -> tuple[NDArray, NDArray | None]:
         """A fold's places in the engine's data."""
@@ -153,7 +153,7 @@ def encode(
     alone = not (isinstance(training.X, shards.Sharded) or call.incremental)
     if type(preprocessor) is TabularPreprocessor and preprocessor._recipe > 1 and alone:
         rows = training.table(), labels, training.weights, matrix, training.groups, training.time
-        folds = Folds(preprocessor, *rows, again=start is not None)
+        folds = FoldEncoder(preprocessor, *rows, again=start is not None)
         if training.groups is None:  # Copies of a row stay together in the folds too.
             training = replace(training, groups=folds.groups)
         if not start:
@@ -258,7 +258,7 @@ def spread(values: NDArray, places: NDArray | None, n_rows: int) -> NDArray:
     return everywhere
 
 
-def facts_of(encoding: Encoding, settings: Settings, seed: int, incremental: bool) -> Facts:
+def profile_of(encoding: Encoding, settings: Settings, seed: int, incremental: bool) -> DataProfile:
     """What the recipe may know, from a sample of the training rows."""
     training, target = encoding.training, encoding.target
     X, rows, groups = training.data.X, training.rows(), training.dataset.groups
@@ -272,7 +272,7 @@ def facts_of(encoding: Encoding, settings: Settings, seed: int, incremental: boo
     sample = training.data.take(drawn)
     ours = isinstance(preprocessor := encoding.preprocessor, TabularPreprocessor)
     elements = preprocessor._long_vectors() if ours else np.zeros(0, np.int64)
-    return Facts(
+    return DataProfile(
         task=target.task,
         out_activation=target.out_activation,
         n_rows=len(rows),

@@ -6,22 +6,22 @@ from skmlp._base.checks import invalid
 from skmlp._base.memory import require_memory
 from skmlp._base.warn import warn
 from skmlp._data.target import Target
-from skmlp._evolution.search import Search, SearchSolver
+from skmlp._evolution.search import GraphSearch, SearchSolver
 from skmlp._fit.planning import plain_plan
 from skmlp._params.conflicts import can_calibrate
 from skmlp._params.evolved_fields import EvolvedSettings
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._training.plan import LayerSettings, Plan
 from skmlp.regularizers import Penalty
 
 
 def search_plan(
-    settings: EvolvedSettings, facts: Facts, target: Target, weight_scale: float
+    settings: EvolvedSettings, profile: DataProfile, target: Target, weight_scale: float
 ) -> Plan:
     """The plan. The engine sees sample weights divided by ``weight_scale``."""
-    search = Search(
-        n_inputs=facts.n_inputs,
-        baseline=target.baseline(facts.sample),
+    search = GraphSearch(
+        n_inputs=profile.n_inputs,
+        baseline=target.baseline(profile.sample),
         activation=settings.activation,
         n_hidden=settings.preheat_nodes,
         n_edges=settings.preheat_edges,
@@ -34,7 +34,7 @@ def search_plan(
         size_penalty=settings.size_penalty,
         n_updates=settings.n_updates,
         polish=settings.polish,
-        refit=bool(settings.refit and settings.polish and not facts.has_validation_set),
+        refit=bool(settings.refit and settings.polish and not profile.has_validation_set),
     )
     if settings.refit and not search.refit:
         warn("refit=True has no effect with polish=0, or when X_val is given.")
@@ -43,12 +43,12 @@ def search_plan(
     layers = LayerSettings(
         alpha / weight_scale, (settings.penalty or Penalty(),), (settings.weight_decay,)
     )
-    calibration = can_calibrate(settings, facts)
-    plan = plain_plan(settings, facts, target, search, layers)
+    calibration = can_calibrate(settings, profile)
+    plan = plain_plan(settings, profile, target, search, layers)
     return replace(plan, solver=SearchSolver, tol=1e-12, calibration=calibration)
 
 
-def _check_sizes(search: Search) -> None:
+def _check_sizes(search: GraphSearch) -> None:
     if search.n_survivors >= search.population_size:
         raise invalid("n_survivors", search.n_survivors, "less than population_size")
     if search.n_hidden and search.depth == 2:

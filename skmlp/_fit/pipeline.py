@@ -7,10 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
 from skmlp._base.warn import warn
-from skmlp._fit import outcomes, watchers
+from skmlp._fit import warnings, watchers
 from skmlp._fit.call import Call
+from skmlp._fit.inputs import read
 from skmlp._fit.planning import threads_allowed
-from skmlp._fit.reading import read
 from skmlp._fit.results import Results
 from skmlp._fit.search import Search
 from skmlp._fit.trial import Trials
@@ -20,7 +20,7 @@ from skmlp._model.predictor import Predictor
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.resolve import Resolution
 from skmlp._training.executors import train
-from skmlp._training.plan import FitState, Job
+from skmlp._training.plan import FitState, TrainingJob
 
 
 def fit(call: Call, install: Callable[[Predictor], None]) -> None:
@@ -52,14 +52,14 @@ def prepare(call: Call, recipe: int | None = None, seed: int | None = None) -> "
     seed = _seed(call, first.settings.random_state) if seed is None else seed
     store, recipe, seed = watchers.open_store(call, callbacks, recipe, seed)
     search = Search(Trials(call, columns, (training, validation), recipe, seed), first)
-    outcomes.warn_of_settings(call, search.trials)
+    warnings.warn_of_settings(call, search.trials)
     return Setup(call, search, _job(call, search, callbacks, store), store)
 
 
 class Setup:
     """A fit that is ready to train, by `fit` or by a `Trainer`."""
 
-    def __init__(self, call: Call, search: Search, job: Job, store: Folder | None) -> None:
+    def __init__(self, call: Call, search: Search, job: TrainingJob, store: Folder | None) -> None:
         self.call, self.search, self.job, self.store = call, search, job, store
         self.recipe = search.maker.recipe
         if job.has_store:
@@ -78,7 +78,7 @@ class Setup:
             self.call.collective.lead(lambda: self.store.finish() if self.store else None)
         trials = {trial.candidate.number: trial for trial in self.search.trials}
         for candidate in predictor.candidates:
-            outcomes.warn_of_problems(trials[candidate.number], candidate.members)
+            warnings.warn_of_problems(trials[candidate.number], candidate.members)
         for number, description in self.job.control.diverged.items():
             if trials[number].candidate.listed:
                 warn(f"Candidate {number} had to be given up. {description}", ConvergenceWarning)
@@ -94,7 +94,7 @@ class Setup:
             callback._close()
 
 
-def _job(call: Call, search: Search, callbacks: list[Any], store: Folder | None) -> Job:
+def _job(call: Call, search: Search, callbacks: list[Any], store: Folder | None) -> TrainingJob:
     settings = search.trials[0].resolution.settings
     tasks = [task for trial in search.trials for task in trial.tasks]
     n_members = len(tasks) + (search.n_candidates - len(search.trials)) * len(search.maker.folds)
@@ -102,7 +102,7 @@ def _job(call: Call, search: Search, callbacks: list[Any], store: Folder | None)
     n_threads = threads_allowed(settings.n_threads)
     if call.processors and settings.n_threads in (None, -1):
         n_threads = min(n_threads, call.processors)
-    return Job(
+    return TrainingJob(
         tasks=tasks,
         seed=search.maker.seed,
         fit=FitState(search.maker.blank.params, n_members, n_attempts, call.incremental),

@@ -20,9 +20,9 @@ from skmlp._network.initializers import Design
 from skmlp._network.stages import LinearPath
 from skmlp._params.conflicts import can_calibrate
 from skmlp._params.evolved_fields import Settings
-from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
-from skmlp._params.readers import per_layer
+from skmlp._params.profile import DataProfile
+from skmlp._params.validators import per_layer
 from skmlp._training.plan import Initializer, LayerSettings, Plan
 from skmlp._training.solvers.gauss_newton import require_matrix_memory
 from skmlp.optimizers import LBFGS, LevenbergMarquardt
@@ -40,7 +40,7 @@ def threads_allowed(n_threads: int | None) -> int:
 
 def plain_plan(
     settings: Settings,
-    facts: Facts,
+    profile: DataProfile,
     target: Target,
     initializer: Initializer,
     layers: LayerSettings,
@@ -48,7 +48,7 @@ def plain_plan(
     """What the plans of all kinds of network have in common."""
     loss, size = target.loss_settings(settings.loss), settings.batch_size
     if size == "proportional":  # EasyML's rule: a hundredth of the rows, halves going up
-        size = min(max((facts.n_rows + 50) // 100, 32), 128)
+        size = min(max((profile.n_rows + 50) // 100, 32), 128)
     rule = settings.solver._rule(vars(settings))
     return Plan(
         initializer=initializer,
@@ -60,16 +60,18 @@ def plain_plan(
         batch_size=_ALL_ROWS if size == "full" else int(size),
         rate=settings.learning_rate_init,
         schedule=settings.learning_rate if isinstance(settings.learning_rate, Schedule) else None,
-        max_iter=1 if facts.incremental else settings.max_iter,
+        max_iter=1 if profile.incremental else settings.max_iter,
         patience=settings.n_iter_no_change,
-        reported_share=1 / facts.n_outputs if loss.name == "squared_error" else 1.0,
-        incremental=facts.incremental,
+        reported_share=1 / profile.n_outputs if loss.name == "squared_error" else 1.0,
+        incremental=profile.incremental,
     )
 
 
-def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_scale: float) -> Plan:
+def layered_plan(
+    settings: MLPSettings, profile: DataProfile, target: Target, weight_scale: float
+) -> Plan:
     """The plan of an MLP. The engine sees sample weights divided by ``weight_scale``."""
-    design, n_layers = _design(settings, facts, target), len(settings.hidden_layer_sizes) + 1
+    design, n_layers = _design(settings, profile, target), len(settings.hidden_layer_sizes) + 1
     penalties = per_layer("penalty", settings.penalty, n_layers, _ALL_LAYERS)
     layers = LayerSettings(
         settings.alpha / weight_scale,
@@ -79,16 +81,16 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         settings.input_scales,
         settings.token_dropout % 1,
     )
-    plan = plain_plan(settings, facts, target, design, layers)
+    plan = plain_plan(settings, profile, target, design, layers)
     if isinstance(settings.solver, LevenbergMarquardt):
         require_curvature(plan.method.loss)
-    roundable = roundable_layers(settings.hidden_layer_sizes, facts.nonzeros_per_row is not None)
+    roundable = roundable_layers(settings.hidden_layer_sizes, profile.nonzeros_per_row is not None)
     inverse = settings.learning_rate == "invscaling"
     return replace(
         plan,
         method=replace(
             plan.method,
-            dropouts=_dropouts(settings, facts, n_layers),
+            dropouts=_dropouts(settings, profile, n_layers),
             norms=_norms(settings, n_layers),
             clip_value=settings.clip_value or 0.0,
             flat_spot=settings.flat_spot,
@@ -107,36 +109,38 @@ def layered_plan(settings: MLPSettings, facts: Facts, target: Target, weight_sca
         validation_interval=settings.validation_interval,
         n_init=settings.n_init,
         refit=settings.refit,
-        calibration=settings.calibration and can_calibrate(settings, facts),
+        calibration=settings.calibration and can_calibrate(settings, profile),
     )
 
 
-def _design(settings: MLPSettings, facts: Facts, target: Target) -> Design:
+def _design(settings: MLPSettings, profile: DataProfile, target: Target) -> Design:
     """The layered networks that the settings describe, if they fit in memory."""
     sizes, embedding = settings.hidden_layer_sizes, settings.embedding
     network = layered(
-        facts.n_inputs,
-        (*sizes, facts.n_outputs),
+        profile.n_inputs,
+        (*sizes, profile.n_outputs),
         tuple(per_layer("activation", settings.activation, len(sizes), "hidden layers")),
         input_scales=settings.input_scales is not None,
         slopes=settings.learn_slopes,
     )
     if settings.linear_path:
-        network = network.with_stages(LinearPath(len(sizes), facts.n_inputs))
+        network = network.with_stages(LinearPath(len(sizes), profile.n_inputs))
     embeddings = tuple(embedding) if isinstance(embedding, list) else (embedding,)
-    baseline = target.baseline(facts.sample)
-    design = Design(network, settings.weight_init, embeddings, facts.numeric, baseline)
-    design = constrained(design, settings, facts, target)
+    baseline = target.baseline(profile.sample)
+    design = Design(network, settings.weight_init, embeddings, profile.numeric, baseline)
+    design = constrained(design, settings, profile, target)
     # Full batches have no dropout, without which the tables would learn every row by heart.
-    if facts.fields and settings.token_dropout < 1 and not settings.solver._full_batch:
-        n_levels = facts.n_outputs // facts.sample.y.shape[1] if facts.task == "regression" else 1
+    if profile.fields and settings.token_dropout < 1 and not settings.solver._full_batch:
+        n_levels = (
+            profile.n_outputs // profile.sample.y.shape[1] if profile.task == "regression" else 1
+        )
         design = replace(design, has_tokens=True, n_levels=n_levels)
-    _check_memory(settings, facts, design, design.with_tokens(facts.sample.X))
+    _check_memory(settings, profile, design, design.with_tokens(profile.sample.X))
     return design
 
 
 def _check_memory(
-    settings: MLPSettings, facts: Facts, design: Design, network: DenseNetwork
+    settings: MLPSettings, profile: DataProfile, design: Design, network: DenseNetwork
 ) -> None:
     n_numeric = len(design.numeric_columns)
     embeddings = [embedding for embedding in design.embeddings if embedding is not None]
@@ -155,8 +159,8 @@ def _check_memory(
         n_bytes += 8 * n_weights * (2 * settings.solver.memory + 8)
     require_memory(
         n_bytes,
-        f"Training networks of {n_weights:,} weights, for {facts.n_inputs:,} input columns and "
-        f"{outputs_in_words(facts)}, with n_members={settings.n_members:,} and "
+        f"Training networks of {n_weights:,} weights, for {profile.n_inputs:,} input columns and "
+        f"{outputs_in_words(profile)}, with n_members={settings.n_members:,} and "
         f"n_init={settings.n_init:,},",
         "Use smaller hidden_layer_sizes, or lower the largest of those figures.",
     )
@@ -167,9 +171,11 @@ def _runs_at_once(settings: MLPSettings, n_threads: int) -> int:
     return min(n_jobs, n_members * settings.n_init) if n_jobs > 1 else min(n_threads, n_members)
 
 
-def _dropouts(settings: MLPSettings, facts: Facts, n_layers: int) -> tuple[DropoutSettings, ...]:
+def _dropouts(
+    settings: MLPSettings, profile: DataProfile, n_layers: int
+) -> tuple[DropoutSettings, ...]:
     first = settings.input_dropout
-    if first.rate and first.kind == "alpha" and facts.nonzeros_per_row is not None:
+    if first.rate and first.kind == "alpha" and profile.nonzeros_per_row is not None:
         raise ValueError("input_dropout of kind 'alpha' would make sparse input dense.")
     hidden = per_layer("dropout", settings.dropout, n_layers - 1, "hidden layers")
     return tuple(

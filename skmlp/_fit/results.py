@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from skmlp._base.typing import NDArray
+from skmlp._explain.summarizing import summarize
 from skmlp._fit.blending import Blender, Entry
 from skmlp._fit.search import Search
-from skmlp._fit.summarizing import summarize
 from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.predictor import Predictor
-from skmlp._training.plan import Control, Task
+from skmlp._training.plan import Control, MemberTask
 from skmlp.preprocessing._sharing import share
 
 #: A long search keeps the networks of about this many candidates, the likeliest to be chosen.
@@ -30,7 +30,7 @@ class Results:
         self.blender = Blender(search.maker, search.trials[0], search.n_candidates)
         self.entries: list[Entry] = []
 
-    def add(self, members: Mapping[Task, Member]) -> None:
+    def add(self, members: Mapping[MemberTask, Member]) -> None:
         """Take over the members of the trials that have no entry yet."""
         # Only rank 0's history has what its callbacks logged.
         trained = self.call.collective.broadcast("the members", [*members.values()])
@@ -60,7 +60,13 @@ class Results:
             doubled = seen.bit_length() > (seen - n_rows).bit_length()
             if n_rows < _FEWEST_SUMMARIZED or (kept and not doubled):
                 return replace(model, background=kept)
-        return replace(model, background=summarize(training, first.preprocessor))
+        y = (
+            training.data.y[:, 0]
+            if training.places is None
+            else training.data.y[training.places, 0]
+        )
+        summary = summarize(training.dataset, y, first.preprocessor, training.data.X.shape[1])
+        return replace(model, background=summary)
 
     def _model(self) -> Predictor:
         """The model. One that is trained further keeps its weights, and loses what is now stale."""

@@ -27,7 +27,7 @@ def is_own_function(scoring: Any) -> bool:
 
 @dataclass(eq=False)
 class Scorer:
-    """As `skmlp._training.plan.Scorer`. X and y go row for row with the validation data."""
+    """As `skmlp._training.plan.Validator`. X and y go row for row with the validation data."""
 
     wrap: Callable[[Predictor], Any]
     blank: Predictor  # of one candidate, complete but for its member

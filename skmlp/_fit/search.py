@@ -15,7 +15,7 @@ from skmlp._model.predictor import Candidate
 from skmlp._params.declare import declarations
 from skmlp._params.recipes.portfolio import Portfolio
 from skmlp._params.resolve import Resolution
-from skmlp._training.plan import Job
+from skmlp._training.plan import TrainingJob
 
 #: Of ``max_time``: what is kept back for weighing the candidates, and too little to begin one in.
 _RESERVED, _TOO_LITTLE = 0.02, 0.04
@@ -40,7 +40,7 @@ class Search:
         changes: Sequence[Mapping[str, Any]] = [] if call.incremental else first.rivals
         if first.is_open_to_rivals and not call.incremental:
             self._seen = [first.spelled()]
-            self.portfolio = first.portfolio(trials.facts, trials.seed)
+            self.portfolio = first.portfolio(trials.profile, trials.seed)
             changes = self.portfolio.candidates
             self.endless = timed and self.portfolio.more is not None
         self.n_candidates = _MOST_CANDIDATES if self.endless else 1 + len(changes)
@@ -90,7 +90,7 @@ class Search:
         self._seen = [*self._seen[-50:], spelled]
         return False
 
-    def jobs(self, job: Job) -> Iterator[Job]:
+    def jobs(self, job: TrainingJob) -> Iterator[TrainingJob]:
         """``job``, which has the tasks so far, and then more for as long as the time lasts."""
         if job.deadline is None or self.n_candidates == len(self.trials):
             yield job

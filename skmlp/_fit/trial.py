@@ -15,14 +15,14 @@ from skmlp._data.folds import Fold, TooFewRowsError, make_folds
 from skmlp._fit.call import Call
 from skmlp._fit.capacity import require_room_for_members
 from skmlp._fit.constraints import refuse_conflicts, with_constraints
-from skmlp._fit.encoding import Encoding, encode, facts_of, spread
-from skmlp._fit.reading import fit_target
+from skmlp._fit.encoding import Encoding, encode, profile_of, spread
+from skmlp._fit.inputs import fit_target
 from skmlp._fit.scoring import Scorer
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, Predictor
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._params.resolve import Resolution
-from skmlp._training.plan import Task
+from skmlp._training.plan import MemberTask
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +32,9 @@ class Trial:
     candidate: Candidate
     resolution: Resolution
     encoding: Encoding
-    tasks: list[Task]
+    tasks: list[MemberTask]
 
-    def trained(self, members: Mapping[Task, Member]) -> Candidate:
+    def trained(self, members: Mapping[MemberTask, Member]) -> Candidate:
         """The candidate with those of its members that there are."""
         places = [place for place, task in enumerate(self.tasks) if task in members]
         return replace(
@@ -52,7 +52,7 @@ class Trials:
 
     blank: Predictor  # the model, but for its candidates
     folds: list[Fold]
-    facts: Facts  # of the first trial
+    profile: DataProfile  # of the first trial
 
     def __init__(
         self,
@@ -65,10 +65,12 @@ class Trials:
         self.call, self.datasets, self.recipe, self.seed = call, datasets, recipe, seed
         self.blank = Predictor(columns, {}, recipe, call.incremental, [], intervals="part")
         self.folds = []
-        self._encodings: list[tuple[Any, Encoding, Facts]] = []
+        self._encodings: list[tuple[Any, Encoding, DataProfile]] = []
         self._n_tasks = 0
 
-    def encoded(self, resolution: Resolution, start: Candidate | None) -> tuple[Encoding, Facts]:
+    def encoded(
+        self, resolution: Resolution, start: Candidate | None
+    ) -> tuple[Encoding, DataProfile]:
         """Settle a candidate's parameters, and return its rows."""
         call, (training, validation) = self.call, self.datasets
         resolution.before_data(self.recipe, inputs.is_float32(shards.local(training.X)))
@@ -79,25 +81,25 @@ class Trials:
             target = fit_target(call, training, settings, start)
             refuse_conflicts(settings, training, target)
             encoding = encode(call, training, validation, target, settings, start, self.recipe)
-            found = encoding, facts_of(encoding, settings, self.seed, call.incremental)
+            found = encoding, profile_of(encoding, settings, self.seed, call.incremental)
             self._encodings.append((key, *found))
-        encoding, facts = found
+        encoding, profile = found
         encoding = replace(encoding, target=encoding.target.under(settings.loss))
-        facts = replace(facts, n_outputs=encoding.target.n_raw_outputs, recipe=self.recipe)
+        profile = replace(profile, n_outputs=encoding.target.n_raw_outputs, recipe=self.recipe)
         if not self.folds:
-            self.folds, self.facts = _settle(call, resolution, encoding, facts, self.seed)
+            self.folds, self.profile = _settle(call, resolution, encoding, profile, self.seed)
             self._rows, self._target = encoding.training.counted, encoding.target
             params = resolution.resolved | {"random_state": self.seed, "engine": resolution.engine}
             self.blank = replace(self.blank, params=params)
-            return encoding, self.facts
+            return encoding, self.profile
         if not np.array_equal(encoding.training.counted, self._rows):
             raise ValueError("The candidates' class_weight must give the same rows a weight.")
         if not np.array_equal(
             *(t.attributes().get("quantiles_", ()) for t in (encoding.target, self._target))
         ):
             raise ValueError("The candidates' loss must have the same quantiles in all, or none.")
-        resolution.after_data(facts := replace(facts, can_split=self.facts.can_split))
-        return encoding, facts
+        resolution.after_data(profile := replace(profile, can_split=self.profile.can_split))
+        return encoding, profile
 
     def preprocessors(self, resolution: Resolution, encoding: Encoding) -> list[Any]:
         """For each fold, one whose generated columns were chosen from its training rows alone."""
@@ -108,11 +110,11 @@ class Trials:
         self,
         number: int,
         resolution: Resolution,
-        encoded: tuple[Encoding, Facts],
+        encoded: tuple[Encoding, DataProfile],
         start: Candidate | None = None,
     ) -> Trial:
         """A task for each fold, or for each member that is trained further."""
-        (encoding, facts), settings, tasks = encoded, resolution.settings, []
+        (encoding, profile), settings, tasks = encoded, resolution.settings, []
         own = encoding.continued or self.preprocessors(resolution, encoding)
         changes = resolution.changes_to(self.blank.params)
         candidate = Candidate(
@@ -124,7 +126,7 @@ class Trials:
         for place, preprocessor in enumerate(own):
             member, slot = start.members[place] if start else None, self._n_tasks + place
             if id(preprocessor) not in plans:
-                wider = encoding.facts_for(preprocessor, facts)
+                wider = encoding.facts_for(preprocessor, profile)
                 described = encoding.preprocessor if start else preprocessor
                 wider = with_constraints(wider, self.datasets[0], described)
                 plan = self.call.plan(settings, wider, encoding.target, encoding.weight_scale)
@@ -134,7 +136,7 @@ class Trials:
             index = member.index if member else slot
             fold, seed = self.folds[index % len(self.folds)], self.seed + index
             tasks.append(
-                Task(
+                MemberTask(
                     plan=plan,
                     scorer=scorer,
                     load=partial(encoding.task_data, fold, preprocessor, plan.refit, seed),
@@ -151,12 +153,12 @@ class Trials:
 
 
 def _settle(
-    call: Call, resolution: Resolution, encoding: Encoding, facts: Facts, seed: int
-) -> tuple[list[Fold], Facts]:
+    call: Call, resolution: Resolution, encoding: Encoding, profile: DataProfile, seed: int
+) -> tuple[list[Fold], DataProfile]:
     """Resolve the remaining parameters, and split the rows as they say."""
     training, held = encoding.training, encoding.validation
-    resolution.after_data(facts)
-    require_room_for_members(settings := resolution.settings, facts)
+    resolution.after_data(profile)
+    require_room_for_members(settings := resolution.settings, profile)
     if call.arguments.groups is not None and is_word(settings.validation_split, "last"):
         warn("groups has no effect with validation_split='last'.")
     by_time = training.dataset.time is not None and settings.validation_split is None
@@ -175,13 +177,13 @@ def _settle(
                 fraction=settings.validation_fraction,
                 fewest=1 if is_word(settings.scoring, "loss") and settings.n_members > 1 else 2,
                 seed=seed,
-            ), facts
+            ), profile
         except TooFewRowsError:
             chosen = "early_stopping" not in resolution.automatic
             if chosen or settings.validation_split is not None:
                 raise
-        resolution.after_data(facts := replace(facts, can_split=False))
-    return [Fold(training.counted, held and held.counted)] * resolution.settings.n_members, facts
+        resolution.after_data(profile := replace(profile, can_split=False))
+    return [Fold(training.counted, held and held.counted)] * resolution.settings.n_members, profile
 
 
 def _scorer(call: Call, blank: Predictor, resolution: Resolution, encoding: Encoding) -> Scorer:

@@ -21,7 +21,7 @@ from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
 from skmlp._io import format1
 from skmlp._model.predictor import Predictor
-from skmlp.preprocessing._frames import column_values, is_instance
+from skmlp.preprocessing._input.containers import column_values, is_instance
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
 _IGNORED = ("verbose", "n_threads", "n_jobs", "callbacks", "warm_start", "random_state")

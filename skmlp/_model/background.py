@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 
 from skmlp._base.typing import Matrix, NDArray
-from skmlp.preprocessing._cells import DATE, DAY, DURATION, NUMBER, ZONED_DATE
+from skmlp.preprocessing._input.cells import DATE, DAY, DURATION, NUMBER, ZONED_DATE
 
 _EPOCH = datetime(1970, 1, 1)
 #: In seconds: what Python's dates can hold, with room for any time zone, and its durations.
@@ -22,7 +22,7 @@ class Background:
 
     quantiles: NDArray  # (size, n_columns), rising, with NaN last; dates are in seconds
     ranks: NDArray  # the same shape: where each draw lies among those of its column
-    kinds: NDArray  # of each column's cells; see preprocessing/_cells.py
+    kinds: NDArray  # of each column's cells; see preprocessing/_input/cells.py
     #: For a column that holds no numbers, the kinds and values that its quantiles point to.
     cells: dict[int, list[tuple[int, Any]]]
 

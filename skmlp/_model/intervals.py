@@ -80,7 +80,7 @@ def chosen_inputs(matrix: Matrix, columns: NDArray) -> NDArray:
     return (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).astype(np.float64)
 
 
-class Rows(NamedTuple):
+class NewRows(NamedTuple):
     """What a band needs to know of new rows."""
 
     predictions: NDArray
@@ -101,7 +101,7 @@ class Band:
     signed: bool  # whether any target was negative
     drift: Drift = field(default_factory=Drift)
 
-    def bounds(self, rows: Rows, link: str, coverage: float) -> NDArray:
+    def bounds(self, rows: NewRows, link: str, coverage: float) -> NDArray:
         """The lower and upper bound of each row. As many targets lie below as above."""
         predictions, spread, inputs, ahead = rows
         position = linked(predictions, link)
@@ -146,6 +146,6 @@ class Intervals:
         bounds = np.tile([-np.inf, np.inf], (*predictions.shape, 1))
         for j, band in enumerate(self.bands):
             if band:
-                rows = Rows(predictions[:, j], spread[:, j], inputs, ahead)
+                rows = NewRows(predictions[:, j], spread[:, j], inputs, ahead)
                 bounds[:, j] = band.bounds(rows, link, coverage)
         return bounds

@@ -11,7 +11,7 @@ from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._model.predictor import Predictor, Voter
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._tables import table_shape
+from skmlp.preprocessing._input.column_names import table_shape
 
 #: Rows in a chunk, times the values that the passes keep for each.
 _CHUNK_VALUES = 2**18

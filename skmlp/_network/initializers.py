@@ -29,8 +29,8 @@ _SAMPLE_ROWS = 1024
 Sample = Callable[[int], tuple[Matrix, NDArray, NDArray | None]]
 
 
-class Embedding(Protocol):
-    """What is read of `skmlp.preprocessing.Embedding`."""
+class EmbeddingSpec(Protocol):
+    """What is read of `skmlp.preprocessing.EmbeddingSpec`."""
 
     n_frequencies: int
     frequency_scale: float
@@ -44,7 +44,7 @@ class Design:
 
     network: DenseNetwork  # without an embedding or tokens
     weight_init: str
-    embeddings: tuple[Embedding | None, ...]  # members take them in turn
+    embeddings: tuple[EmbeddingSpec | None, ...]  # members take them in turn
     numeric_columns: NDArray  # the columns to embed
     baseline: NDArray  # the best constant raw output
     has_tokens: bool = False
@@ -84,7 +84,7 @@ class Design:
         return network, network.join(arrays, dtype)
 
 
-def _embedder(embedding: Embedding, columns: NDArray, sample: Sample) -> Embedder:
+def _embedder(embedding: EmbeddingSpec, columns: NDArray, sample: Sample) -> Embedder:
     starts, slopes = np.zeros((2, len(columns), embedding.n_bins))
     if embedding.n_bins:
         values = np.ascontiguousarray(numbers_of(sample(8 * _SAMPLE_ROWS)[0]).T[columns])

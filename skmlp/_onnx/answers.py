@@ -22,7 +22,7 @@ from skmlp._onnx.graph import (
     side_by_side,
 )
 from skmlp._onnx.scalers import affine_form
-from skmlp.preprocessing._cells import ANY_DATE, DURATION, UnreadableCell, read_cell
+from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, UnreadableCell, read_cell
 
 
 def classify(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:

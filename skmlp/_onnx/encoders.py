@@ -13,13 +13,13 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._onnx.graph import DOUBLE, INTEGER, Value, encodable, refusal
 from skmlp._onnx.levels import EXACT, look_up
-from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of
-from skmlp.preprocessing._cells import MISSING, NUMBER, read_cell
+from skmlp._onnx.table import SPELLED_GAPS, Column, GraphInputs, columns_of
+from skmlp.preprocessing._input.cells import MISSING, NUMBER, read_cell
 
 ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
 
-def encode(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
+def encode(inputs: GraphInputs, step: Any, columns: list[Column]) -> list[Column]:
     """The encoder's outputs."""
     graph, strict = inputs.graph, getattr(step, "handle_unknown", None) == "error"
     outputs: list[Column] = []
@@ -53,7 +53,7 @@ def _widths(step: Any) -> list[int]:
     ]
 
 
-def _find_levels(inputs: Inputs, step: Any, column: Column, known: NDArray) -> Value:
+def _find_levels(inputs: GraphInputs, step: Any, column: Column, known: NDArray) -> Value:
     """Each cell's place among the known levels, from 1; 0 if it is unknown."""
     is_missing = [not isinstance(level, str) and read_cell(level)[0] == MISSING for level in known]
     missing = is_missing.index(True) + 1 if any(is_missing) else 0

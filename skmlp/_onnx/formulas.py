@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 from skmlp._base.typing import NDArray
 from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, side_by_side
-from skmlp._onnx.table import Inputs
+from skmlp._onnx.table import GraphInputs
 
 _EPSILON = np.finfo(np.float64).eps
 #: Below this share of a value, its variation keeps fewer digits than the networks use.
@@ -49,11 +49,11 @@ def _transformed(step: Any, rows: NDArray, method: str = "transform") -> NDArray
         return np.array(getattr(step, method)(rows.copy()), DOUBLE)
 
 
-def _binarize(inputs: Inputs, step: Any, x: Value) -> Value:
+def _binarize(inputs: GraphInputs, step: Any, x: Value) -> Value:
     return x.apply("Greater", step.threshold).cast(DOUBLE)
 
 
-def _normalize(inputs: Inputs, step: Any, x: Value) -> Value:
+def _normalize(inputs: GraphInputs, step: Any, x: Value) -> Value:
     norms = _norms(x, step.norm)
     return x / norms.replace(norms.like(10 * _EPSILON).apply("Greater", norms), 1)
 
@@ -64,7 +64,7 @@ def _norms(x: Value, kind: str) -> Value:
     return x.apply("Abs").shaped("ReduceSum" if kind == "l1" else "ReduceMax", [1])
 
 
-def _tfidf(inputs: Inputs, step: Any, x: Value) -> Value:
+def _tfidf(inputs: GraphInputs, step: Any, x: Value) -> Value:
     if step.sublinear_tf:
         x = (x.apply("Log") + 1).replace(x.apply("Equal", 0), 0)
     if step.use_idf:
@@ -75,7 +75,7 @@ def _tfidf(inputs: Inputs, step: Any, x: Value) -> Value:
     return x / norms.replace(norms.apply("Equal", 0), 1)
 
 
-def _polynomial(inputs: Inputs, step: Any, x: Value) -> Value:
+def _polynomial(inputs: GraphInputs, step: Any, x: Value) -> Value:
     """Each output is a product of as many columns as the degree. A column of ones fills it up."""
     n_columns, degree = step.n_features_in_, max(1, step.powers_.sum(axis=1).max())
     counts = np.c_[step.powers_, degree - step.powers_.sum(axis=1)]
@@ -87,7 +87,7 @@ def _polynomial(inputs: Inputs, step: Any, x: Value) -> Value:
     return product
 
 
-def _bins(inputs: Inputs, step: Any, x: Value) -> Value:
+def _bins(inputs: GraphInputs, step: Any, x: Value) -> Value:
     if step.dtype == FLOAT:
         x = inputs.require_finite(x.cast(FLOAT).cast(DOUBLE))
     parts = []
@@ -99,7 +99,7 @@ def _bins(inputs: Inputs, step: Any, x: Value) -> Value:
     return side_by_side(parts)
 
 
-def _quantiles(inputs: Inputs, step: Any, x: Value) -> Value:
+def _quantiles(inputs: GraphInputs, step: Any, x: Value) -> Value:
     """Straight pieces between the distinct quantiles, which have values of their own."""
     if step.output_distribution != "uniform":
         raise refusal("QuantileTransformer", "ONNX lacks the normal distribution's quantiles.")
@@ -123,7 +123,7 @@ def _quantiles(inputs: Inputs, step: Any, x: Value) -> Value:
     return side_by_side(parts)
 
 
-def _power(inputs: Inputs, step: Any, x: Value) -> Value:
+def _power(inputs: GraphInputs, step: Any, x: Value) -> Value:
     def box_cox(logs: Value, powers: NDArray) -> Value:
         powers = np.where(abs(powers) < 1e-19, 1e-19, powers)  # Its limit at 0 is the logarithm.
         return expm1(logs * powers) / powers
@@ -161,7 +161,7 @@ def _power_scaling(step: Any) -> tuple[NDArray, NDArray]:
     return plain[0] - scaled[0] * scale, scale
 
 
-FORMULAS: dict[type, Callable[[Inputs, Any, Value], Value]] = {
+FORMULAS: dict[type, Callable[[GraphInputs, Any, Value], Value]] = {
     preprocessing.Binarizer: _binarize,
     preprocessing.KBinsDiscretizer: _bins,
     preprocessing.Normalizer: _normalize,

@@ -10,8 +10,8 @@ from onnx import numpy_helper
 
 from skmlp._onnx import table
 from skmlp._onnx.graph import INTEGER, STRING, Value, encodable, side_by_side
-from skmlp.preprocessing._cells import ANY_DATE, DURATION, NUMBER, level_name, number_name
-from skmlp.preprocessing._levels import Levels
+from skmlp.preprocessing._encoders.levels import Levels
+from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, NUMBER, level_name, number_name
 
 #: From here on, float64 cannot tell all whole numbers apart.
 EXACT = 2**53
@@ -29,7 +29,7 @@ def form_of(category: Levels) -> str:
     return table.NUMBERS
 
 
-def find_levels(inputs: table.Inputs, column: table.Column, category: Levels) -> Value:
+def find_levels(inputs: table.GraphInputs, column: table.Column, category: Levels) -> Value:
     """The level of each cell, as a column. It is 0 for an unknown one."""
     form, missing = form_of(category), category["levels"].get("", 0)
     levels = {name: level for name, level in category["levels"].items() if name}

@@ -10,7 +10,7 @@ from skmlp._estimators.base import NetworkEstimator
 from skmlp._onnx import answers
 from skmlp._onnx.graph import DOUBLE, FLOAT, Graph, refusal
 from skmlp._onnx.networks import raw_outputs
-from skmlp._onnx.table import Inputs
+from skmlp._onnx.table import GraphInputs
 from skmlp._onnx.tokens import with_tokens
 from skmlp._onnx.transformers import transform
 
@@ -21,7 +21,7 @@ def convert(model: Any) -> onnx.ModelProto:
     graph, first = Graph(), (steps or [estimator])[0]
     if not hasattr(first, "n_features_in_"):
         raise refusal(type(first).__name__, "it is not fitted, or does not take a table.")
-    inputs = Inputs(graph, first.n_features_in_, getattr(first, "feature_names_in_", None))
+    inputs = GraphInputs(graph, first.n_features_in_, getattr(first, "feature_names_in_", None))
     columns = inputs.columns
     for step in steps:
         columns = transform(inputs, step, columns)

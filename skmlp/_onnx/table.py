@@ -22,7 +22,7 @@ from skmlp._onnx.graph import (
     refusal,
     side_by_side,
 )
-from skmlp.preprocessing._tables import column_label
+from skmlp.preprocessing._input.column_names import column_label
 
 #: How a column is passed. Each is also the ``doc_string`` of its input.
 NUMBERS = "numbers; NaN if missing"
@@ -34,7 +34,7 @@ TEXT = "text; the empty string if missing"
 SPELLED_GAPS = ("nan", "None", "<NA>")
 
 
-class Block(NamedTuple):
+class ColumnBlock(NamedTuple):
     """A matrix that a transformer has computed."""
 
     value: Value
@@ -44,17 +44,17 @@ class Block(NamedTuple):
 class Column(NamedTuple):
     """A column of a block or, without one, of the user's table."""
 
-    block: Block | None
+    block: ColumnBlock | None
     position: int
 
 
 def columns_of(value: Value, width: int) -> list[Column]:
     """The columns of a computed matrix."""
-    block = Block(value, width)
+    block = ColumnBlock(value, width)
     return [Column(block, position) for position in range(width)]
 
 
-class Inputs:
+class GraphInputs:
     """The user's table, as far as the transformers have asked for it."""
 
     def __init__(self, graph: Graph, n_columns: int, names: Sequence[str] | None) -> None:
@@ -90,7 +90,7 @@ class Inputs:
         """One column of strings."""
         return self._read(column.block, [column], TEXT)
 
-    def _read(self, block: Block | None, columns: list[Column], form: str) -> Value:
+    def _read(self, block: ColumnBlock | None, columns: list[Column], form: str) -> Value:
         positions, dtype = [column.position for column in columns], _dtype(form)
         if block is None:
             for column in columns:
@@ -157,7 +157,7 @@ class Inputs:
         return names
 
 
-def _block(column: Column) -> Block | None:
+def _block(column: Column) -> ColumnBlock | None:
     return column.block
 
 

@@ -9,10 +9,9 @@ from skmlp._base.typing import NDArray
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, refuse_unknown, side_by_side
 from skmlp._onnx.levels import find_levels, form_of, look_up
-from skmlp._onnx.table import Column, Inputs, columns_of
+from skmlp._onnx.table import Column, GraphInputs, columns_of
 from skmlp._onnx.tokens import bags, present_tokens
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._cells import ANY_DATE, DURATION
 from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers, Tails
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
 from skmlp.preprocessing._encoders.bags import Bags
@@ -23,6 +22,7 @@ from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._formulas import _FAR
+from skmlp.preprocessing._input.cells import ANY_DATE, DURATION
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
 _CATEGORY_FIELDS = (
@@ -42,14 +42,16 @@ class Cells:
 
     numbers: Value
 
-    def __init__(self, inputs: Inputs, columns: Sequence[Column]) -> None:
+    def __init__(self, inputs: GraphInputs, columns: Sequence[Column]) -> None:
         self.inputs, self.columns = inputs, columns
         self.tokens: list[tuple[Value | None, Value]] = []  # for each field
         self.names: dict[int, Collection[str]] = {}  # the levels of each categorical column
         self.levels: dict[int, Value] = {}  # by input column, each numbered from 0
 
 
-def tabular(inputs: Inputs, step: TabularPreprocessor, columns: Sequence[Column]) -> list[Column]:
+def tabular(
+    inputs: GraphInputs, step: TabularPreprocessor, columns: Sequence[Column]
+) -> list[Column]:
     """The preprocessor's outputs."""
     refuse_unknown(_NAME, (type(e).__name__ for e in step._encoders), _CONVERTERS)
     cells = Cells(inputs, columns)

@@ -14,7 +14,7 @@ from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, Value, refusal, side_by_side
 from skmlp._onnx.levels import look_up
 from skmlp.preprocessing._encode import token_fields
-from skmlp.preprocessing._vocabulary import (
+from skmlp.preprocessing._encoders.vocabulary import (
     LONGEST_CELL,
     MOST_TOKENS,
     TAG_PADDING,

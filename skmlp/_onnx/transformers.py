@@ -22,10 +22,10 @@ from skmlp._onnx.formulas import FORMULAS, log1p
 from skmlp._onnx.graph import DOUBLE, Value, refusal
 from skmlp._onnx.levels import look_up
 from skmlp._onnx.scalers import affine_form, output_range
-from skmlp._onnx.table import SPELLED_GAPS, Column, Inputs, columns_of
+from skmlp._onnx.table import SPELLED_GAPS, Column, GraphInputs, columns_of
 from skmlp._onnx.tabular import standardized, tabular
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._cells import GAP, read_cell
+from skmlp.preprocessing._input.cells import GAP, read_cell
 
 #: The functions of a FunctionTransformer that have an ONNX form.
 _FUNCTIONS = {
@@ -37,7 +37,7 @@ _FUNCTIONS = {
 }
 
 
-def transform(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
+def transform(inputs: GraphInputs, step: Any, columns: list[Column]) -> list[Column]:
     """The columns that a fitted transformer makes of these."""
     kind = type(step)
     if step is None or kind is str:
@@ -68,7 +68,7 @@ def transform(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
     return _of_numbers(inputs, step, columns)
 
 
-def _of_numbers(inputs: Inputs, step: Any, columns: list[Column]) -> list[Column]:
+def _of_numbers(inputs: GraphInputs, step: Any, columns: list[Column]) -> list[Column]:
     kind = type(step)
     if not hasattr(step, "n_features_in_"):
         raise refusal(kind.__name__, "it is not fitted, or does not take a table.")
@@ -101,7 +101,7 @@ def _positions(step: ColumnTransformer, chosen: Any) -> list[int]:
 
 
 def _union(
-    inputs: Inputs, branches: Sequence[tuple[str, Any, list[Column]]], weights: Any
+    inputs: GraphInputs, branches: Sequence[tuple[str, Any, list[Column]]], weights: Any
 ) -> list[Column]:
     united = []
     for name, part, columns in branches:
@@ -123,7 +123,9 @@ def _scale(step: Any, x: Value, offset: Any, scale: Any) -> Value:
     return z.apply("Clip", *limits).replace(x.apply("IsNaN"), np.nan)
 
 
-def _function(inputs: Inputs, step: FunctionTransformer, columns: list[Column]) -> list[Column]:
+def _function(
+    inputs: GraphInputs, step: FunctionTransformer, columns: list[Column]
+) -> list[Column]:
     if step.func is None:
         return columns
     if step.kw_args or not isinstance(step.func, np.ufunc) or step.func not in _FUNCTIONS:
@@ -133,7 +135,7 @@ def _function(inputs: Inputs, step: FunctionTransformer, columns: list[Column]) 
     return columns_of(_FUNCTIONS[step.func](inputs.numbers(columns)), len(columns))
 
 
-def _impute(inputs: Inputs, step: SimpleImputer, columns: list[Column]) -> list[Column]:
+def _impute(inputs: GraphInputs, step: SimpleImputer, columns: list[Column]) -> list[Column]:
     marker = step.missing_values
     is_gap = read_cell(marker) is GAP
     filled, gaps = [], []

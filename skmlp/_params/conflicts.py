@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from skmlp._base.checks import is_word
 from skmlp._engine.precision import has_bfloat16, roundable_layers
 from skmlp._params.evolved_fields import Settings
-from skmlp._params.facts import Facts
 from skmlp._params.fields import MLPSettings
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes.limits import is_share_of_a_fold
 from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import TabularPreprocessor
@@ -24,14 +24,14 @@ class Conflict(NamedTuple):
     off: Any = UNREAD
 
 
-def conflicts(settings: Settings, facts: Facts, continuing: bool) -> Iterator[Conflict]:
+def conflicts(settings: Settings, profile: DataProfile, continuing: bool) -> Iterator[Conflict]:
     """Those among the settings. Some may name a parameter that this estimator lacks."""
     yield from _of_solver(settings)
     if isinstance(settings, MLPSettings):
-        yield from _of_layers(settings, facts)
-        yield from _of_precision(settings, facts)
-    yield from _of_validation(settings, facts)
-    if facts.incremental:
+        yield from _of_layers(settings, profile)
+        yield from _of_precision(settings, profile)
+    yield from _of_validation(settings, profile)
+    if profile.incremental:
         for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
             yield Conflict(name, "in partial_fit", off)
         if isinstance(settings.candidates, list) and not continuing:
@@ -83,22 +83,22 @@ def _of_solver(settings: Settings) -> Iterator[Conflict]:
         yield Conflict("power_t", "unless learning_rate='invscaling'")
 
 
-def can_calibrate(settings: Settings, facts: Facts) -> bool:
+def can_calibrate(settings: Settings, profile: DataProfile) -> bool:
     """Whether the loss has a correction for the last layer."""
-    if facts.out_activation == "exp" or isinstance(settings.loss, Quantile):
+    if profile.out_activation == "exp" or isinstance(settings.loss, Quantile):
         return True
     # On a skewed target, the epoch that suits the validation rows may miss the total by far.
     tabular = (
-        facts.recipe > 1 and isinstance(settings, MLPSettings) and settings.preset != "classic"
+        profile.recipe > 1 and isinstance(settings, MLPSettings) and settings.preset != "classic"
     )
-    return tabular and getattr(settings.loss, "name", None) == "squared_error" and facts.is_skewed
+    return tabular and getattr(settings.loss, "name", None) == "squared_error" and profile.is_skewed
 
 
 def _each(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
+def _of_layers(settings: MLPSettings, profile: DataProfile) -> Iterator[Conflict]:
     if not settings.hidden_layer_sizes:
         yield Conflict("activation", "without hidden layers")
         yield Conflict("dropout", "without hidden layers; see input_dropout", 0.0)
@@ -106,33 +106,33 @@ def _of_layers(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
         yield Conflict("linear_path", "without hidden layers", False)
     if not (settings.hidden_layer_sizes and "logistic" in _each(settings.activation)):
         yield Conflict("flat_spot", "without a logistic hidden layer", 0.0)
-    if not facts.fields:
+    if not profile.fields:
         yield Conflict("token_dropout", "without text, tags or ids", 0.0)
-    if facts.nonzeros_per_row is not None:
+    if profile.nonzeros_per_row is not None:
         yield Conflict("embedding", "on sparse input", None)
         yield Conflict("input_scales", "on sparse input", False)
         yield Conflict("generated_features", "on sparse input", None)
     of_whole = isinstance(settings.candidates, list) or isinstance(settings.loss, QuantileMean)
-    if not (can_calibrate(settings, facts) or of_whole):
+    if not (can_calibrate(settings, profile) or of_whole):
         yield Conflict("calibration", "with this loss", False)
     noisy = any(dropout.rate for dropout in (*_each(settings.dropout), settings.input_dropout))
     if not (noisy or any(_each(settings.weight_decay)) or settings.input_scales):
         yield Conflict("regularization_schedule", "without dropout or weight decay", "constant")
 
 
-def _of_precision(settings: MLPSettings, facts: Facts) -> Iterator[Conflict]:
+def _of_precision(settings: MLPSettings, profile: DataProfile) -> Iterator[Conflict]:
     if not settings.solver._first_order:
         yield Conflict("precision", f"with the solver {type(settings.solver).__name__}", "full")
     if settings.dtype != "float32":
         yield Conflict("precision", "unless dtype is float32", "full")
-    if not roundable_layers(settings.hidden_layer_sizes, facts.nonzeros_per_row is not None):
+    if not roundable_layers(settings.hidden_layer_sizes, profile.nonzeros_per_row is not None):
         reason = "without a hidden layer of 16 to 2,048 units whose inputs are dense"
         yield Conflict("precision", reason, "full")
     if settings.engine in ("auto", "native") and not has_bfloat16():
         yield Conflict("precision", "without the AVX512_BF16 instructions", "full")
 
 
-def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
+def _of_validation(settings: Settings, profile: DataProfile) -> Iterator[Conflict]:
     last = is_word(settings.validation_split, "last")
     last |= (
         settings.validation_split is None and getattr(settings, "time_feature", None) is not None
@@ -146,7 +146,7 @@ def _of_validation(settings: Settings, facts: Facts) -> Iterator[Conflict]:
         yield Conflict("overshoot", reason, 0.0)
         if settings.solver._name == "lbfgs":
             yield Conflict("n_iter_no_change", "with L-BFGS, unless it validates")
-    elif facts.has_validation_set:
+    elif profile.has_validation_set:
         yield Conflict("validation_fraction", "when X_val is given")
         yield Conflict("validation_split", "when X_val is given")
     elif not last and settings.validation_split is not None:

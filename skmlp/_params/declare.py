@@ -11,7 +11,7 @@ from inspect import cleandoc
 from textwrap import indent
 from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, TypeVar, overload
 
-from skmlp._params.readers import Reader
+from skmlp._params.validators import Reader
 
 Auto: TypeAlias = Literal["auto"]
 Given = TypeVar("Given")

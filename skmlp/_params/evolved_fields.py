@@ -10,7 +10,7 @@ import numpy as np
 from skmlp._base.checks import check_flag, check_integer, check_real, invalid, is_sequence
 from skmlp._evolution.individual import Mutations
 from skmlp._network.activations import ACTIVATIONS
-from skmlp._params import readers as read
+from skmlp._params import validators as read
 from skmlp._params.declare import As, Auto, Frozen, like, parameter
 from skmlp._params.fields import (
     ClassifierParameters,
@@ -55,7 +55,7 @@ class EvolvedParameters:
     max_weights: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         The most edges and biases that a graph may have. ``"auto"`` is a tenth of the weights of one
         hidden layer of 100 units, or fewer if the table is very wide or has few rows.""",
-        opens="Search")
+        opens="GraphSearch")
     size_penalty: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Selection ranks by loss · (1 + size_penalty · weights). Raise it for a smaller graph that
         reads fewer inputs.""")

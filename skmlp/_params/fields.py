@@ -10,7 +10,7 @@ import numpy as np
 from skmlp._base.checks import InvalidParameterError, check_flag, check_integer, check_real, invalid
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.initializers import INITIALIZERS
-from skmlp._params import readers as read
+from skmlp._params import validators as read
 from skmlp._params.declare import As, Auto, Frozen, parameter
 from skmlp.callbacks import Callback
 from skmlp.losses import Loss

@@ -11,8 +11,8 @@ from skmlp._params import recipes
 from skmlp._params.conflicts import UNREAD, conflicts
 from skmlp._params.declare import declarations
 from skmlp._params.evolved_fields import EvolvedParameters, EvolvedSettings, Settings
-from skmlp._params.facts import Facts
 from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes import EVOLVED_RECIPES, MLP_RECIPES, monotone
 from skmlp._params.recipes.portfolio import Portfolio
 from skmlp.losses import Tweedie
@@ -137,11 +137,11 @@ class Resolution:
         free = {"candidates", "n_members"} <= self.automatic
         return free and settings.early_stopping and settings.n_members > 1
 
-    def portfolio(self, facts: Facts, seed: int) -> Portfolio:
+    def portfolio(self, profile: DataProfile, seed: int) -> Portfolio:
         """The candidates that the recipe adds to this one."""
         if self._recipe.propose is None or self.settings.preset == "classic":
             return Portfolio([])
-        found = self._recipe.propose(self._values, self._fixed, facts, seed)
+        found = self._recipe.propose(self._values, self._fixed, profile, seed)
         return monotone.portfolio(found, self._values)
 
     def reading(self) -> list[Any]:
@@ -174,18 +174,18 @@ class Resolution:
         self._settle(self._recipe.before_data(self._values, float32_input))
         self._given, self._fixed = self.resolved, self._values
 
-    def after_data(self, facts: Facts) -> None:
-        """Settle the rest. A further call, with other facts, starts this stage again."""
+    def after_data(self, profile: DataProfile) -> None:
+        """Settle the rest. A further call, with other profile, starts this stage again."""
         self.resolved, self._values, self.warnings = dict(self._given), dict(self._fixed), {}
         usual: dict[str, Any] = {"candidates": None, "generated_features": None}
         usual |= {"linear_path": False, "max_size": None, "overshoot": 0.0}
-        usual |= {"text_features": facts.text_features, "token_dropout": 0.0}
-        usual |= self._recipe.after_data(self._fixed, facts)
+        usual |= {"text_features": profile.text_features, "token_dropout": 0.0}
+        usual |= self._recipe.after_data(self._fixed, profile)
         self._settle(usual)
         self.usual_rate = float(usual["learning_rate_init"])
-        if facts.incremental:
+        if profile.incremental:
             self._set("early_stopping", False)
-        for name, reason, off in conflicts(self.settings, facts, self._earlier is not None):
+        for name, reason, off in conflicts(self.settings, profile, self._earlier is not None):
             if name not in self._declared:
                 continue
             harmless = usual.get(name, self._declared[name].default) if off is UNREAD else off
@@ -196,7 +196,7 @@ class Resolution:
                 self._values[name] = self._read(name, off)
                 if name in self.automatic:
                     self.resolved[name] = off
-        self._note_near_misses(facts)
+        self._note_near_misses(profile)
         if self._earlier is not None:
             self._refuse_changed_architecture(self._earlier)
 
@@ -215,14 +215,14 @@ class Resolution:
         ours, theirs = (self._read(name, either) for either in (self.resolved[name], value))
         return _comparable(ours) == _comparable(theirs)
 
-    def _note_near_misses(self, facts: Facts) -> None:
+    def _note_near_misses(self, profile: DataProfile) -> None:
         settings = self.settings
         if getattr(settings.solver, "dampening", 0) and not settings.momentum:
             self.warnings["solver"] = "The solver's dampening has no effect with momentum=0."
         fraction, alone = settings.validation_fraction, settings.n_members == 1
         free = "n_members" in self.automatic and self._recipe.propose and not self._earlier
         if fraction != 0.1 and alone and free:
-            usual = self._recipe.after_data({**self._fixed, "validation_fraction": 0.1}, facts)
+            usual = self._recipe.after_data({**self._fixed, "validation_fraction": 0.1}, profile)
             if usual["n_members"] > 1:
                 self.warnings["validation_fraction"] = (
                     f"validation_fraction={fraction} is not the size of one of 2 to 20 folds, so a "
@@ -230,12 +230,12 @@ class Resolution:
                     "n_members=1."
                 )
         size = settings.batch_size
-        if isinstance(size, int) and size > facts.n_rows and not facts.incremental:
+        if isinstance(size, int) and size > profile.n_rows and not profile.incremental:
             if "batch_size" in self.automatic:
-                self._set("batch_size", facts.n_rows)
+                self._set("batch_size", profile.n_rows)
             else:
                 self.warnings["batch_size"] = (
-                    f"batch_size={size} is larger than the {facts.n_rows} rows, and is clipped."
+                    f"batch_size={size} is larger than the {profile.n_rows} rows, and is clipped."
                 )
 
     def _refuse_changed_architecture(self, earlier: Mapping[str, Any]) -> None:

@@ -17,7 +17,7 @@ from skmlp._base.pool import ThreadPool
 from skmlp._engine.threads import thread_limit
 from skmlp._model.member import Member
 from skmlp._training.lockstep import Runs, train_together
-from skmlp._training.plan import Job, RunSpec, Task, TaskData
+from skmlp._training.plan import MemberTask, RunSpec, TaskData, TrainingJob
 from skmlp._training.run import Outcome, Run
 from skmlp._training.scheduler import Scheduler
 from skmlp._training.worker_status import Relay, overseeing
@@ -29,7 +29,7 @@ _MOST_TOGETHER, _MOST_BYTES = 64, 2**30
 _STACKING = ("cuda",)
 
 
-def train(job: Job) -> dict[Task, Member]:
+def train(job: TrainingJob) -> dict[MemberTask, Member]:
     """Train every member. Those that a time limit or a cancel left untouched are left out."""
     scheduler, plans = Scheduler(job), [task.plan for task in job.tasks]
     n_workers = 1 if job.fit.incremental else joblib.effective_n_jobs(job.n_jobs or 1)
@@ -52,7 +52,7 @@ def train(job: Job) -> dict[Task, Member]:
 
 
 @contextmanager
-def _halting_on_error(job: Job) -> Iterator[None]:
+def _halting_on_error(job: TrainingJob) -> Iterator[None]:
     try:
         yield
     except BaseException as error:
@@ -60,7 +60,7 @@ def _halting_on_error(job: Job) -> Iterator[None]:
         raise
 
 
-def _share_of_time(job: Job, deadline: float | None, n_turns: int) -> float | None:
+def _share_of_time(job: TrainingJob, deadline: float | None, n_turns: int) -> float | None:
     """The deadline of the first of several equal turns."""
     if deadline is None:
         return None
@@ -72,7 +72,7 @@ def _turns_left(position: int, n_tasks: int, n_workers: int) -> int:
     return math.ceil(n_tasks / n_workers) - position // n_workers
 
 
-def _too_late(job: Job, task: Task) -> bool:
+def _too_late(job: TrainingJob, task: MemberTask) -> bool:
     """Whether to begin no more new runs: merely drawing the weights of many would take long."""
     if task.start:
         return False
@@ -81,7 +81,7 @@ def _too_late(job: Job, task: Task) -> bool:
     return bool(job.control.halt_reason) or (timed and job.now() >= (job.deadline or 0))
 
 
-def _new_run(job: Job, spec: RunSpec, loaded: TaskData, deadline: float | None) -> Run:
+def _new_run(job: TrainingJob, spec: RunSpec, loaded: TaskData, deadline: float | None) -> Run:
     began = 0.0 if deadline is None else job.now()
     run = Run(job, spec, loaded)
     if deadline is not None and job.deadline is not None:
@@ -126,7 +126,7 @@ def _train_in_lockstep(scheduler: Scheduler) -> None:
     job, waiting = scheduler.job, list(scheduler.job.tasks)
     job.control.n_active = 1
     while waiting:
-        wave: dict[Task, TaskData] = {}
+        wave: dict[MemberTask, TaskData] = {}
         n_bytes = 0
         while waiting and len(wave) < _MOST_TOGETHER and n_bytes < _MOST_BYTES:
             if (task := waiting.pop(0)) is job.tasks[0] or not _too_late(job, task):
@@ -137,7 +137,7 @@ def _train_in_lockstep(scheduler: Scheduler) -> None:
         train_together(job, [_runs_of(scheduler, *pair, n_turns) for pair in wave.items()])
 
 
-def _runs_of(scheduler: Scheduler, task: Task, loaded: TaskData, n_turns: int) -> Runs:
+def _runs_of(scheduler: Scheduler, task: MemberTask, loaded: TaskData, n_turns: int) -> Runs:
     job = scheduler.job
     deadline = _share_of_time(job, job.deadline, n_turns)
     scheduler.begin(task)
@@ -165,7 +165,7 @@ def _train_on_workers(scheduler: Scheduler, n_workers: int) -> None:
         Parallel(job.n_jobs, batch_size=1) as go,
     ):
 
-        def carry_out(tasks: list[Task], later_turns: int) -> None:
+        def carry_out(tasks: list[MemberTask], later_turns: int) -> None:
             specs = [spec for task in tasks for spec in scheduler.ready(task)]
             outcomes = go(
                 delayed(_on_worker)(
@@ -188,7 +188,7 @@ def _train_on_workers(scheduler: Scheduler, n_workers: int) -> None:
 
 
 @contextmanager
-def _awaiting_threads(job: Job) -> Iterator[None]:
+def _awaiting_threads(job: TrainingJob) -> Iterator[None]:
     """After an error joblib kills its processes, but its threads must be told and waited for."""
     try:
         with _halting_on_error(job):
@@ -199,7 +199,13 @@ def _awaiting_threads(job: Job) -> Iterator[None]:
 
 
 def _on_worker(
-    job: Job, spec: RunSpec, row: tuple[str, int], n_workers: int, n_turns: int, *, needed: bool
+    job: TrainingJob,
+    spec: RunSpec,
+    row: tuple[str, int],
+    n_workers: int,
+    n_turns: int,
+    *,
+    needed: bool,
 ) -> Outcome | None:
     """One run, or None if it is too late to begin. The first is ``needed`` to have a model."""
     control, callbacks, ended = job.control, list(job.callbacks), threading.Event()

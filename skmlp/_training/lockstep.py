@@ -5,7 +5,7 @@ from collections.abc import Generator
 from typing import TypeAlias
 
 from skmlp._training.interrupts import deferred_interrupt
-from skmlp._training.plan import Job
+from skmlp._training.plan import TrainingJob
 from skmlp._training.run import Run
 from skmlp._training.solvers.batches import BatchSolver
 
@@ -13,7 +13,7 @@ from skmlp._training.solvers.batches import BatchSolver
 Runs: TypeAlias = Generator[Run, None, None]
 
 
-def train_together(job: Job, members: list[Runs]) -> None:
+def train_together(job: TrainingJob, members: list[Runs]) -> None:
     """Carry out all runs. After an error each takes one more step, in which it saves its state."""
     from skmlp._engine.stacked import Stacks  # It imports torch.
 

@@ -1,4 +1,4 @@
-"""What to train, with every choice made: a `Job` has a `Task` for each member, with its `Plan`."""
+"""What to train, with every choice made: a `TrainingJob` of `MemberTask`s, each with a `Plan`."""
 
 import threading
 import time
@@ -143,7 +143,7 @@ class TaskData(NamedTuple):
     refit_data: Data | None = None  # if it is more than ``rows``
 
 
-class Scorer(Protocol):
+class Validator(Protocol):
     """What only the estimator can do, since it needs labels or raw tables."""
 
     @property
@@ -161,11 +161,11 @@ class Scorer(Protocol):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Task:
+class MemberTask:
     """One member to train. It pickles, to travel to joblib's workers."""
 
     plan: Plan
-    scorer: Scorer
+    scorer: Validator
     #: Called on the thread or worker that trains, so it may build a matrix.
     load: Callable[[], TaskData]
     index: int  # the member's number, in random keys and in the history
@@ -179,7 +179,7 @@ class Task:
 class RunSpec(NamedTuple):
     """Which of a task's runs is meant."""
 
-    task: Task
+    task: MemberTask
     attempt: int = 0
     #: If given, the run takes all rows for this many epochs, and does not validate.
     refit_epochs: int | None = None
@@ -251,13 +251,13 @@ class Control:
 
 
 @dataclass(eq=False, kw_only=True)
-class Job:
+class TrainingJob:
     """Members to train together. A fit may have several, which share all but their tasks.
 
     Only rank 0 has callbacks and a store. All ranks must make the job at the same moment.
     """
 
-    tasks: Sequence[Task]
+    tasks: Sequence[MemberTask]
     seed: int
     fit: FitState
     callbacks: Sequence[Any] = ()  # each a `Callback`

@@ -16,7 +16,7 @@ from skmlp._training.divergence import WEIGHT_LIMIT, DivergenceError
 from skmlp._training.events import Events, Paused
 from skmlp._training.interrupts import deferred_interrupt
 from skmlp._training.monitor import Monitor
-from skmlp._training.plan import Job, RunSpec, Store, TaskData
+from skmlp._training.plan import RunSpec, Store, TaskData, TrainingJob
 from skmlp._training.solvers.base import Solver
 from skmlp._training.solvers.batches import BatchSolver
 from skmlp._training.solvers.lbfgs import LbfgsSolver
@@ -41,7 +41,7 @@ class Run:
     outcome: Outcome | None = None
 
     def __init__(
-        self, job: Job, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None = None
+        self, job: TrainingJob, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None = None
     ) -> None:
         self.job, self._began, plan = job, time.perf_counter(), spec.task.plan
         stored = self._with_store(lambda store: store.load(spec.key))

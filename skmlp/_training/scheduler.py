@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from skmlp._model import history
 from skmlp._model.member import INTERRUPTIONS, Member
-from skmlp._training.plan import Job, RunSpec, Task
+from skmlp._training.plan import MemberTask, RunSpec, TrainingJob
 from skmlp._training.run import Outcome
 
 
@@ -65,21 +65,21 @@ class Scheduler:
     Threads may share it, as long as each task stays with one of them.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TrainingJob) -> None:
         self.job = job
-        self.begun: dict[Task, Attempts] = {}
+        self.begun: dict[MemberTask, Attempts] = {}
 
-    def begin(self, task: Task) -> None:
+    def begin(self, task: MemberTask) -> None:
         """Announce a member. Its executor announces the end."""
         self.begun[task] = Attempts(task.slot)
         self.job.emit("on_member_begin", task.slot)
 
-    def _attempts_left(self, task: Task) -> range:
+    def _attempts_left(self, task: MemberTask) -> range:
         record = self.begun[task]
         ended = any(member.progress.ends_member for member in record.held())
         return range(len(record.attempts), 0 if ended else task.plan.n_init)
 
-    def ready(self, task: Task) -> list[RunSpec]:
+    def ready(self, task: MemberTask) -> list[RunSpec]:
         """The member's runs that wait for no other, in order. With none, it is complete."""
         record = self.begun[task]
         if record.refit is not None or (record.attempts and self.job.control.halt_reason):
@@ -103,7 +103,7 @@ class Scheduler:
         elif n_left:  # Workers also make the attempts that a callback came to skip.
             record.attempts.append(outcome)
 
-    def members(self) -> dict[Task, Member]:
+    def members(self) -> dict[MemberTask, Member]:
         """The members, without those that a cancel or the clock left no time for."""
         job, found, n_wanted = self.job, {}, len(self.job.tasks)
         for task in job.tasks:

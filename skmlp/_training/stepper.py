@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from skmlp._model.member import Member
-from skmlp._training.plan import Job, RunSpec, Task
+from skmlp._training.plan import MemberTask, RunSpec, TrainingJob
 from skmlp._training.run import Outcome, Run
 from skmlp._training.scheduler import Scheduler
 
@@ -15,7 +15,7 @@ class Stepper:
 
     run: Run
 
-    def __init__(self, job: Job, on_done: Callable[[], None]) -> None:
+    def __init__(self, job: TrainingJob, on_done: Callable[[], None]) -> None:
         self.job, self.scheduler, self.on_done = job, Scheduler(job), on_done
         self.frozen: frozenset[str] = frozenset()
         self.ended = True
@@ -88,7 +88,7 @@ class Stepper:
         if self.done:
             self.on_done()
 
-    def members(self) -> dict[Task, Member]:
+    def members(self) -> dict[MemberTask, Member]:
         """The model as it would be if the fit ended now. It shares their weights."""
         if self.failure and not self.run.settled:
             raise RuntimeError(f"There is no model: {self.failure}")

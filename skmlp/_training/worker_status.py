@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from skmlp._training.callback import Callback, RunStatus, TrainingState
-from skmlp._training.plan import Control, Job, RunSpec
+from skmlp._training.plan import Control, RunSpec, TrainingJob
 
 _LOOK_SECONDS = 0.05
 _REASON_BYTES = 256
@@ -49,7 +49,7 @@ class Relay(Callback):
 
 
 @contextmanager
-def overseeing(job: Job) -> Iterator[tuple[str, dict[str, int]]]:
+def overseeing(job: TrainingJob) -> Iterator[tuple[str, dict[str, int]]]:
     """Keep the callbacks here in touch with the workers. Gives the file, and each run's row."""
     if not job.callbacks:
         yield "", {}

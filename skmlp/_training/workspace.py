@@ -17,7 +17,7 @@ from skmlp._engine.settings import Data
 from skmlp._model.history import History, new_history
 from skmlp._model.member import Member, Progress
 from skmlp._network.base import Network
-from skmlp._training.plan import Job, RunSpec, TaskData
+from skmlp._training.plan import RunSpec, TaskData, TrainingJob
 
 #: Multiply-adds of forward pass between two looks at the clock: with its backward pass, some 30 ms.
 _PIECE_WORK = 3e8
@@ -76,7 +76,7 @@ class Workspace:
     validation: Subset | None = None
 
     def __init__(
-        self, job: Job, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None
+        self, job: TrainingJob, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None
     ) -> None:
         self.job, self.spec, self.plan, self.loaded = job, spec, spec.task.plan, loaded
         self.max_iter = spec.refit_epochs or self.plan.max_iter

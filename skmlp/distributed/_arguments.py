@@ -12,7 +12,7 @@ from skmlp._data import inputs
 from skmlp._data.dataset import Arguments, check_lengths, group_codes
 from skmlp._data.shards import Sharded
 from skmlp.distributed._group import Group
-from skmlp.preprocessing._tables import column_names
+from skmlp.preprocessing._input.column_names import column_names
 
 
 def joined(group: Group, own: Arguments) -> Arguments:

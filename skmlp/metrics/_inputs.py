@@ -9,13 +9,13 @@ from sklearn.utils import check_array, check_consistent_length, column_or_1d
 
 from skmlp._base.typing import NDArray, Table
 
-Task: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel"]
+MemberTask: TypeAlias = Literal["regression", "binary", "multiclass", "multilabel"]
 
 
 class Outputs(NamedTuple):
     """True and predicted values, each of shape (rows, outputs)."""
 
-    task: Task
+    task: MemberTask
     names: list[Any]
     true: NDArray
     predicted: NDArray

@@ -10,7 +10,13 @@ from sklearn.metrics import log_loss, mean_squared_error, multilabel_confusion_m
 
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray, Table
-from skmlp.metrics._inputs import Outputs, Task, class_outputs, regression_outputs, row_weights
+from skmlp.metrics._inputs import (
+    MemberTask,
+    Outputs,
+    class_outputs,
+    regression_outputs,
+    row_weights,
+)
 
 _EPSILON = 1e-8
 _THRESHOLD = 0.5
@@ -46,7 +52,7 @@ class ErrorStatistics:
     {'mse': 1.0, 'rmse': 1.0, 'max_error': 2.0}
     """
 
-    def __init__(self, task: Task, outputs: list[Any], totals: Mapping[str, Any]) -> None:
+    def __init__(self, task: MemberTask, outputs: list[Any], totals: Mapping[str, Any]) -> None:
         self.task = task
         self.outputs = outputs
         self._totals = totals

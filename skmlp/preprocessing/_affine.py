@@ -11,15 +11,15 @@ from skmlp._base.checks import check_choice, check_flag
 from skmlp._base.public import public
 from skmlp._base.weights import shard_weights
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
-from skmlp.preprocessing._cells import NUMBER, describe_kinds
+from skmlp.preprocessing._encoders.summary import Summary, merge_summaries, summarize_numbers
 from skmlp.preprocessing._formulas import representable, standardize
-from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._input.cells import NUMBER, describe_kinds
+from skmlp.preprocessing._input.column_names import set_columns, table_shape
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._sparse import compress, divide_columns, with_values
-from skmlp.preprocessing._summary import Summary, merge_summaries, summarize_numbers
-from skmlp.preprocessing._tables import set_columns, table_shape
 
 
-def _refuse_unless_numbers(table: Table, kinds: np.ndarray, has_missing: np.ndarray) -> None:
+def _refuse_unless_numbers(table: TableReader, kinds: np.ndarray, has_missing: np.ndarray) -> None:
     others = kinds & ~NUMBER
     if others.any():
         column = int(others.argmax())
@@ -41,13 +41,13 @@ def _refuse_unless_numbers(table: Table, kinds: np.ndarray, has_missing: np.ndar
         raise _missing_error(table, int(has_missing.argmax()))
 
 
-def _missing_error(table: Table, column: int) -> ValueError:
+def _missing_error(table: TableReader, column: int) -> ValueError:
     return table.error(
         column, "contains NaN or another missing value, which AffineScaler does not accept."
     )
 
 
-def _read_complete(table: Table, rows: slice) -> np.ndarray:
+def _read_complete(table: TableReader, rows: slice) -> np.ndarray:
     values, kinds = table.numbers(rows, np.arange(table.n_columns))
     _refuse_unless_numbers(table, kinds, np.isnan(values).any(axis=0))
     return values
@@ -135,7 +135,7 @@ class AffineScaler(SummaryTransformer):
         super().fit(X, y, sample_weight)
         if search and not self._is_sparse:
             self._cut_wild_values(
-                _read_complete(table := Table(X), slice(0, table.n_rows)), sample_weight
+                _read_complete(table := TableReader(X), slice(0, table.n_rows)), sample_weight
             )
         return self
 
@@ -145,7 +145,7 @@ class AffineScaler(SummaryTransformer):
             shard_weights(sample_weight, len(values)),
             np.zeros(values.shape[1], bool),
         )
-        self._fit_summaries([summarize_numbers(Table(values), weights, declared, 0, seed=0)])
+        self._fit_summaries([summarize_numbers(TableReader(values), weights, declared, 0, seed=0)])
         if check_flag("cut_wild", self.cut_wild):
             self._cut_wild_values(values, sample_weight)
         return self
@@ -170,7 +170,7 @@ class AffineScaler(SummaryTransformer):
             )
 
     def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
-        table = Table(X, allow_no_rows=True)
+        table = TableReader(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
         summary = summarize_numbers(table, weights, np.zeros(table.n_columns, bool), 0, seed=0)
         _refuse_unless_numbers(table, summary.kinds, summary.has_missing)
@@ -198,7 +198,7 @@ class AffineScaler(SummaryTransformer):
         return self
 
     def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
-        table = Table(X)
+        table = TableReader(X)
         if self._is_sparse:
             return self._transform_to_sparse(table)
         output = np.empty((table.n_rows, table.n_columns), self._dtype)
@@ -209,7 +209,7 @@ class AffineScaler(SummaryTransformer):
             output[rows] = representable(values, self._dtype)
         return output
 
-    def _transform_to_sparse(self, table: Table) -> Any:
+    def _transform_to_sparse(self, table: TableReader) -> Any:
         matrix = compress(table, _read_complete)
         missing = np.isnan(matrix.data)
         if missing.any():
@@ -249,6 +249,6 @@ class AffineScaler(SummaryTransformer):
     def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         slopes = np.broadcast_to(1 / self.scale_, table_shape(X))
         if self.limits_ is not None:
-            values = _read_complete(Table(X), slice(0, len(slopes)))
+            values = _read_complete(TableReader(X), slice(0, len(slopes)))
             slopes = slopes * (values == np.clip(values, *self.limits_))
         return np.arange(len(self.scale_)), np.arange(len(self.scale_)), slopes

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from skmlp._base.checks import check_choice
 from skmlp._base.plain import FORMAT_VERSION, check_version
 from skmlp._network.inputs import numbers_of
-from skmlp.preprocessing._frames import as_table
-from skmlp.preprocessing._summary import Summary
-from skmlp.preprocessing._tables import check_columns, table_shape
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.column_names import check_columns, table_shape
+from skmlp.preprocessing._input.containers import as_table
 
 
 def check_dtype(dtype: Any, other: str = "") -> str:

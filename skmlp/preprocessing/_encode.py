@@ -9,8 +9,8 @@ from scipy import sparse
 
 from skmlp._network.inputs import Field, Inputs
 from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
-from skmlp.preprocessing._encoders.base import Encoder, Rows
-from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._encoders.base import Chunk, Encoder
+from skmlp.preprocessing._input.reader import TableReader
 
 
 def blocks(encoders: Sequence[Encoder]) -> list[tuple[Encoder, slice]]:
@@ -19,7 +19,9 @@ def blocks(encoders: Sequence[Encoder]) -> list[tuple[Encoder, slice]]:
     return [(e, slice(stop, stop := stop + len(e.sources))) for e in encoders]
 
 
-def encode(encoders: Sequence[Encoder], table: Table, dtype: str, *, new: bool = False) -> Any:
+def encode(
+    encoders: Sequence[Encoder], table: TableReader, dtype: str, *, new: bool = False
+) -> Any:
     """Return the network's inputs: a matrix, or `Inputs` if there are tokens.
 
     Where the encoders make no numbers, there is one column of zeros. `new` rows are reviewed.
@@ -30,7 +32,7 @@ def encode(encoders: Sequence[Encoder], table: Table, dtype: str, *, new: bool =
     output = np.zeros((table.n_rows, places[-1][1].stop or 1), dtype)
     fields, bags = token_fields(encoders), []
     for span in table.chunks(32 * len(fields) + table.n_columns):
-        rows = Rows(table, span)
+        rows = Chunk(table, span)
         for encoder, block in places:
             encoder.read(rows)
             encoder.transform(rows, output[span, block])
@@ -58,10 +60,10 @@ def _joined(stack: Any, parts: list[Any]) -> Any:
     return parts[0] if len(parts) == 1 else stack(parts, format="csr")
 
 
-def read_rows(encoders: Sequence[Encoder], table: Table) -> Rows:
+def read_rows(encoders: Sequence[Encoder], table: TableReader) -> Chunk:
     """Read the numbers and the levels of a whole table."""
     widths = {type(encoder): len(encoder.columns) for encoder in encoders}
-    whole = Rows(table, slice(0, table.n_rows))
+    whole = Chunk(table, slice(0, table.n_rows))
     whole.numbers = np.empty((table.n_rows, widths.get(Numbers, 0)))
     whole.levels = np.empty((widths.get(Categories, 0), table.n_rows), np.int32)
     for span in table.chunks(table.n_columns):
@@ -79,7 +81,7 @@ def terms(encoders: Sequence[Encoder]) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([o + start for o, _, start in parts]), np.hstack([s for _, s, _ in parts])
 
 
-def slopes(encoders: Sequence[Encoder], table: Table) -> np.ndarray:
+def slopes(encoders: Sequence[Encoder], table: TableReader) -> np.ndarray:
     """Differentiate each of the `terms`."""
     ends = np.cumsum([0, *(len(encoder.terms()[0]) for encoder in encoders)])
     first = encoders[0]
@@ -87,7 +89,7 @@ def slopes(encoders: Sequence[Encoder], table: Table) -> np.ndarray:
         return np.broadcast_to(1 / first.scale, (table.n_rows, ends[-1]))
     result = np.zeros((table.n_rows, ends[-1]))
     for span in table.chunks(table.n_columns):
-        rows = Rows(table, span)
+        rows = Chunk(table, span)
         for k, encoder in enumerate(encoders):
             encoder.read(rows)
             encoder.derivative(rows, result[span, ends[k] : ends[k + 1]])

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import INFINITY
 from skmlp.preprocessing._formulas import representable
+from skmlp.preprocessing._input.cells import INFINITY
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
 
 
-def read_sparse(table: Table) -> Any:
+def read_sparse(table: TableReader) -> Any:
     """Return a sparse table as CSR with sorted, distinct entries, none of them infinite."""
     matrix = table.source.tocsr()
     if matrix.dtype.kind == "c":
@@ -49,7 +49,7 @@ def log_moments(matrix: Any, weights: np.ndarray) -> Moments:
     return Moments(count, low, high, mean, std)
 
 
-def compress(table: Table, read_rows: Callable[[Table, slice], np.ndarray]) -> Any:
+def compress(table: TableReader, read_rows: Callable[[TableReader, slice], np.ndarray]) -> Any:
     """Return any table as CSR, reading a dense one in chunks through `read_rows`."""
     if sparse.issparse(table.source):
         return read_sparse(table)

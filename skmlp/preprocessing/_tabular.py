@@ -16,20 +16,26 @@ from skmlp._base.public import public
 from skmlp._base.weights import shard_weights
 from skmlp._network.inputs import numbers_of
 from skmlp.preprocessing._base import SummaryTransformer, check_dtype
-from skmlp.preprocessing._cells import DATE, TEXT, ZONED_DATE
-from skmlp.preprocessing._detect import find_readings, merge_readings
 from skmlp.preprocessing._encode import blocks, encode, slopes, terms, with_numbers
 from skmlp.preprocessing._encoders import ENCODERS, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.base import Encoder, Options
+from skmlp.preprocessing._encoders.summary import (
+    Summary,
+    merge_readings,
+    merge_summaries,
+    sample_size,
+    summarize_numbers,
+)
 from skmlp.preprocessing._encoders.vectors import Vectors
-from skmlp.preprocessing._folds.folds import Folds, check_kinds
-from skmlp.preprocessing._frames import as_table
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._readings import DateText, Reading
-from skmlp.preprocessing._selection import chosen_columns
+from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder, check_kinds
+from skmlp.preprocessing._input.cells import DATE, TEXT, ZONED_DATE
+from skmlp.preprocessing._input.column_names import column_label, set_columns
+from skmlp.preprocessing._input.containers import as_table
+from skmlp.preprocessing._input.detection import find_readings
+from skmlp.preprocessing._input.parsers import CellParser, DateText
+from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._input.selection import chosen_columns
 from skmlp.preprocessing._state import from_format_1
-from skmlp.preprocessing._summary import Summary, merge_summaries, sample_size, summarize_numbers
-from skmlp.preprocessing._tables import column_label, set_columns
 
 _SHORT_VECTOR = 16
 
@@ -130,7 +136,7 @@ default="from_dtype"
     _offset_feature: int | None = None
     _numeric_features: Sequence[int] = ()  # columns that are never taken for codes
     #: How the cells of some columns are read; see _readings.py.
-    _readings: Mapping[int, Reading] = MappingProxyType({})
+    _readings: Mapping[int, CellParser] = MappingProxyType({})
     #: One with the same first outputs, their number, and where it has this one's other outputs.
     _pool: "tuple[TabularPreprocessor, tuple[int, np.ndarray]] | None" = None
 
@@ -227,9 +233,9 @@ default="from_dtype"
 
     def _by_fold(
         self, X: Any, y: Any, weights: Any, matrix: Any, groups: Any = None, time: Any = None
-    ) -> Folds:
-        """Prepare to encode the fitted table for each fold. `Folds` describes the arguments."""
-        return Folds(self, X, y, weights, matrix, groups, time)
+    ) -> FoldEncoder:
+        """Prepare to encode the fitted table for each fold. See `FoldEncoder`."""
+        return FoldEncoder(self, X, y, weights, matrix, groups, time)
 
     def _updated(self, X: Any, sample_weight: Any = None) -> Self:
         """Return a copy that also reads the columns and levels that are new in a stream's batch."""
@@ -252,7 +258,7 @@ default="from_dtype"
         if check_kinds(self.generated_features):
             raise ValueError("generated_features cannot be searched for over several processes.")
         options = self._options()
-        table = Table(X, allow_no_rows=True)
+        table = TableReader(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
         require_memory(
             80 * table.n_columns,  # Ten statistics each, even for a sparse matrix's empty ones.
@@ -283,7 +289,7 @@ default="from_dtype"
             kind.summarize(summary, table, weights, y if self.target_encoding else None, options)
         return summary
 
-    def _declared(self, table: Table) -> tuple[np.ndarray, np.ndarray | None]:
+    def _declared(self, table: TableReader) -> tuple[np.ndarray, np.ndarray | None]:
         """Return masks of the columns to read as they are, and of the listed texts among them."""
         by_dtype = is_word(self.categorical_features, "from_dtype")
         if by_dtype:
@@ -323,17 +329,17 @@ default="from_dtype"
         set_columns(self, len(summary.kinds), summary.names, summary.labels)
         return self
 
-    def _table(self, X: Any, *, allow_no_rows: bool = False) -> Table:
-        return Table(X, self._readings, allow_no_rows=allow_no_rows)
+    def _table(self, X: Any, *, allow_no_rows: bool = False) -> TableReader:
+        return TableReader(X, self._readings, allow_no_rows=allow_no_rows)
 
     def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
         if cache is None:
             return encode(self._encoders, self._table(X), self._dtype, new=True)
         pool, outputs = self._pool or (self, None)
         if id(pool) not in cache:
-            table = cache.get(Table)
+            table = cache.get(TableReader)
             if table is None or table.readings != pool._readings:
-                table = cache[Table] = pool._table(X)
+                table = cache[TableReader] = pool._table(X)
                 table.memory = {}
             cache[id(pool)] = encode(pool._encoders, table, pool._dtype, new=True)
         whole = cache[id(pool)]

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, r2_score, roc_auc_score
 from sklearn.model_selection import KFold
 
 from skmlp import MLPClassifier, MLPRegressor, Trainer, classic
-from skmlp._training.plan import Job
+from skmlp._training.plan import TrainingJob
 from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Quantile, QuantileMean
 
@@ -239,7 +239,7 @@ def clock(monkeypatch):
     """Every look at it takes a second."""
     ticks = itertools.count()
     monkeypatch.setattr("time.time", lambda: 0.0)
-    monkeypatch.setattr(Job, "now", lambda _: float(next(ticks)))
+    monkeypatch.setattr(TrainingJob, "now", lambda _: float(next(ticks)))
     return ticks
 
 

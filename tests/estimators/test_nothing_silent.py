@@ -11,7 +11,7 @@ from sklearn.metrics import make_scorer
 from sklearn.preprocessing import FunctionTransformer
 
 from skmlp import MLPClassifier, MLPRegressor
-from skmlp._training.plan import Job
+from skmlp._training.plan import TrainingJob
 from skmlp.callbacks import TargetScore
 
 X, y = problem("regression", n_rows=200)
@@ -21,7 +21,7 @@ labels = np.digitize(y, [-0.3, 0.3])
 def test_a_tight_time_limit_trains_few_members_rather_than_none(monkeypatch):
     ticks = itertools.count()  # Every look at the clock takes a second, set-up's included.
     monkeypatch.setattr("time.time", lambda: 0.0)
-    monkeypatch.setattr(Job, "now", lambda _: float(next(ticks)))
+    monkeypatch.setattr(TrainingJob, "now", lambda _: float(next(ticks)))
     model = MLPRegressor(**QUICK, n_members=10, max_time=30, n_threads=1).fit(X, y)
     assert model.n_iter_ > 0
     assert model.stop_reason_ == "max_time"

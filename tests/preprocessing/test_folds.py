@@ -12,9 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._folds.folds import Folds
-from skmlp.preprocessing._folds.search import KINDS
-from skmlp.preprocessing._folds.statistics import Split
+from skmlp.preprocessing._fold_encoding.feature_search import KINDS
+from skmlp.preprocessing._fold_encoding.fold_encoder import Folds
+from skmlp.preprocessing._fold_encoding.target_encoding import Split
 
 N = 900
 rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._folds.search import KINDS
+from skmlp.preprocessing._fold_encoding.feature_search import KINDS
 from skmlp.preprocessing._sharing import pack, share, unpack
 
 N = 1500

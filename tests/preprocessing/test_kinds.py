@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler, normalize
 
-from skmlp.preprocessing import TabularPreprocessor, _vocabulary
+from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._encoders import vocabulary as _vocabulary
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -17,7 +17,7 @@ from skmlp._network.activations import ACTIVATIONS
 torch = pytest.importorskip("torch")
 
 from skmlp._engine import torch_data  # noqa: E402
-from skmlp._engine.torch_backend import CudaBackend, Graph, TorchBackend  # noqa: E402
+from skmlp._engine.torch_backend import CapturedStep, CudaBackend, TorchBackend  # noqa: E402
 from skmlp._engine.torch_engine import TorchEngine  # noqa: E402
 
 from .recorded_graph import RecordedGraph, capture  # noqa: E402
@@ -29,7 +29,7 @@ SHORT = {"n_rows": 58, "batch_size": 9}  # three warm-ups, a capture, replays, a
 
 class RecordingBackend(TorchBackend):
     def new_replay(self):
-        return Graph(stream=None)
+        return CapturedStep(stream=None)
 
 
 @pytest.fixture(params=["cpu", "recorded", pytest.param("cuda", marks=ON_CUDA)])

@@ -143,13 +143,13 @@ def test_the_callers_torch_settings_stay_out_of_a_fit(setting, engine, monkeypat
 
 
 def test_no_garbage_is_collected_during_a_capture(monkeypatch):
-    from skmlp._engine.torch_backend import Graph
+    from skmlp._engine.torch_backend import CapturedStep
 
     from .recorded_graph import RecordedGraph, capture
 
     monkeypatch.setattr(torch.cuda, "CUDAGraph", RecordedGraph)
     monkeypatch.setattr(torch.cuda, "graph", capture)
-    replay, collecting = Graph(stream=None), []
+    replay, collecting = CapturedStep(stream=None), []
     for _ in range(5):
         replay(lambda: collecting.append(gc.isenabled()))
     assert collecting == [True, True, True, False]

@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from skmlp._training.plan import Job
+from skmlp._training.plan import TrainingJob
 from skmlp.callbacks import Callback, CancelToken
 from steering.cases import ENDLESS, RICH, On, X, essence, full_batch, regressor, y
 
@@ -98,8 +98,8 @@ def test_a_member_cancelled_in_its_first_epoch_does_not_spoil_the_others():
 @pytest.fixture
 def clock(monkeypatch):
     """A callback under which each update takes an hour."""
-    real, hours = Job.now, []
-    monkeypatch.setattr(Job, "now", lambda self: real(self) + 3600 * len(hours))
+    real, hours = TrainingJob.now, []
+    monkeypatch.setattr(TrainingJob, "now", lambda self: real(self) + 3600 * len(hours))
     return On(update=hours.append), hours
 
 

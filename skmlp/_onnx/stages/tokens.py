@@ -1,6 +1,6 @@
 """The stages of `_network/stages/tokens.py`.
 
-In a graph the ``tokens`` of `Inputs` are a dict. For the first column of each field it has the
+In a graph the ``tokens`` of `GraphInputs` are a dict. For the first column of each field it has the
 rows' tokens, counted from that column, and their values, both as (rows, the longest bag). With
 None for the tokens, there is a value for each token of the field.
 """

@@ -10,7 +10,7 @@ solver cannot use, is dropped afterwards.
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes import evolved, first, portfolio, second
 from skmlp._params.recipes.first import Params
 
@@ -19,9 +19,9 @@ class Recipe(NamedTuple):
     """The values that reading the table needs, given whether it is float32; and all others."""
 
     before_data: Callable[[Params, bool], dict[str, Any]]
-    after_data: Callable[[Params, Facts], dict[str, Any]]
-    #: The candidates beside the first, given its settings, ``fixed``, the facts and a seed.
-    propose: Callable[[Params, Params, Facts, int], portfolio.Portfolio] | None = None
+    after_data: Callable[[Params, DataProfile], dict[str, Any]]
+    #: The candidates beside the first, given its settings, ``fixed``, the profile and a seed.
+    propose: Callable[[Params, Params, DataProfile, int], portfolio.Portfolio] | None = None
 
 
 MLP_RECIPES = {

@@ -3,8 +3,8 @@
 import math
 from typing import Any
 
-from skmlp._params import readers
-from skmlp._params.facts import Facts
+from skmlp._params import validators
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes import first
 from skmlp._params.recipes.first import Params
 from skmlp.regularizers import Penalty
@@ -14,12 +14,12 @@ _FULL_SIZE_PENALTY = 0.02
 _RATES = {"sgd": 0.02, "adadelta": 1.0, "adagrad": 0.1, "padam": 0.1, "rprop": 0.01}
 
 
-def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
+def after_data(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     """As `Recipe.after_data`."""
-    usual, n_rows, n_outputs = first.usual_solver(facts), facts.n_rows, facts.n_outputs
-    solver = fixed.get("solver") or readers.solver("solver", usual)
+    usual, n_rows, n_outputs = first.usual_solver(profile), profile.n_rows, profile.n_outputs
+    solver = fixed.get("solver") or validators.solver("solver", usual)
     # A tenth of the weights of one hidden layer of 100 units, as far as the rows support them.
-    limit = 10 * n_outputs + min(10 * (facts.n_inputs + 1), max(n_rows, 100), 1000)
+    limit = 10 * n_outputs + min(10 * (profile.n_inputs + 1), max(n_rows, 100), 1000)
     limit = fixed.get("max_weights", limit)
     n_nodes = fixed.get("preheat_nodes", 0 if fixed.get("preheat_edges") == 0 else None)
     if n_nodes is None:
@@ -29,8 +29,8 @@ def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
     return {
         "solver": usual,
         **first.momentum(solver),
-        "clip_norm": None if solver._name in first.NORMALIZED and not facts.is_text else 1.0,
-        "early_stopping": first.can_validate(fixed, facts),
+        "clip_norm": None if solver._name in first.NORMALIZED and not profile.is_text else 1.0,
+        "early_stopping": first.can_validate(fixed, profile),
         "max_weights": limit,
         "size_penalty": _FULL_SIZE_PENALTY / limit,
         "preheat_nodes": n_nodes,

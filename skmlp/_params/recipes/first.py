@@ -4,8 +4,8 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from skmlp._params import readers
-from skmlp._params.facts import Facts
+from skmlp._params import validators
+from skmlp._params.profile import DataProfile
 from skmlp.optimizers import LBFGS, GroupRates, Optimizer
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._embedding import Embedding
@@ -32,18 +32,18 @@ def before_data(fixed: Params, float32_input: bool) -> dict[str, Any]:
     }
 
 
-def after_data(fixed: Params, facts: Facts) -> dict[str, Any]:
+def after_data(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     """All other values. ``fixed`` now includes those of `before_data`."""
     tabular = fixed["preset"] != "classic"
-    solver = usual_solver(facts) if tabular else "adam"
-    fixed = {"solver": readers.solver("solver", solver), **fixed}
-    values = {"solver": solver} | _classic(fixed, facts)
-    return values | _tabular(fixed, facts) if tabular else values
+    solver = usual_solver(profile) if tabular else "adam"
+    fixed = {"solver": validators.solver("solver", solver), **fixed}
+    values = {"solver": solver} | _classic(fixed, profile)
+    return values | _tabular(fixed, profile) if tabular else values
 
 
-def usual_solver(facts: Facts) -> str:
+def usual_solver(profile: DataProfile) -> str:
     """The tabular preset's."""
-    return "sgd" if facts.is_text else "adamw"
+    return "sgd" if profile.is_text else "adamw"
 
 
 def _is_linear(fixed: Params) -> bool:
@@ -58,7 +58,7 @@ def momentum(solver: Optimizer) -> dict[str, Any]:
     }
 
 
-def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _classic(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
     decoupled = solver._name in ("adamw", "muon")
     n_layers = _layers_implied(fixed, default=1)
@@ -74,7 +74,7 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
         "group_rates": None,
         **momentum(solver),
         "beta_2": 0.999,
-        "batch_size": 200 if facts.incremental else min(200, facts.n_rows),
+        "batch_size": 200 if profile.incremental else min(200, profile.n_rows),
         "alpha": 0.0 if decoupled else 1e-4,
         "penalty": None,
         "validation_interval": 1,
@@ -88,8 +88,8 @@ def _classic(fixed: Params, facts: Facts) -> dict[str, Any]:
         "max_iter": 200,
         "tol": 1e-4,
         "n_iter_no_change": 10,
-        "early_stopping": _told_how(fixed, facts),
-        "scoring": "r2" if facts.task == "regression" else "accuracy",
+        "early_stopping": _told_how(fixed, profile),
+        "scoring": "r2" if profile.task == "regression" else "accuracy",
         "refit": False,
         "calibration": False,
         "n_members": 1,
@@ -109,23 +109,23 @@ def _layers_implied(fixed: Params, default: int) -> int:
     return default
 
 
-def _told_how(fixed: Params, facts: Facts) -> bool:
-    return facts.has_validation_set or fixed["validation_split"] is not None
+def _told_how(fixed: Params, profile: DataProfile) -> bool:
+    return profile.has_validation_set or fixed["validation_split"] is not None
 
 
-def can_validate(fixed: Params, facts: Facts) -> bool:
+def can_validate(fixed: Params, profile: DataProfile) -> bool:
     """Whether the user has chosen validation rows, or there are enough to hold some out."""
-    enough = facts.can_split and facts.n_rows >= 25 and facts.n_units >= 2
-    return enough or _told_how(fixed, facts)
+    enough = profile.can_split and profile.n_rows >= 25 and profile.n_units >= 2
+    return enough or _told_how(fixed, profile)
 
 
-def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _tabular(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
-    validates = can_validate(fixed, facts)
-    single = facts.incremental or fixed["validation_fraction"] != 0.1
-    n_members = 1 if single else _n_members(facts)
-    if validates and not _told_how(fixed, facts):
-        n_members = min(n_members, facts.n_units)
+    validates = can_validate(fixed, profile)
+    single = profile.incremental or fixed["validation_fraction"] != 0.1
+    n_members = 1 if single else _n_members(profile)
+    if validates and not _told_how(fixed, profile):
+        n_members = min(n_members, profile.n_units)
     values: dict[str, Any] = {
         "early_stopping": validates,
         "scoring": "loss",
@@ -135,15 +135,19 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
         "tol": 0.0,
     }
     if not solver._first_order:
-        return values | _full_batch(fixed, facts)
-    n_training = _training_rows({**values, **fixed}, facts)
-    if facts.is_text:
-        return values | _text(fixed, facts, n_training)
-    values |= _steps(fixed, facts) | _length(fixed, facts, n_training)
+        return values | _full_batch(fixed, profile)
+    n_training = _training_rows({**values, **fixed}, profile)
+    if profile.is_text:
+        return values | _text(fixed, profile, n_training)
+    values |= _steps(fixed, profile) | _length(fixed, profile, n_training)
     if _is_linear(fixed):
         return values | {"weight_init": "data", "group_rates": None, "weight_decay": 0.0}
-    values |= _network(fixed, facts) | _regularization(fixed, facts)
-    if facts.n_inputs > facts.n_rows and facts.task != "regression" and not facts.incremental:
+    values |= _network(fixed, profile) | _regularization(fixed, profile)
+    if (
+        profile.n_inputs > profile.n_rows
+        and profile.task != "regression"
+        and not profile.incremental
+    ):
         # Some few columns separate so few rows by chance, so the network must lean on many.
         values |= {"weight_init": "lecun", "input_dropout": 0.15}
         if values["group_rates"]:
@@ -151,47 +155,49 @@ def _tabular(fixed: Params, facts: Facts) -> dict[str, Any]:
     return values
 
 
-def _n_members(facts: Facts) -> int:
+def _n_members(profile: DataProfile) -> int:
     """Members buy more accuracy per second than width or epochs do, but less as rows grow."""
-    if facts.is_text:
-        return 5 if facts.n_inputs <= 200_000 else 2  # Each holds a weight per word and unit.
-    if facts.n_units < 500:
+    if profile.is_text:
+        return 5 if profile.n_inputs <= 200_000 else 2  # Each holds a weight per word and unit.
+    if profile.n_units < 500:
         return 5  # Smaller folds could not tell a good epoch from a bad one.
-    return 8 if facts.n_rows <= 20_000 else 6 if facts.n_rows <= 200_000 else 4
+    return 8 if profile.n_rows <= 20_000 else 6 if profile.n_rows <= 200_000 else 4
 
 
-def _training_rows(params: Params, facts: Facts) -> float:
+def _training_rows(params: Params, profile: DataProfile) -> float:
     """About how many rows a member trains on."""
-    if facts.incremental or facts.has_validation_set or not params["early_stopping"]:
-        return facts.n_rows
+    if profile.incremental or profile.has_validation_set or not params["early_stopping"]:
+        return profile.n_rows
     held = 1 / params["n_members"] if params["n_members"] > 1 else params["validation_fraction"]
-    return facts.n_rows * (1 - held)
+    return profile.n_rows * (1 - held)
 
 
 def _clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 
 
-def _network(fixed: Params, facts: Facts) -> dict[str, Any]:
-    by_rows = (0.35 if facts.task == "binary" else 0.5) * math.sqrt(facts.n_rows)
-    by_rows = min(by_rows, 7.5 * facts.n_rows**0.25)  # The work grows with the square of the width.
-    width = _clip(max(by_rows, 10 * facts.n_outputs**0.7), 64, 256)
+def _network(fixed: Params, profile: DataProfile) -> dict[str, Any]:
+    by_rows = (0.35 if profile.task == "binary" else 0.5) * math.sqrt(profile.n_rows)
+    by_rows = min(
+        by_rows, 7.5 * profile.n_rows**0.25
+    )  # The work grows with the square of the width.
+    width = _clip(max(by_rows, 10 * profile.n_outputs**0.7), 64, 256)
     n_layers = _layers_implied(fixed, default=3)
     return {
         "hidden_layer_sizes": (32 * round(width / 32),) * n_layers,
         "activation": "silu",
         "weight_init": "data",
-        "embedding": _embeddings(facts),
+        "embedding": _embeddings(profile),
         "learn_slopes": True,
     }
 
 
-def _embeddings(facts: Facts) -> list[Embedding] | None:
+def _embeddings(profile: DataProfile) -> list[Embedding] | None:
     """Fine ramps for some members, coarse ones and waves for others, within a limit on the work."""
-    if not 0 < len(facts.numeric) <= 512:
+    if not 0 < len(profile.numeric) <= 512:
         return None
-    n_outputs = int(_clip(256 // len(facts.numeric), 1, 4))
-    most = int(_clip(min(facts.n_rows / 16, 4096 / len(facts.numeric)), 2, 48))
+    n_outputs = int(_clip(256 // len(profile.numeric), 1, 4))
+    most = int(_clip(min(profile.n_rows / 16, 4096 / len(profile.numeric)), 2, 48))
     return [
         Embedding(
             n_frequencies=n_waves,
@@ -217,15 +223,15 @@ _RATES = {
 NORMALIZED = ("adam", "adamw", "muon", "adabelief", "rmsprop", "adamax", "adagrad")
 
 
-def _steps(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _steps(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     solver: Optimizer = fixed["solver"]
-    rate = _RATES.get(solver._name, (solver.default_rate,) * 2)[facts.task == "regression"]
+    rate = _RATES.get(solver._name, (solver.default_rate,) * 2)[profile.task == "regression"]
     normalized = solver._name in NORMALIZED
     if normalized and not getattr(fixed.get("group_rates", GroupRates()), "fan_in", False):
         rate /= 8  # What the group rates would have done to a layer of 64 inputs.
     return {
-        "learning_rate": "constant" if facts.incremental else Cosine(hold=0.3),
-        "learning_rate_init": rate / 4 if facts.incremental else rate,
+        "learning_rate": "constant" if profile.incremental else Cosine(hold=0.3),
+        "learning_rate_init": rate / 4 if profile.incremental else rate,
         "group_rates": GroupRates(output=0.25, embedding=0.3) if normalized else None,
         "clip_norm": None if normalized else 1.0,
         "beta_2": 0.95,
@@ -242,20 +248,22 @@ def _even_batch(n_rows: float, about: float) -> int:
     return next((size for size in sizes if n_rows % size > size / 2), math.ceil(needed))
 
 
-def _batches(fixed: Params, facts: Facts, n_training: float, about: float) -> tuple[int, int]:
+def _batches(
+    fixed: Params, profile: DataProfile, n_training: float, about: float
+) -> tuple[int, int]:
     """The batch size to suggest, and the number of updates in an epoch."""
-    suggested = int(about) if facts.incremental else _even_batch(n_training, about)
+    suggested = int(about) if profile.incremental else _even_batch(n_training, about)
     given = fixed.get("batch_size", suggested)
     size = n_training if given == "full" else 64 if given == "proportional" else given
     return suggested, math.ceil(n_training / (size * fixed["accumulate"]))
 
 
-def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
-    n_rows = facts.n_rows
+def _length(fixed: Params, profile: DataProfile, n_training: float) -> dict[str, Any]:
+    n_rows = profile.n_rows
     about = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
-    batch_size, n_batches = _batches(fixed, facts, n_training, about)
+    batch_size, n_batches = _batches(fixed, profile, n_training, about)
     # Labels say less than numbers do, so a classifier has learned what it can sooner.
-    n_updates, fewest = (2400, 32) if facts.task == "regression" else (1500, 20)
+    n_updates, fewest = (2400, 32) if profile.task == "regression" else (1500, 20)
     fewest = round(_clip(3e6 / n_rows, 4, fewest))
     n_epochs = round(_clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
     n_epochs = 300 if fixed["solver"]._full_batch else n_epochs
@@ -270,41 +278,43 @@ def _length(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     }
 
 
-def _regularization(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _regularization(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     normalized = fixed["solver"]._name in NORMALIZED
     # The gradient that a useless input gets by chance falls with the root of the rows.
-    chance = 1 / math.sqrt(facts.n_rows)
+    chance = 1 / math.sqrt(profile.n_rows)
     n_hidden = len(fixed.get("hidden_layer_sizes", range(_layers_implied(fixed, default=3))))
     return {
         "input_scales": InputScales(l1=0.015 * chance, decay=0.05 if normalized else 0.0),
         "penalty": [Penalty(l1=0.001 * chance), *[None] * n_hidden],
         "weight_decay": 0.03 if normalized else 0.0,
-        "dropout": 0.0 if facts.task == "regression" else 0.05,  # Its noise blurs a precise fit.
+        "dropout": 0.0 if profile.task == "regression" else 0.05,  # Its noise blurs a precise fit.
         "regularization_schedule": Cosine(warmup=0.0, hold=0.5),
         "weight_averaging": 0.15,
     }
 
 
-def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
+def _text(fixed: Params, profile: DataProfile, n_training: float) -> dict[str, Any]:
     """One narrow layer that starts near zero and is trained by SGD.
 
     Adam would give a word seen twice as large a step as a common one, and so learn its noise.
     """
-    width = 32 * math.ceil(_clip(2 * facts.n_outputs, 32, 256) / 32)
+    width = 32 * math.ceil(_clip(2 * profile.n_outputs, 32, 256) / 32)
     # Each update passes over all the weights, so an epoch should have few.
-    batch_size, n_batches = _batches(fixed, facts, n_training, _clip(n_training // 48, 64, 1024))
+    batch_size, n_batches = _batches(fixed, profile, n_training, _clip(n_training // 48, 64, 1024))
     solver: Optimizer = fixed["solver"]
     rate = 10 * solver.default_rate if solver._name in NORMALIZED else solver.default_rate
     if solver._name == "sgd":
-        X = facts.sample.X
+        X = profile.sample.X
         squared_length = float(X.multiply(X).sum()) / X.shape[0]
-        rate = 0.1 if facts.task == "regression" else 1.0  # For rows of length 1, as TF-IDF's are.
+        rate = (
+            0.1 if profile.task == "regression" else 1.0
+        )  # For rows of length 1, as TF-IDF's are.
         rate /= math.sqrt(max(1.0, squared_length))
     return {
         "hidden_layer_sizes": (width,) * _layers_implied(fixed, default=1),
         "activation": "silu",
         "weight_init": "lecun",
-        "learning_rate": "constant" if facts.incremental else "cosine",
+        "learning_rate": "constant" if profile.incremental else "cosine",
         "learning_rate_init": float(f"{rate:.2g}"),
         "clip_norm": 1.0,
         "batch_size": batch_size,
@@ -315,9 +325,9 @@ def _text(fixed: Params, facts: Facts, n_training: float) -> dict[str, Any]:
     }
 
 
-def _full_batch(fixed: Params, facts: Facts) -> dict[str, Any]:
+def _full_batch(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     """A small smooth network. Regression may be free of noise, so it gets no penalty."""
-    regression, n_layers = facts.task == "regression", _layers_implied(fixed, default=2)
+    regression, n_layers = profile.task == "regression", _layers_implied(fixed, default=2)
     values: dict[str, Any] = {"activation": "tanh", "weight_init": "glorot"}
     if isinstance(fixed["solver"], LBFGS):
         return values | {
@@ -328,9 +338,9 @@ def _full_batch(fixed: Params, facts: Facts) -> dict[str, Any]:
             "tol": 1e-9,
         }
     # An iteration costs the square of the weights, so many inputs get a narrow first layer.
-    first = int(_clip(800 // facts.n_inputs, 4, 16 if regression else 20))
+    first = int(_clip(800 // profile.n_inputs, 4, 16 if regression else 20))
     if not regression:
-        if facts.n_rows * facts.n_outputs > 15_000:  # Members then cost more than they give.
+        if profile.n_rows * profile.n_outputs > 15_000:  # Members then cost more than they give.
             values["n_members"] = 1
         return values | {
             "hidden_layer_sizes": (first,) * _layers_implied(fixed, default=1),
@@ -343,7 +353,7 @@ def _full_batch(fixed: Params, facts: Facts) -> dict[str, Any]:
         "hidden_layer_sizes": (first, *(16,) * n_layers)[:n_layers],
         "n_members": 1,
         # Validation guards against noise. Without noise, a small table cannot spare its rows.
-        "refit": not _told_how(fixed, facts) and facts.n_rows <= 2000,
+        "refit": not _told_how(fixed, profile) and profile.n_rows <= 2000,
         "max_iter": 200,
         "n_iter_no_change": 15,
         "tol": 1e-14,

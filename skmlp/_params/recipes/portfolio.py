@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmlp._network.inputs import numbers_of
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes.columns import has_long_text, varied
 from skmlp._params.recipes.first import NORMALIZED, PER_LAYER, Params
 from skmlp._params.recipes.styles import (
@@ -98,36 +98,36 @@ _FEW_ROWS = 400
 _PATIENT_EPOCHS = 240
 
 
-def _styles(facts: Facts) -> list[Style]:
+def _styles(profile: DataProfile) -> list[Style]:
     """The default's."""
-    if facts.n_rows <= _FEW_ROWS or facts.nonzeros_per_row is not None:
+    if profile.n_rows <= _FEW_ROWS or profile.nonzeros_per_row is not None:
         return []
-    return [MUON] if facts.n_rows >= 100_000 else [MUON, SHALLOW, WAVY]
+    return [MUON] if profile.n_rows >= 100_000 else [MUON, SHALLOW, WAVY]
 
 
-def as_first(fixed: Params, facts: Facts, alone: Params) -> dict[str, Any]:
+def as_first(fixed: Params, profile: DataProfile, alone: Params) -> dict[str, Any]:
     """What changes in the values of a setting that is ``alone`` no more."""
-    if not (_styles(facts) and has_styles(fixed)) or has_long_text(facts):
+    if not (_styles(profile) and has_styles(fixed)) or has_long_text(profile):
         return {}
     changes: dict[str, Any] = {}
     if "max_iter" not in fixed:
-        changes |= duration(first_length(facts), alone["max_iter"])
+        changes |= duration(first_length(profile), alone["max_iter"])
     # Only members that have learned from different rows undo each other's overfitting.
-    if not facts.has_validation_set and fixed["time_feature"] is None:
+    if not profile.has_validation_set and fixed["time_feature"] is None:
         changes["overshoot"] = 0.7
     return changes
 
 
-def first_length(facts: Facts) -> float:
+def first_length(profile: DataProfile) -> float:
     """The share of its epochs that the first candidate keeps beside others."""
-    return length(0.35, facts) if _styles(facts) and not has_long_text(facts) else 1
+    return length(0.35, profile) if _styles(profile) and not has_long_text(profile) else 1
 
 
-def n_folds(fixed: Params, facts: Facts, usual: int) -> int:
+def n_folds(fixed: Params, profile: DataProfile, usual: int) -> int:
     """Networks of several kinds on a few folds beat networks of one kind on many."""
-    if fixed["preset"] == "best" or not _styles(facts):
+    if fixed["preset"] == "best" or not _styles(profile):
         return usual
-    return min(usual, 5 if facts.n_rows <= 20_000 else 4 if facts.n_rows <= 200_000 else 3)
+    return min(usual, 5 if profile.n_rows <= 20_000 else 4 if profile.n_rows <= 200_000 else 3)
 
 
 def has_styles(params: Params) -> bool:
@@ -136,65 +136,65 @@ def has_styles(params: Params) -> bool:
     return solver in NORMALIZED and params.get("hidden_layer_sizes") != ()
 
 
-def propose(first: Params, fixed: Params, facts: Facts, seed: int) -> Portfolio:
+def propose(first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
     """``first`` holds the first candidate's settings, and ``fixed`` those that the user gave."""
     rng, best = np.random.default_rng(seed), first["preset"] == "best"
     # A list for each layer fixes the depth, as hidden_layer_sizes does.
     layered = "hidden_layer_sizes" in fixed or any(
         isinstance(fixed.get(name), list) for name in PER_LAYER
     )
-    linear = [] if layered or has_long_text(facts) else _linear(first, facts)
-    if not has_styles(first) or facts.nonzeros_per_row is not None:
+    linear = [] if layered or has_long_text(profile) else _linear(first, profile)
+    if not has_styles(first) or profile.nonzeros_per_row is not None:
         if not best:
             return Portfolio(linear)
-        near = (_near(first, facts, rng) for _ in count())
+        near = (_near(first, profile, rng) for _ in count())
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
 
     def spelled(place: int, style: Style) -> dict[str, Any]:
         style = replace(style, depth=None, width=1) if layered else style
-        return varied(style.changes(first, facts, first_length(facts)), place, facts)
+        return varied(style.changes(first, profile, first_length(profile)), place, profile)
 
-    styles = [*starmap(spelled, enumerate(_BEST if best else _styles(facts)))]
-    candidates = [*styles[:3], *linear, *_patient(first, facts), *styles[3:]]
+    styles = [*starmap(spelled, enumerate(_BEST if best else _styles(profile)))]
+    candidates = [*styles[:3], *linear, *_patient(first, profile), *styles[3:]]
     more = (spelled(place, drawn(rng)) for place in count())
     return Portfolio(candidates, more if best else None)
 
 
-def _linear(first: Params, facts: Facts) -> list[dict[str, Any]]:
+def _linear(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
     """A ridge or logistic regression, where there are few enough rows for a network to lose."""
-    n_weights = facts.n_inputs * facts.n_outputs
-    if facts.n_rows > max(20_000, 20 * n_weights) or n_weights > 1e6:
+    n_weights = profile.n_inputs * profile.n_outputs
+    if profile.n_rows > max(20_000, 20 * n_weights) or n_weights > 1e6:
         return []
     if not first["hidden_layer_sizes"] or not first["solver"]._first_order:
         return []
     # As if all inputs shared a fixed amount of signal. Rows of words have about length 1.
-    strength = 0.1 if facts.is_text else min(0.02 * facts.n_inputs, 10)
+    strength = 0.1 if profile.is_text else min(0.02 * profile.n_inputs, 10)
     usual = {
         "hidden_layer_sizes": (),
         "solver": "lbfgs",
         "dtype": first["dtype"].name,
         "alpha": 0.0,
-        "penalty": Penalty(l2=strength / facts.n_rows),
+        "penalty": Penalty(l2=strength / profile.n_rows),
         "max_iter": 60,
         "n_iter_no_change": 6,
         "tol": 1e-7,
     }
-    if facts.n_rows > _FEW_ROWS or not 1 < len(facts.numeric) < facts.n_rows / 2:
+    if profile.n_rows > _FEW_ROWS or not 1 < len(profile.numeric) < profile.n_rows / 2:
         return [usual]
-    numbers = numbers_of(facts.sample.X)[:, facts.numeric]
+    numbers = numbers_of(profile.sample.X)[:, profile.numeric]
     narrowest = np.linalg.eigvalsh(np.corrcoef(numbers, rowvar=False))[0]
     if not narrowest < 0.02:
         return [usual]
     # Under the usual penalty, no candidate would find the difference of two close columns.
-    weak = strength * float(f"{max(narrowest, 1e-5):.0e}") / facts.n_rows
+    weak = strength * float(f"{max(narrowest, 1e-5):.0e}") / profile.n_rows
     changes = {"penalty": Penalty(l2=weak), "n_iter_no_change": 30, "tol": 0.0}
     return [usual, usual | changes | {"generated_features": ["differences"]}]
 
 
-def _patient(first: Params, facts: Facts) -> list[dict[str, Any]]:
+def _patient(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
     """Few rows get few epochs, which suits noise but stops short of a clean curve."""
     if (
-        facts.n_rows > _FEW_ROWS
+        profile.n_rows > _FEW_ROWS
         or first["max_iter"] > _PATIENT_EPOCHS / 5
         or not first["early_stopping"]
     ):
@@ -208,14 +208,14 @@ def _patient(first: Params, facts: Facts) -> list[dict[str, Any]]:
     ]
 
 
-def _near(first: Params, facts: Facts, rng: np.random.Generator) -> dict[str, Any]:
+def _near(first: Params, profile: DataProfile, rng: np.random.Generator) -> dict[str, Any]:
     """A small change that suits any solver and any rows."""
     changes: dict[str, Any] = {}
     if first["solver"]._first_order:
-        changes["input_dropout"] = round(rng.uniform(0, 0.5 if facts.is_text else 0.15), 3)
+        changes["input_dropout"] = round(rng.uniform(0, 0.5 if profile.is_text else 0.15), 3)
         changes["learning_rate_init"] = first["learning_rate_init"] * 2 ** rng.uniform(-1.5, 1)
     else:
         changes["alpha"] = 10 ** rng.uniform(-3, 1)
-    if facts.nonzeros_per_row is None and rng.random() < 0.7:
+    if profile.nonzeros_per_row is None and rng.random() < 0.7:
         changes["generated_features"] = [*SEARCHED]
     return changes

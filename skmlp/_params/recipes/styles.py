@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlp._params.facts import Facts
+from skmlp._params.profile import DataProfile
 from skmlp._params.recipes.first import Params
 from skmlp.losses import QuantileMean
 from skmlp.optimizers import GroupRates
@@ -18,9 +18,9 @@ SEARCHED = (*ARITHMETIC, "repeats", "pairs", "triples")
 RANKED = (*SEARCHED, "ranks")
 
 
-def length(epochs: float, facts: Facts) -> float:
+def length(epochs: float, profile: DataProfile) -> float:
     """A share of one setting's epochs. Small tables are learned long before the last of them."""
-    return min(epochs * max(1, facts.n_rows / 3000) ** 0.45, max(1, 2 * epochs))
+    return min(epochs * max(1, profile.n_rows / 3000) ** 0.45, max(1, 2 * epochs))
 
 
 def duration(share: float, n_epochs: int) -> dict[str, int]:
@@ -52,12 +52,12 @@ class Style:
     quantiles: bool = True  # in place of the squared error
     generated: tuple[str, ...] = SEARCHED
 
-    def changes(self, first: Params, facts: Facts, first_length: float) -> dict[str, Any]:
+    def changes(self, first: Params, profile: DataProfile, first_length: float) -> dict[str, Any]:
         """The style as changes to the first candidate's parameters, the defining one first."""
-        changes = self._network(first, facts) | self._steps(first, facts, first_length)
-        changes |= self._regularization(facts, self.depth or len(first["hidden_layer_sizes"]))
+        changes = self._network(first, profile) | self._steps(first, profile, first_length)
+        changes |= self._regularization(profile, self.depth or len(first["hidden_layer_sizes"]))
         squared = getattr(first.get("loss"), "name", None) == "squared_error"
-        if self.quantiles and squared and facts.n_outputs <= 4:
+        if self.quantiles and squared and profile.n_outputs <= 4:
             changes["loss"] = QuantileMean()
         if self.generated:
             changes["generated_features"] = [*self.generated]
@@ -67,31 +67,33 @@ class Style:
         """Muon acts only between hidden layers."""
         return self.muon and (self.depth or len(first["hidden_layer_sizes"])) > 1
 
-    def _network(self, first: Params, facts: Facts) -> dict[str, Any]:
+    def _network(self, first: Params, profile: DataProfile) -> dict[str, Any]:
         changes: dict[str, Any] = {"solver": "muon"} if self._has_muon(first) else {}
-        changes["dropout"], sizes = self._noise(self.dropout, facts), first["hidden_layer_sizes"]
+        changes["dropout"], sizes = self._noise(self.dropout, profile), first["hidden_layer_sizes"]
         if self.depth or self.width != 1:
             width = 32 * max(1, round(min(self.width * sizes[0], 512) / 32))
             changes["hidden_layer_sizes"] = (width,) * (self.depth or len(sizes))
         if self.depth == 1:
             changes |= {"activation": "relu", "learn_slopes": False}
         if isinstance(first["embedding"], list) and all(first["embedding"]):
-            changes["embedding"] = self._embedding(first["embedding"], facts)
+            changes["embedding"] = self._embedding(first["embedding"], profile)
         return changes | {"linear_path": True}
 
-    def _embedding(self, usual: list[Embedding], facts: Facts) -> Embedding | list[Embedding]:
+    def _embedding(
+        self, usual: list[Embedding], profile: DataProfile
+    ) -> Embedding | list[Embedding]:
         n_outputs = math.ceil(self.embedding_share * usual[0].n_outputs)
         if not self.waves:
             return [replace(embedding, n_outputs=n_outputs) for embedding in usual]
         return Embedding(
-            n_frequencies=min(8, max(2, 512 // max(1, len(facts.numeric)))),
+            n_frequencies=min(8, max(2, 512 // max(1, len(profile.numeric)))),
             frequency_scale=self.waves,
             n_bins=min(self.ramps, usual[0].n_bins),
             n_outputs=n_outputs,
         )
 
-    def _steps(self, first: Params, facts: Facts, first_length: float) -> dict[str, Any]:
-        share = length(self.epochs, facts)
+    def _steps(self, first: Params, profile: DataProfile, first_length: float) -> dict[str, Any]:
+        share = length(self.epochs, profile)
         limits = duration(share / first_length, first["max_iter"])
         # A generous max_iter must not make it look less often than the first candidate does.
         watched = min(limits["max_iter"], round(share * 64 * (first["validation_interval"] + 1)))
@@ -109,20 +111,20 @@ class Style:
             "validation_interval": max(1, watched // 24),
         }
 
-    def _regularization(self, facts: Facts, depth: int) -> dict[str, Any]:
-        l1 = self.l1 / math.sqrt(facts.n_rows)
+    def _regularization(self, profile: DataProfile, depth: int) -> dict[str, Any]:
+        l1 = self.l1 / math.sqrt(profile.n_rows)
         return {
-            "input_dropout": self._noise(self.input_dropout, facts),
+            "input_dropout": self._noise(self.input_dropout, profile),
             "input_scales": InputScales(l1=0.015 * l1, decay=0.05),
             "penalty": [Penalty(l1=0.001 * l1), *[None] * depth],
-            "weight_decay": max(min(self.decay, 0.03), self._noise(self.decay, facts)),
+            "weight_decay": max(min(self.decay, 0.03), self._noise(self.decay, profile)),
         }
 
     @staticmethod
-    def _noise(strength: float, facts: Facts) -> float:
+    def _noise(strength: float, profile: DataProfile) -> float:
         """Less where a fit can be precise: for numbers, and on many rows."""
-        strength /= 3 if facts.task == "regression" else 1
-        return round(strength * min(1, math.sqrt(30_000 / facts.n_rows)), 3)
+        strength /= 3 if profile.task == "regression" else 1
+        return round(strength * min(1, math.sqrt(30_000 / profile.n_rows)), 3)
 
 
 def drawn(rng: np.random.Generator) -> Style:

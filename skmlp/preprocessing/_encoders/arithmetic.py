@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._encoders.base import Rows
+from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._encoders.generated import CLIP, Generated
 from skmlp.preprocessing._formulas import smooth_clip, smooth_clip_slope, standardize
 from skmlp.preprocessing._moments import median_and_spread
@@ -25,7 +25,7 @@ def combine(operator: str, left: np.ndarray, right: np.ndarray) -> np.ndarray:
 def fit_arithmetic(
     operator: str, positions: list[int], parents: list[int], sample: np.ndarray, weights: np.ndarray
 ) -> dict[str, Any] | None:
-    """Scale one feature robustly on a sample of `Rows.numbers`, unless it is constant there."""
+    """Scale one feature robustly on a sample of `Chunk.numbers`, unless it is constant there."""
     values = combine(operator, *sample[:, positions].T)
     finite = np.isfinite(values)
     values, weights = values[finite], weights[finite]
@@ -45,7 +45,7 @@ def fit_arithmetic(
 @saved_as("encoder.arithmetic")
 @dataclass(eq=False)
 class Arithmetic(Generated):
-    """Each feature's `operator` on the two columns `at` of `Rows.numbers`.
+    """Each feature's `operator` on the two columns `at` of `Chunk.numbers`.
 
     The output is (result − offset) / scale, clipped smoothly, and 0 where the result is NaN.
     """
@@ -58,7 +58,7 @@ class Arithmetic(Generated):
         places = {operator: np.flatnonzero(operators == operator) for operator in OPERATORS}
         return [(o, i, *at[i].T, offset[i], scale[i]) for o, i in places.items() if len(i)]
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         x = rows.numbers
         for operator, outputs, left, right, offset, scale in self.batches:
             z = standardize(combine(operator, x[:, left], x[:, right]), offset, scale)
@@ -74,7 +74,7 @@ class Arithmetic(Generated):
                 directions[k] = np.sign(left - right)
         return directions
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         for operator, outputs, left, right, offset, scale in self.batches:
             a, b = rows.numbers[:, left], rows.numbers[:, right]
             result = combine(operator, a, b)

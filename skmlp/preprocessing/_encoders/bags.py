@@ -8,15 +8,21 @@ import numpy as np
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp._network.inputs import Field
-from skmlp.preprocessing import _vocabulary
-from skmlp.preprocessing._counts import Counts, count_levels
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.categories import is_identifier
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._readings import TagList
-from skmlp.preprocessing._summary import Summary
-from skmlp.preprocessing._tables import column_label
-from skmlp.preprocessing._vocabulary import LONGEST_CELL, Vocabulary
+from skmlp.preprocessing._encoders.counts import Counts, count_levels
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._encoders.vocabulary import (
+    LONGEST_CELL,
+    Vocabulary,
+    find_separator,
+    looks_like_text,
+    may_hold_tokens,
+    text_form,
+)
+from skmlp.preprocessing._input.column_names import column_label
+from skmlp.preprocessing._input.parsers import TagList
+from skmlp.preprocessing._input.reader import TableReader
 
 
 @saved_as("encoder.bags")
@@ -72,14 +78,14 @@ class Bags(Encoder):
     def kinds_read(self) -> dict[int, str]:
         return {v.column: "tags" if v.form == "tags" else "text" for v in self.vocabularies}
 
-    def updated(self, table: Table, weights: np.ndarray) -> Self:
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         vocabularies = [
             v.extended(count_levels(table, v.column, weights, None)) if v.n_spare else v
             for v in self.vocabularies
         ]
         return replace(self, vocabularies=vocabularies)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         start = 0
         for vocabulary, n_indicators in zip(self.vocabularies, self.n_indicators, strict=True):
             bags = vocabulary.bags(rows.table, rows.span)
@@ -104,16 +110,16 @@ def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabular
         label = column_label(summary.names, column)
         if not options.tokens:
             raise ValueError(f"{label} is in text_features, which these networks cannot learn.")
-        vocabulary = Vocabulary.fit(column, counts, _vocabulary.text_form(counts))
+        vocabulary = Vocabulary.fit(column, counts, text_form(counts))
         if vocabulary is None:
             warn(f"{label} is in text_features, but its cells have no words or letters in common.")
         return vocabulary
-    if summary.declared[column] or not _vocabulary.may_hold_tokens(counts):
+    if summary.declared[column] or not may_hold_tokens(counts):
         return None
     name = "" if summary.names is None else summary.names[column]
-    if separator := _vocabulary.find_separator(counts, name):
+    if separator := find_separator(counts, name):
         return Vocabulary.fit(column, counts, "tags", separator)
     by_content = summary.texts is None and options.tokens and not any(m in name for m in ";\t")
-    if by_content and _vocabulary.looks_like_text(counts, options.max_categories):
-        return Vocabulary.fit(column, counts, _vocabulary.text_form(counts))
+    if by_content and looks_like_text(counts, options.max_categories):
+        return Vocabulary.fit(column, counts, text_form(counts))
     return None

@@ -8,8 +8,8 @@ import numpy as np
 
 from skmlp._network.inputs import Field
 from skmlp._network.monotone import MUTED
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.reader import TableReader
 
 
 class Options(NamedTuple):
@@ -27,19 +27,19 @@ class Options(NamedTuple):
     offset: int | None  # the column that the estimator adds to its outputs
 
 
-class Rows:
+class Chunk:
     """Some rows of a table. Encoders leave here what they have read, for those that follow."""
 
     numbers: np.ndarray  # (n_rows, n_columns of `Numbers`), in the table's units
     levels: np.ndarray  # (n_columns of `Categories`, n_rows), numbered through all those columns
 
-    def __init__(self, table: Table, span: slice) -> None:
+    def __init__(self, table: TableReader, span: slice) -> None:
         self.table, self.span = table, span
         self.bags: list[Any] = []  # a CSR matrix for each of the encoders' `fields`
 
-    def take(self, span: slice) -> "Rows":
+    def take(self, span: slice) -> "Chunk":
         """Return what has been read of some of these rows."""
-        part = Rows(self.table, span)
+        part = Chunk(self.table, span)
         part.numbers, part.levels = self.numbers[span], self.levels[:, span]
         return part
 
@@ -63,7 +63,7 @@ class Encoder:
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         """Add to a shard's summary what this kind needs beyond the statistics of numbers."""
 
@@ -76,22 +76,27 @@ class Encoder:
         """Fit on those of the `free` columns that are of this kind, if there are any."""
         raise NotImplementedError
 
-    def encode(self, table: Table) -> Any:
+    def encode(self, table: TableReader) -> Any:
         """Return the outputs of a kind that is not dense."""
         raise NotImplementedError
 
-    def read(self, rows: Rows) -> None:
+    def read(self, rows: Chunk) -> None:
         """Read the columns that it takes into `rows`. The other methods find them there."""
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         """Write the outputs into a block of zeros."""
 
     def transform_training(
-        self, table: Table, out: np.ndarray, y: Any, weights: np.ndarray, seed: Callable[[], int]
+        self,
+        table: TableReader,
+        out: np.ndarray,
+        y: Any,
+        weights: np.ndarray,
+        seed: Callable[[], int],
     ) -> None:
         """Replace those outputs of the fitted rows that would give their own targets away."""
 
-    def updated(self, table: Table, weights: np.ndarray) -> Self:
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         """Return a copy whose unused outputs take what a new batch of a stream brings."""
         return self
 
@@ -107,17 +112,17 @@ class Encoder:
         return MUTED * np.isin(np.arange(len(self.sources)), outputs[of_columns[sources] != 0])
 
     def fields(self) -> list[tuple[int, Field]]:
-        """List the bags of tokens that `transform` adds to `Rows.bags`, and their input columns."""
+        """List the bags of tokens that `transform` adds to `Chunk.bags`, with their columns."""
         return []
 
     def kinds_read(self) -> dict[int, str]:
         """Say what it takes some input columns for, in the words of `feature_kinds_`."""
         return {}
 
-    def review(self, rows: Rows) -> None:
+    def review(self, rows: Chunk) -> None:
         """Warn if new rows, whose first chunk has been transformed, are unlike the fitted ones."""
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         """Write the derivative of each of the `terms` into a block of zeros."""
         out[:] = np.nan
 

@@ -8,11 +8,9 @@ import numpy as np
 
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
-from skmlp.preprocessing._cells import TEXT, UnreadableCell, read_cell
-from skmlp.preprocessing._counts import Counts, count_levels, merge_spellings
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
-from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._levels import (
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.counts import Counts, count_levels, merge_spellings
+from skmlp.preprocessing._encoders.levels import (
     HARDLY_ANY,
     Levels,
     admit_numbers,
@@ -20,11 +18,17 @@ from skmlp.preprocessing._levels import (
     find_level,
     warn_if_unmatched,
 )
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary, add_counts, merge_categories
-from skmlp.preprocessing._tables import column_label
-from skmlp.preprocessing._target_means import TargetMeans, cross_fitted_means, fit_target_means
-from skmlp.preprocessing._text import describe_ignored, describe_misread_text
+from skmlp.preprocessing._encoders.misread import describe_ignored, describe_misread_text
+from skmlp.preprocessing._encoders.summary import Summary, add_counts, merge_categories
+from skmlp.preprocessing._encoders.target_means import (
+    TargetMeans,
+    cross_fitted_means,
+    fit_target_means,
+)
+from skmlp.preprocessing._formulas import smooth_clip
+from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, read_cell
+from skmlp.preprocessing._input.column_names import column_label
+from skmlp.preprocessing._input.reader import TableReader
 
 # Among more levels than this, one that was seen once could only be memorized.
 _FEW_LEVELS = 16
@@ -68,7 +72,7 @@ class Categories(Encoder):
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         add_counts(summary, table, weights, y, options.target_type)
 
@@ -90,14 +94,14 @@ class Categories(Encoder):
     def kinds_read(self) -> dict[int, str]:
         return dict.fromkeys(self.columns.tolist(), "category")
 
-    def read(self, rows: Rows) -> None:
+    def read(self, rows: Chunk) -> None:
         rows.levels = self._read(rows.table, rows.span)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         self.write(rows.levels, out)
 
     def write(self, levels: np.ndarray, out: np.ndarray) -> None:
-        """Write the outputs for some `Rows.levels` into a block of zeros."""
+        """Write the outputs for some `Chunk.levels` into a block of zeros."""
         values = self.hot_value[levels]
         hot = values.nonzero()
         out[hot[1], self.hot_output[levels[hot]]] = values[hot]
@@ -107,7 +111,12 @@ class Categories(Encoder):
                 out[:, wide["first_output"] :][:, : extras.shape[1]] = extras
 
     def transform_training(
-        self, table: Table, out: np.ndarray, y: Any, weights: np.ndarray, seed: Callable[[], int]
+        self,
+        table: TableReader,
+        out: np.ndarray,
+        y: Any,
+        weights: np.ndarray,
+        seed: Callable[[], int],
     ) -> None:
         for category in self.categories:
             wide = category["wide"]
@@ -117,7 +126,7 @@ class Categories(Encoder):
                 first = wide["first_output"] + 1
                 out[:, first : first + means.shape[1]] = smooth_clip(means, self.clip)
 
-    def updated(self, table: Table, weights: np.ndarray) -> Self:
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         """Give the commonest new levels the spare outputs."""
         new = replace(self, categories=[], suffixes=list(self.suffixes))
         for category in self.categories:
@@ -142,7 +151,7 @@ class Categories(Encoder):
             new.categories.append(category)
         return new if len(new.hot_value) > len(self.hot_value) else self
 
-    def review(self, rows: Rows) -> None:
+    def review(self, rows: Chunk) -> None:
         for category, levels in zip(self.categories, rows.levels.tolist(), strict=True):
             first = category["first_level"]
             unknown, missing = first, first + category["levels"].get("", 0)
@@ -151,7 +160,7 @@ class Categories(Encoder):
             if n_unknown and n_unknown >= (1 - HARDLY_ANY) * n_present:
                 warn_if_unmatched(category, rows.table)
 
-    def _read(self, table: Table, span: slice) -> np.ndarray:
+    def _read(self, table: TableReader, span: slice) -> np.ndarray:
         categories, few_rows = self.categories, table.few_rows()
         if few_rows is None:
             return np.array([c["first_level"] + column_levels(c, table, span) for c in categories])
@@ -239,7 +248,7 @@ class Categories(Encoder):
         }
 
 
-def _new_levels(category: Category, table: Table, weights: np.ndarray) -> list[str]:
+def _new_levels(category: Category, table: TableReader, weights: np.ndarray) -> list[str]:
     """Name a batch's unknown levels that are worth an output, the commonest first."""
     column = category["column"]
     unknown = np.hstack([column_levels(category, table, span) for span in table.chunks(1)]) == 0

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import NUMBER
 from skmlp.preprocessing._encoders.base import Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.cells import NUMBER
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._targets import read_targets
 
 _FEWEST_VALUES = 40
@@ -30,7 +30,7 @@ class Codes(Encoder):
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         if y is None or summary.is_sparse or summary.may_be_codes is None:
             return

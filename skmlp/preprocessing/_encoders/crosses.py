@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._encoders.base import Rows
+from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._encoders.generated import Generated
 
 
@@ -40,7 +40,7 @@ class Crosses(Generated):
     """The frequency and the target means of the cell that a row's levels name together.
 
     Each of a feature's `parts` gives a code below its `size`: for a category, the row `at` of
-    `Rows.levels` less `first`; for a number, the place of the column `at` of `Rows.numbers` among
+    `Chunk.levels` less `first`; for a number, the place of the column `at` of `Chunk.numbers` among
     its `numbers`. The codes are the digits of a key. Its place among `keys` is a row of `values`,
     and an unknown key gives zeros. Further training needs the frequency's `unit`, and the classes
     or outputs that are the `targets`.
@@ -63,20 +63,20 @@ class Crosses(Generated):
         first = np.array(starts[:-1], np.int64)[:, None]
         return _Lookup(list(parts.values()), which, strides[:, :, None], first, keys, table)
 
-    def cells(self, rows: Rows) -> np.ndarray:
+    def cells(self, rows: Chunk) -> np.ndarray:
         """Return for each feature and row the place of its key among all keys; 0 if unknown."""
         lookup = self._lookup
         codes = np.array([read_codes(part, rows) for part in lookup.parts])
         return find(lookup.keys, (codes[lookup.which] * lookup.strides).sum(axis=0) + lookup.starts)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         out[:] = self._lookup.values.take(self.cells(rows).T, axis=0).reshape(out.shape)
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         """Leave the zeros: a level has no slope."""
 
 
-def read_codes(part: dict[str, Any], rows: Rows) -> np.ndarray:
+def read_codes(part: dict[str, Any], rows: Chunk) -> np.ndarray:
     """Return one part's code in each row."""
     if "numbers" in part:
         return find(part["numbers"], as_level(rows.numbers[:, part["at"]]))

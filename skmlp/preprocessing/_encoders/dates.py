@@ -7,9 +7,9 @@ from typing import Self
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import ANY_DATE, DAY
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.cells import ANY_DATE, DAY
 
 _PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 
@@ -19,7 +19,7 @@ _PERIODS = {"day": DAY, "week": 7 * DAY, "year": 365.2425 * DAY}
 class Cycles(Encoder):
     """A sine and a cosine for each cycle, 0 for a missing date. The columns stay with `Numbers`."""
 
-    positions: np.ndarray  # in `Rows.numbers`
+    positions: np.ndarray  # in `Chunk.numbers`
     periods: np.ndarray  # in seconds
 
     @classmethod
@@ -36,13 +36,13 @@ class Cycles(Encoder):
         periods = np.array([_PERIODS[name] for name in names], np.float64)
         return cls(free[:0], free[positions].repeat(2), suffixes, positions, periods)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         angles = _angle(rows.numbers[:, self.positions], self.periods)
         known = angles == angles
         np.copyto(out[:, 0::2], np.sin(angles), where=known)
         np.copyto(out[:, 1::2], np.cos(angles), where=known)
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         angles = _angle(rows.numbers[:, self.positions], self.periods)
         out[:, 0::2] = np.cos(angles) * (2 * np.pi / self.periods)
         out[:, 1::2] = -np.sin(angles) * (2 * np.pi / self.periods)

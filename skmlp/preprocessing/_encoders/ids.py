@@ -8,11 +8,11 @@ from scipy import sparse
 
 from skmlp._base.plain import saved_as
 from skmlp._network.inputs import Field
-from skmlp.preprocessing._counts import count_levels
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
-from skmlp.preprocessing._levels import Levels, admit_numbers, column_levels
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.counts import count_levels
+from skmlp.preprocessing._encoders.levels import Levels, admit_numbers, column_levels
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.reader import TableReader
 
 # A rarer level is left "unknown", so that the networks learn what that means.
 _FEWEST_ROWS = 3
@@ -60,7 +60,7 @@ class Ids(Encoder):
             (ids["column"], Field("id", n)) for ids, n in zip(self.ids, self.sizes, strict=True)
         ]
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         for ids, values in zip(self.ids, self.values, strict=True):
             levels = column_levels(ids, rows.table, rows.span)
             tokens, ends = levels[levels > 0] - 1, np.append(0, np.cumsum(levels > 0))
@@ -68,7 +68,7 @@ class Ids(Encoder):
                 sparse.csr_matrix((values[tokens], tokens, ends), (len(levels), len(values)))
             )
 
-    def updated(self, table: Table, weights: np.ndarray) -> Self:
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         """Give new levels the tokens that are still free."""
         grown = []
         for ids, size in zip(self.ids, self.sizes, strict=True):

@@ -7,16 +7,24 @@ import numpy as np
 
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
-from skmlp.preprocessing import _cells
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.levels import changed_kind
+from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._formulas import representable, smooth_clip, smooth_clip_slope, standardize
-from skmlp.preprocessing._levels import changed_kind
+from skmlp.preprocessing._input.cells import (
+    ANY_DATE,
+    DATE,
+    DURATION,
+    MISSING,
+    NUMBER,
+    ZONED_DATE,
+    describe_kinds,
+)
+from skmlp.preprocessing._input.column_names import column_label
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import median_and_spread
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
-from skmlp.preprocessing._tables import column_label
 
-_PURE_KINDS = _cells.MISSING, _cells.NUMBER, _cells.DATE, _cells.ZONED_DATE, _cells.DURATION
+_PURE_KINDS = MISSING, NUMBER, DATE, ZONED_DATE, DURATION
 # Time is all but unclipped, so that a trend goes on past the training rows.
 _TIME_CLIP = 1000.0
 
@@ -30,7 +38,7 @@ class Numbers(Encoder):
     (x − offset[k]) / scale[k], or `fill[k]` where x is missing. The output is z, clipped smoothly.
     """
 
-    kinds: np.ndarray  # see _cells.py; 0 for an empty column, which accepts anything
+    kinds: np.ndarray  # see cells.py; 0 for an empty column, which accepts anything
     scaled: np.ndarray  # positions in `columns`, as are `flagged`
     offset: np.ndarray
     scale: np.ndarray
@@ -47,7 +55,7 @@ class Numbers(Encoder):
         for column in free[~np.isin(kinds[free], _PURE_KINDS)]:
             raise ValueError(
                 f"{column_label(summary.names, column)} mixes "
-                f"{_cells.describe_kinds(kinds[column])}. "
+                f"{describe_kinds(kinds[column])}. "
                 "Convert it to one dtype, or name it in categorical_features."
             )
         scaled = np.flatnonzero(moments.varies[free])
@@ -72,12 +80,12 @@ class Numbers(Encoder):
         return cls(*outputs, kinds[free], scaled, offset, scale, fill, flagged, clip, options.dtype)
 
     def kinds_read(self) -> dict[int, str]:
-        return dict.fromkeys(self.columns[self.kinds & _cells.ANY_DATE > 0].tolist(), "date")
+        return dict.fromkeys(self.columns[self.kinds & ANY_DATE > 0].tolist(), "date")
 
-    def read(self, rows: Rows) -> None:
+    def read(self, rows: Chunk) -> None:
         rows.numbers = read_numbers(rows, self.columns, self.kinds)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         if len(self.flagged):
             out[:, len(self.scaled) :] = np.isnan(rows.numbers[:, self.flagged])
         z = self._standardized(rows.numbers)
@@ -86,7 +94,7 @@ class Numbers(Encoder):
             representable(z, self.dtype)
         out[:, : len(self.scaled)] = smooth_clip(z, self.clip)
 
-    def updated(self, table: Table, weights: np.ndarray) -> Self:
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         waiting = np.flatnonzero(np.isinf(self.scale))
         if len(waiting) == 0:
             return self
@@ -94,12 +102,12 @@ class Numbers(Encoder):
         values, kinds = table.numbers(slice(0, table.n_rows), self.columns[waiting])
         for k, x, kind in zip(waiting, values[weights > 0].T, kinds, strict=True):
             x = x[x == x]
-            if self.kinds[k] == _cells.MISSING and kind not in _PURE_KINDS:
+            if self.kinds[k] == MISSING and kind not in _PURE_KINDS:
                 message = "was empty in the first batch, so what it holds now is ignored."
                 advice = "Name it in categorical_features, or start with a batch that fills it."
                 warn(f"{table.error(self.columns[k], message)} {advice}")
                 continue
-            if self.kinds[k] == _cells.MISSING and len(x):
+            if self.kinds[k] == MISSING and len(x):
                 new.kinds[k], new.offset[k] = kind, np.median(x)
             # The offset stays, so that the rows before this batch keep their output of 0.
             others = x[~np.isclose(x, new.offset[k], rtol=1e-15, atol=0)]
@@ -110,7 +118,7 @@ class Numbers(Encoder):
     def directions(self, of_columns: np.ndarray) -> np.ndarray:
         return np.pad(of_columns[self.columns[self.scaled]], (0, len(self.flagged)))
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         z = self._standardized(rows.numbers)
         out[:, : len(self.scaled)] = smooth_clip_slope(z, self.clip) / self.scale
 
@@ -119,15 +127,15 @@ class Numbers(Encoder):
         return standardize(x, self.offset, self.scale)
 
 
-def read_numbers(rows: Rows, columns: np.ndarray, fitted_kinds: np.ndarray) -> np.ndarray:
+def read_numbers(rows: Chunk, columns: np.ndarray, fitted_kinds: np.ndarray) -> np.ndarray:
     """Read columns as float64, and refuse one that holds another kind of cell than it did."""
     values, kinds = rows.table.numbers(rows.span, columns)
     for position in (kinds & ~fitted_kinds).nonzero()[0]:
         column, fitted, given = (int(a[position]) for a in (columns, fitted_kinds, kinds))
-        if fitted == _cells.MISSING:
+        if fitted == MISSING:
             continue
         error = rows.table.error(column, changed_kind(fitted, given & ~fitted))
-        if (fitted | given) != _cells.ANY_DATE:
+        if (fitted | given) != ANY_DATE:
             raise error
         warn(f"{error} Dates without a time zone are taken as UTC.")
     return values

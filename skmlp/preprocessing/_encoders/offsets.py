@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import NUMBER
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.cells import NUMBER
+from skmlp.preprocessing._input.reader import TableReader
 
 _LARGEST = 1e30
 
@@ -26,14 +26,14 @@ class Offsets(Encoder):
             return None
         return cls(np.array([options.offset]), np.array([options.offset]), [])
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         out[:] = read_offsets(rows.table, rows.span, int(self.columns[0]))
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         out[:] = 1
 
 
-def read_offsets(table: Table, span: slice, column: int) -> np.ndarray:
+def read_offsets(table: TableReader, span: slice, column: int) -> np.ndarray:
     """Read some rows of the column, as a matrix. Nothing can stand in for a missing offset."""
     with suppress(ValueError):  # The table's own advice for infinity is to make it NaN.
         values, kinds = table.numbers(span, np.array([column]))

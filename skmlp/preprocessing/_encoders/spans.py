@@ -9,10 +9,10 @@ import numpy as np
 
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
-from skmlp.preprocessing._cells import ANY_DATE, DAY
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic, fit_arithmetic
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.cells import ANY_DATE, DAY
 
 # Pairs grow with the square of the columns. Further ones are compared only with the first.
 _PAIRED_COLUMNS = 6
@@ -46,7 +46,7 @@ class DateDifferences(Encoder):
         arithmetic = Arithmetic.of(features)
         return cls(free[:0], arithmetic.sources, [], arithmetic)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         self.arithmetic.transform(rows, out)
 
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +55,7 @@ class DateDifferences(Encoder):
     def directions(self, of_columns: np.ndarray) -> np.ndarray:
         return self.arithmetic.directions(of_columns)
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         self.arithmetic.derivative(rows, out)
 
     def names(self, inputs: Sequence[str]) -> list[str]:
@@ -67,7 +67,7 @@ class DateDifferences(Encoder):
 class Horizon(Encoder):
     """Has no outputs, and warns of rows that lie in a future for which no one validated."""
 
-    positions: list[int]  # in `Rows.numbers`
+    positions: list[int]  # in `Chunk.numbers`
     dates: list[int]  # the input columns
     last: np.ndarray
     limits: np.ndarray
@@ -83,7 +83,7 @@ class Horizon(Encoder):
             free[:0], free[:0], [], positions, dates.tolist(), last, last + _WELL_PAST * span
         )
 
-    def review(self, rows: Rows) -> None:
+    def review(self, rows: Chunk) -> None:
         n_late = (rows.numbers[:, self.positions] > self.limits).sum(axis=0)
         for k, n_rows in enumerate(n_late.tolist()):
             if 2 * n_rows > len(rows.numbers):

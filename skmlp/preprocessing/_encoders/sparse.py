@@ -9,14 +9,14 @@ import numpy as np
 from scipy import sparse
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import NUMBER
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.numbers import read_numbers
+from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._formulas import standardize
+from skmlp.preprocessing._input.cells import NUMBER
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
 from skmlp.preprocessing._sparse import compress, divide_columns, log_moments, read_sparse
-from skmlp.preprocessing._summary import Summary
 
 # A column whose largest magnitude is in this range stays as it is. Dividing TF-IDF by each
 # column's largest value would undo its weighting and its rows' equal length.
@@ -46,7 +46,7 @@ class SparseNumbers(Encoder):
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         if summary.is_sparse and options.recipe >= 2:
             summary.log_moments = log_moments(read_sparse(table), weights)
@@ -76,7 +76,7 @@ class SparseNumbers(Encoder):
             encoder.limit = np.where(far | wild, _LIMIT, np.inf)
         return encoder
 
-    def encode(self, table: Table) -> Any:
+    def encode(self, table: TableReader) -> Any:
         matrix = compress(table, self._read)
         if self.offset is None or self.limit is None:
             return divide_columns(matrix, self.scale, self.dtype)
@@ -86,11 +86,11 @@ class SparseNumbers(Encoder):
         matrix.data[:] = matrix.data.clip(-limits, limits)
         return matrix
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         x = self._read(rows.table, rows.span)
         out[:] = (0 * x + 1) / self.scale
         if self.offset is not None:
             out *= np.abs(standardize(x, self.offset, self.scale)) <= self.limit
 
-    def _read(self, table: Table, span: slice) -> np.ndarray:
-        return read_numbers(Rows(table, span), self.columns, np.full(len(self.columns), NUMBER))
+    def _read(self, table: TableReader, span: slice) -> np.ndarray:
+        return read_numbers(Chunk(table, span), self.columns, np.full(len(self.columns), NUMBER))

@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._formulas import smooth_clip, standardize
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments, median_and_spread
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._summary import Summary
 from skmlp.preprocessing._targets import read_targets
 
 # A tail is long if it reaches this many standard deviations from the mean.
@@ -28,14 +28,14 @@ class Tails(Encoder):
 
     rising = True
 
-    positions: np.ndarray  # in `Rows.numbers`
+    positions: np.ndarray  # in `Chunk.numbers`
     limits: np.ndarray  # (2, n_outputs)
     offset: np.ndarray
     scale: np.ndarray
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         if options.recipe < 2 or options.target_type != "continuous" or options.clip is None:
             return
@@ -72,11 +72,11 @@ class Tails(Encoder):
         suffixes = ["_unclipped"] * len(positions)
         return cls(free[:0], free[positions], suffixes, positions, np.array([low, high]), mean, std)
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         x = rows.numbers[:, self.positions].clip(*self.limits)
         np.copyto(out, standardize(x, self.offset, self.scale), where=x == x)
 
-    def derivative(self, rows: Rows, out: np.ndarray) -> None:
+    def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         x = rows.numbers[:, self.positions]
         out[:] = (x == x.clip(*self.limits)) / self.scale
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import UnreadableCell
-from skmlp.preprocessing._encoders.base import Encoder, Options, Rows
+from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
+from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._formulas import representable, smooth_clip, standardize
+from skmlp.preprocessing._input.cells import UnreadableCell
+from skmlp.preprocessing._input.parsers import Vector
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._readings import Vector
-from skmlp.preprocessing._summary import Summary
 
 
 @saved_as("encoder.vectors")
@@ -33,7 +33,7 @@ class Vectors(Encoder):
 
     @classmethod
     def summarize(
-        cls, summary: Summary, table: Table, weights: np.ndarray, y: Any, options: Options
+        cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
         for column, reading in summary.readings.items():
             if isinstance(reading, Vector):
@@ -72,7 +72,7 @@ class Vectors(Encoder):
     def kinds_read(self) -> dict[int, str]:
         return dict.fromkeys(self.columns.tolist(), "vector")
 
-    def transform(self, rows: Rows, out: np.ndarray) -> None:
+    def transform(self, rows: Chunk, out: np.ndarray) -> None:
         for k, column in enumerate(self.columns.tolist()):
             values = _read(rows.table, rows.span, column)[:, self.kept[k]]
             z = standardize(values, self.offsets[k], self.scales[k])
@@ -80,7 +80,7 @@ class Vectors(Encoder):
             out[:, self.sources == column] = smooth_clip(representable(z, self.dtype), self.clip)
 
 
-def _read(table: Table, span: slice, column: int) -> np.ndarray:
+def _read(table: TableReader, span: slice, column: int) -> np.ndarray:
     """A column's elements, and the indicator."""
     reading = table.readings[column]
     assert isinstance(reading, Vector)
@@ -91,7 +91,7 @@ def _read(table: Table, span: slice, column: int) -> np.ndarray:
     return np.column_stack([values, np.isnan(values).all(axis=1)])
 
 
-def _moments(table: Table, column: int, weights: np.ndarray) -> Iterator[Moments]:
+def _moments(table: TableReader, column: int, weights: np.ndarray) -> Iterator[Moments]:
     for span in table.chunks(32):
         counted = weights[span] > 0
         yield Moments.of(_read(table, span, column)[counted], weights[span][counted])

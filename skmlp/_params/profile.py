@@ -11,7 +11,7 @@ from skmlp._network.inputs import Field
 
 
 @dataclass(frozen=True, kw_only=True)
-class Facts:
+class DataProfile:
     """Figures of the rows, and of how ``fit`` was called."""
 
     task: str  # "binary", "multiclass", "multilabel" or "regression"

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from skmlp._base.checks import invalid
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._tables import column_names
+from skmlp.preprocessing._input.column_names import column_names
+from skmlp.preprocessing._input.reader import TableReader
 
 
-def chosen_columns(parameter: str, selection: Any, word: str, table: Table) -> np.ndarray:
+def chosen_columns(parameter: str, selection: Any, word: str, table: TableReader) -> np.ndarray:
     """Turn a selection into a mask. `word` is the parameter's default, which the caller handles."""
     n_columns = table.n_columns
     chosen = np.asarray([] if selection is None else selection)

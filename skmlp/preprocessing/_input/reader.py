@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import (
+from skmlp.preprocessing._input.cells import (
     DATE,
     DURATION,
     GAP,
@@ -23,9 +23,9 @@ from skmlp.preprocessing._cells import (
     read_cell,
     to_seconds,
 )
-from skmlp.preprocessing._frames import as_table, column_values, is_instance
-from skmlp.preprocessing._readings import DateText, Reading, Vector
-from skmlp.preprocessing._tables import column_label, column_names, table_shape
+from skmlp.preprocessing._input.column_names import column_label, column_names, table_shape
+from skmlp.preprocessing._input.containers import as_table, column_values, is_instance
+from skmlp.preprocessing._input.parsers import CellParser, DateText, Vector
 
 # A chunk's float64 temporaries should stay in the processor's cache.
 _CHUNK_CELLS = 2**17
@@ -163,14 +163,18 @@ def _quick_matrix(X: Any) -> np.ndarray | None:
     return None if is_rounded else matrix
 
 
-class Table:
+class TableReader:
     """One interface to arrays, lists, sparse matrices and pandas, polars or Arrow frames.
 
     Nothing is copied beyond the rows that are asked for.
     """
 
     def __init__(
-        self, X: Any, readings: Mapping[int, Reading] | None = None, *, allow_no_rows: bool = False
+        self,
+        X: Any,
+        readings: Mapping[int, CellParser] | None = None,
+        *,
+        allow_no_rows: bool = False,
     ) -> None:
         self.source = X = as_table(X)
         self.readings = readings or {}

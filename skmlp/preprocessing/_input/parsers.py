@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import (
+from skmlp.preprocessing._input.cells import (
     INFINITY,
     MISSING,
     MISSING_WORDS,
@@ -177,4 +177,4 @@ def as_numbers(value: Any) -> np.ndarray | None:
     return None
 
 
-Reading = DateText | TagList | Vector
+CellParser = DateText | TagList | Vector

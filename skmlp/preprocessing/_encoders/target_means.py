@@ -4,8 +4,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from skmlp.preprocessing._counts import Counts
-from skmlp.preprocessing._summary import Summary
+from skmlp.preprocessing._encoders.counts import Counts
+from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._targets import read_targets
 
 _MOST_MEANS = 8

@@ -18,8 +18,8 @@ from skmlp._network.inputs import Inputs, numbers_of
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encode import blocks, encode, read_rows
 from skmlp.preprocessing._encoders import Categories, Numbers
-from skmlp.preprocessing._encoders.base import Rows
-from skmlp.preprocessing._frames import is_instance
+from skmlp.preprocessing._encoders.base import Chunk
+from skmlp.preprocessing._input.containers import is_instance
 
 
 class Mixtures(NamedTuple):
@@ -103,7 +103,7 @@ class _Tabular:
     def inputs(self, parts: list[Matrix]) -> Matrix:
         matrix = parts[0]
         for encoder, block in self.joint:
-            rows = Rows(self.table, slice(0, len(matrix)))
+            rows = Chunk(self.table, slice(0, len(matrix)))
             rows.numbers, rows.levels, matrix[:, block] = parts[-2], parts[-1].T, 0
             encoder.transform(rows, matrix[:, block])
         return matrix if self.form is None else replace(self.form, numbers=matrix, tokens=parts[1])

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import UnreadableCell, level_name, spellings
-from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._input.cells import UnreadableCell, level_name, spellings
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._targets import Targets
 
 # Levels that first appear after this many are not counted, which bounds the cost of an ID column.
@@ -32,7 +32,9 @@ def _level_means(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray, val
     return sparse.csr_array(by_level @ values)
 
 
-def count_levels(table: Table, column: int, weights: np.ndarray, targets: Targets | None) -> Counts:
+def count_levels(
+    table: TableReader, column: int, weights: np.ndarray, targets: Targets | None
+) -> Counts:
     kinds = 0
     index: dict[str, int] = {}
     codes = np.empty(table.n_rows, np.int32)

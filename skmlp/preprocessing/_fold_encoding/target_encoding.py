@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlp.preprocessing._target_means import N_FOLDS, estimate_smoothing
+from skmlp.preprocessing._encoders.target_means import N_FOLDS, estimate_smoothing
 
 
 class Split(NamedTuple):

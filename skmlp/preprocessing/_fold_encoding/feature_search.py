@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from skmlp.preprocessing._cells import ANY_DATE
 from skmlp.preprocessing._encoders import Categories, Encoder, Numbers
 from skmlp.preprocessing._encoders.arithmetic import combine, fit_arithmetic
-from skmlp.preprocessing._encoders.base import Rows
+from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._encoders.crosses import as_level, read_codes
 from skmlp.preprocessing._encoders.ranks import fit_rank
-from skmlp.preprocessing._folds.residuals import Residuals, binned
-from skmlp.preprocessing._folds.statistics import standardized
+from skmlp.preprocessing._fold_encoding.residuals import Residuals, binned
+from skmlp.preprocessing._fold_encoding.target_encoding import standardized
 from skmlp.preprocessing._formulas import smooth_clip
+from skmlp.preprocessing._input.cells import ANY_DATE
 
 ARITHMETIC = {"differences": "-", "ratios": "/", "products": "*"}
 CROSSES = {"repeats": 1, "pairs": 2, "triples": 3}
@@ -42,14 +42,14 @@ _REPEATS = 4
 _MOST_KEYS = 2**48
 
 
-class Search:
+class FeatureSearch:
     """The candidates of one table. `rows` holds all of it, as the base encoders read it."""
 
-    def __init__(self, encoders: list[Encoder], rows: Rows, weights: np.ndarray) -> None:
+    def __init__(self, encoders: list[Encoder], rows: Chunk, weights: np.ndarray) -> None:
         self.rows = rows
         numbers = next((e for e in encoders if isinstance(e, Numbers)), None)
         categories = next((e.categories for e in encoders if isinstance(e, Categories)), [])
-        #: For each varying column, its place in `Rows.numbers`.
+        #: For each varying column, its place in `Chunk.numbers`.
         self.at: dict[int, int] = {}
         self.dates: set[int] = set()
         if numbers is not None:

@@ -12,16 +12,26 @@ from skmlp._network.inputs import Inputs, numbers_of
 from skmlp.preprocessing._encode import blocks, read_rows, token_fields, with_numbers
 from skmlp.preprocessing._encoders import Categories, Encoder
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
-from skmlp.preprocessing._encoders.base import Rows
+from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP, Generated
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.ranks import Ranks
-from skmlp.preprocessing._folds.copies import copy_groups
-from skmlp.preprocessing._folds.search import ARITHMETIC, CROSSES, KINDS, Search
-from skmlp.preprocessing._folds.statistics import Split, cell_means, honest_means, standardized
+from skmlp.preprocessing._encoders.target_means import projected_targets
+from skmlp.preprocessing._fold_encoding.duplicates import copy_groups
+from skmlp.preprocessing._fold_encoding.feature_search import (
+    ARITHMETIC,
+    CROSSES,
+    KINDS,
+    FeatureSearch,
+)
+from skmlp.preprocessing._fold_encoding.target_encoding import (
+    Split,
+    cell_means,
+    honest_means,
+    standardized,
+)
 from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._target_means import projected_targets
 from skmlp.preprocessing._targets import Targets, read_targets
 
 _MOST_TARGETS = 4
@@ -59,7 +69,7 @@ class _Wide(NamedTuple):
     clip: float | None
 
 
-class Folds:
+class FoldEncoder:
     """Fits a preprocessor for each fold, and makes the inputs that its network trains on.
 
     Threads may share it: its caches only grow, and each entry depends on its key alone.
@@ -203,12 +213,12 @@ class Folds:
         return weights
 
     @cached_property
-    def _rows(self) -> Rows:
+    def _rows(self) -> Chunk:
         return read_rows(self.base._encoders, self.base._table(self.X))
 
     @cached_property
-    def _search(self) -> Search:
-        return Search(self.base._encoders, self._rows, self.weights)
+    def _search(self) -> FeatureSearch:
+        return FeatureSearch(self.base._encoders, self._rows, self.weights)
 
     @cached_property
     def _targets(self) -> tuple[np.ndarray, bool, list[Any]]:

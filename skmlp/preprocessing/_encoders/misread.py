@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from skmlp.preprocessing._cells import MISSING_WORDS
-from skmlp.preprocessing._counts import Counts
-from skmlp.preprocessing._readings import date_readings
+from skmlp.preprocessing._encoders.counts import Counts
+from skmlp.preprocessing._input.cells import MISSING_WORDS
+from skmlp.preprocessing._input.parsers import date_readings
 
 _NEARLY_ALL = 0.8
 _LEVELS_READ = 2000

@@ -1,31 +1,29 @@
 """Choose a reading for each column that needs one, from all of its cells."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from skmlp._base.warn import warn
-from skmlp.preprocessing._cells import UnreadableCell
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._readings import (
+from skmlp.preprocessing._input.cells import UnreadableCell
+from skmlp.preprocessing._input.parsers import (
     CONTAINERS,
     LONGEST_VECTOR,
-    Reading,
+    CellParser,
     TagList,
     Vector,
     as_numbers,
     date_readings,
     unpacked,
 )
-from skmlp.preprocessing._summary import Summary
-from skmlp.preprocessing._tables import column_label
+from skmlp.preprocessing._input.reader import TableReader
 
 _FIRST_ROWS = 16
 
 
-def find_readings(table: Table, columns: np.ndarray) -> dict[int, Reading]:
+def find_readings(table: TableReader, columns: np.ndarray) -> dict[int, CellParser]:
     """Look at these columns. One of plain numbers or words is given up at its first cell."""
     readings = {}
     for column in [] if table.all_numbers else columns.tolist():
@@ -37,7 +35,7 @@ def find_readings(table: Table, columns: np.ndarray) -> dict[int, Reading]:
     return readings
 
 
-def _cells(table: Table, column: int) -> Iterator[Any]:
+def _cells(table: TableReader, column: int) -> Iterator[Any]:
     """Yield a column's cells that are not missing."""
     first = slice(0, min(_FIRST_ROWS, table.n_rows))
     later = (slice(max(span.start, first.stop), span.stop) for span in table.chunks(32))
@@ -48,7 +46,7 @@ def _cells(table: Table, column: int) -> Iterator[Any]:
         yield from (cell for cell in map(unpacked, values.tolist()) if cell is not None)
 
 
-def _reading(table: Table, column: int) -> Reading | None:
+def _reading(table: TableReader, column: int) -> CellParser | None:
     cells = _cells(table, column)
     first = next(cells, None)
     if isinstance(first, CONTAINERS):
@@ -80,7 +78,7 @@ def _distinct_texts(cells: Iterator[Any]) -> Iterator[str]:
             yield text
 
 
-def _containers(cells: Iterator[Any]) -> Reading:
+def _containers(cells: Iterator[Any]) -> CellParser:
     """Numbers of one shape are a vector, and anything else is tags."""
     shapes: dict[tuple[int, frozenset[str]], list[str] | None] = {}
     has_fractions = False
@@ -102,17 +100,3 @@ def _containers(cells: Iterator[Any]) -> Reading:
     if size > LONGEST_VECTOR:
         raise UnreadableCell(f"holds vectors of {size} numbers. The limit is {LONGEST_VECTOR}.")
     return Vector(size, keys)
-
-
-def merge_readings(shards: Sequence[Summary]) -> dict[int, Reading]:
-    """Shards must agree, except where one's column is empty."""
-    readings = {column: r for shard in shards for column, r in shard.readings.items()}
-    for shard in shards:
-        for column, reading in readings.items():
-            own = shard.readings.get(column)
-            if own != reading and (own or shard.kinds[column]):
-                raise ValueError(
-                    f"{column_label(shard.names, column)} is read in different ways in different "
-                    "shards. Convert it to one dtype, or name it in categorical_features."
-                )
-    return readings

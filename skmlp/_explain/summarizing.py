@@ -7,14 +7,15 @@ import scipy.sparse
 
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._data import inputs, shards
-from skmlp._fit.encoding import Encoded
+from skmlp._data.dataset import Dataset
 from skmlp._model.background import Background, SparseBackground, as_object
-from skmlp.preprocessing import TabularPreprocessor, _readers
-from skmlp.preprocessing._cells import GAP, MISSING, TEXT, level_name
+from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Categories
 from skmlp.preprocessing._encoders.bags import Bags
-from skmlp.preprocessing._readings import Vector
-from skmlp.preprocessing._vocabulary import Vocabulary
+from skmlp.preprocessing._encoders.vocabulary import Vocabulary
+from skmlp.preprocessing._input.cells import GAP, MISSING, TEXT, level_name
+from skmlp.preprocessing._input.parsers import Vector
+from skmlp.preprocessing._input.reader import TableReader
 
 #: Several float64 copies are made of the sample, so that of a wide table has fewer rows.
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1024, 2**15
@@ -33,15 +34,20 @@ class _Sample(NamedTuple):
     vectors: dict[int, NDArray]
 
 
-def summarize(training: Encoded, preprocessor: Any) -> Background | SparseBackground | None:
-    """None where only a user's preprocessor can read the rows. All ranks get the same result."""
-    dataset, local = training.dataset, shards.local(training.dataset.X)
+def summarize(
+    dataset: Dataset, y: NDArray, preprocessor: Any, n_inputs: int
+) -> Background | SparseBackground | None:
+    """None where only a user's preprocessor can read the rows. All ranks get the same result.
+
+    ``y`` is the first encoded target, and ``n_inputs`` the width of the encoded rows.
+    """
+    local = shards.local(dataset.X)
     rng = np.random.default_rng(0)
     is_sparse, size = scipy.sparse.issparse(local), _SAMPLE_ROWS
     if is_sparse:
         size = int(np.clip(_CELLS * dataset.X.shape[0] // max(dataset.X.nnz, 1), _FEWEST, size))
     else:
-        n_columns = getattr(preprocessor, "n_features_in_", training.data.X.shape[1])
+        n_columns = getattr(preprocessor, "n_features_in_", n_inputs)
         size = int(np.clip(_SAMPLE_CELLS // n_columns, _MOST, size))
     drawn = _draw(len(dataset.y), dataset.weights, size, rng)
     X = shards.take(dataset.X, drawn if dataset.kept is None else dataset.kept[drawn])
@@ -49,7 +55,7 @@ def summarize(training: Encoded, preprocessor: Any) -> Background | SparseBackgr
         return _of_sparse(X[np.arange(len(drawn))] if isinstance(X, shards.Sharded) else X)
     if (sample := _gathered(X, preprocessor)) is None:
         return None
-    y = np.nan_to_num(training.data.y[training.rows(drawn), 0].astype(np.float64))
+    y = np.nan_to_num(y[drawn].astype(np.float64))
     with np.errstate(all="ignore"):  # Only the order of the draws counts, whatever overflows.
         return _of_dense(sample, y, preprocessor, rng)
 
@@ -97,7 +103,7 @@ def _gathered(X: Table, preprocessor: Any) -> _Sample | None:
 
 def _read(X: Table, preprocessor: Any) -> _Sample:
     tabular = isinstance(preprocessor, TabularPreprocessor)
-    table = preprocessor._table(X) if tabular else _readers.Table(X)
+    table = preprocessor._table(X) if tabular else TableReader(X)
     span, is_coded = slice(0, table.n_rows), np.zeros(table.n_columns, bool)
     if tabular:
         is_coded[[*_vocabularies(preprocessor)]] = True
@@ -195,7 +201,7 @@ def _made_up(cells: list[Any], vocabulary: Vocabulary) -> list[Any]:
     """For each text, one of known tokens: a few from each of its neighbours, whose y is alike."""
     table = np.empty((len(cells), vocabulary.column + 1), object)
     table[:, -1] = [as_object(*cell) for cell in cells]
-    bags = vocabulary.bags(_readers.Table(table), slice(0, len(cells)))
+    bags = vocabulary.bags(TableReader(table), slice(0, len(cells)))
     # A pair of words, written out, would bring both words a second time.
     tokens = [
         [

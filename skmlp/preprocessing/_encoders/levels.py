@@ -7,9 +7,18 @@ from typing import NotRequired, TypedDict
 import numpy as np
 
 from skmlp._base.warn import warn
-from skmlp.preprocessing import _cells
-from skmlp.preprocessing._cells import MISSING, NUMBER, TEXT, Cell, UnreadableCell, number_name
-from skmlp.preprocessing._readers import Table
+from skmlp.preprocessing._input.cells import (
+    MISSING,
+    NUMBER,
+    TEXT,
+    Cell,
+    UnreadableCell,
+    describe_kinds,
+    level_name,
+    number_name,
+    spellings,
+)
+from skmlp.preprocessing._input.reader import TableReader
 
 #: The share of known levels below which a column is thought to be spelled in another way.
 HARDLY_ANY = 0.1
@@ -29,7 +38,7 @@ class Levels(TypedDict):
 
 def changed_kind(fitted: int, given: int) -> str:
     """Say that a column holds other cells than it did, continuing "Column 'name' ..."."""
-    before, now = map(_cells.describe_kinds, (fitted, given))
+    before, now = map(describe_kinds, (fitted, given))
     return (
         f"held {before} during fit, but now holds {now}. "
         "Convert it to the dtype that it had during fit."
@@ -37,7 +46,7 @@ def changed_kind(fitted: int, given: int) -> str:
 
 
 def find_level(category: Levels, cell: Cell) -> int:
-    kind, name = cell[0], _cells.level_name(cell)
+    kind, name = cell[0], level_name(cell)
     level = category["levels"].get(name)
     if level is not None:
         return level
@@ -55,7 +64,7 @@ def find_level(category: Levels, cell: Cell) -> int:
     raise UnreadableCell(changed_kind(fitted, kind))
 
 
-def column_levels(category: Levels, table: Table, rows: slice) -> np.ndarray:
+def column_levels(category: Levels, table: TableReader, rows: slice) -> np.ndarray:
     """Look up the level of each cell of one categorical column."""
     cells, codes = table.coded(rows, category["column"])
     try:
@@ -65,7 +74,7 @@ def column_levels(category: Levels, table: Table, rows: slice) -> np.ndarray:
         raise table.error(category["column"], problem) from None
 
 
-def warn_if_unmatched(category: Levels, table: Table) -> None:
+def warn_if_unmatched(category: Levels, table: TableReader) -> None:
     """Warn if hardly any cell of a column is a known level, as when all are in capitals now."""
     levels, column = category["levels"], category["column"]
     if category.get("is_open") or not any(levels):
@@ -78,7 +87,7 @@ def warn_if_unmatched(category: Levels, table: Table) -> None:
             if cell[0] != MISSING and find_level(category, cell):
                 n_matched += n_rows
             elif cell[0] != MISSING and n_rows:
-                rows_by_name[_cells.level_name(cell)] += n_rows
+                rows_by_name[level_name(cell)] += n_rows
         if n_matched > HARDLY_ANY * table.n_rows:
             return
     if not rows_by_name or n_matched > HARDLY_ANY * (n_matched + rows_by_name.total()):
@@ -103,7 +112,7 @@ def admit_numbers(category: Levels, is_wide: bool) -> None:
     category["spellings"] = {
         other: level
         for name, level in levels.items()
-        for other in _cells.spellings(name)
+        for other in spellings(name)
         if other not in levels
     }
     spelled = {name: number_name(name) for name in levels if name}

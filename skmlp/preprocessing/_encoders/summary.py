@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skmlp.preprocessing._cells import MISSING, TEXT, describe_kinds
-from skmlp.preprocessing._counts import Counts, count_levels, merge_counts
+from skmlp.preprocessing._encoders.counts import Counts, count_levels, merge_counts
+from skmlp.preprocessing._input.cells import MISSING, TEXT, describe_kinds
+from skmlp.preprocessing._input.column_names import column_label, column_names, other_labels
+from skmlp.preprocessing._input.parsers import CellParser
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._readings import Reading
 from skmlp.preprocessing._sparse import read_sparse, sparse_moments
-from skmlp.preprocessing._tables import column_label, column_names, other_labels
 from skmlp.preprocessing._targets import read_targets, target_moments
 
 
@@ -27,7 +27,7 @@ class Summary:
     is_sparse: bool
     n_rows: int
     weight: float
-    kinds: np.ndarray  # of the cells read as numbers; see _cells.py
+    kinds: np.ndarray  # of the cells read as numbers; see cells.py
     declared: np.ndarray  # categorical by dtype or by `categorical_features`
     has_missing: np.ndarray
     moments: Moments
@@ -36,7 +36,7 @@ class Summary:
     sample_rows: np.ndarray  # their places in the shard, until shards are merged or thinned
     # For categorical columns, and for empty ones, which another shard may find categorical.
     counts: dict[int, Counts] = field(default_factory=dict)
-    readings: dict[int, Reading] = field(default_factory=dict)
+    readings: dict[int, CellParser] = field(default_factory=dict)
     vectors: dict[int, Moments] = field(default_factory=dict)
     texts: np.ndarray | None = None  # by `text_features`; None if their content is to decide
     in_bags: set[int] = field(default_factory=set)  # the columns that were taken for text or tags
@@ -60,7 +60,7 @@ def _draw(n_rows: int, size: int, seed: int) -> np.ndarray:
 
 
 def summarize_numbers(
-    table: Table, weights: np.ndarray, declared: np.ndarray, n_sampled: int, seed: int
+    table: TableReader, weights: np.ndarray, declared: np.ndarray, n_sampled: int, seed: int
 ) -> Summary:
     """Summarize the columns that are not declared categorical, in one pass."""
     n_columns, n_rows = table.n_columns, int(np.count_nonzero(weights))
@@ -112,7 +112,7 @@ def _is_categorical(summary: Summary) -> np.ndarray:
 
 
 def add_counts(
-    summary: Summary, table: Table, weights: np.ndarray, y: Any, target_type: str
+    summary: Summary, table: TableReader, weights: np.ndarray, y: Any, target_type: str
 ) -> None:
     """Count the levels of every column that is, or may prove to be, categorical."""
     columns = np.flatnonzero(_is_categorical(summary) | (summary.kinds == 0))
@@ -196,3 +196,17 @@ def _on_classes(counts: Counts, own: np.ndarray | None, classes: np.ndarray | No
     means = counts.target_means
     parts = means.data, np.searchsorted(classes, own)[means.indices], means.indptr
     return counts._replace(target_means=sparse.csr_array(parts, (means.shape[0], len(classes))))
+
+
+def merge_readings(shards: Sequence[Summary]) -> dict[int, CellParser]:
+    """Shards must agree, except where one's column is empty."""
+    readings = {column: r for shard in shards for column, r in shard.readings.items()}
+    for shard in shards:
+        for column, reading in readings.items():
+            own = shard.readings.get(column)
+            if own != reading and (own or shard.kinds[column]):
+                raise ValueError(
+                    f"{column_label(shard.names, column)} is read in different ways in different "
+                    "shards. Convert it to one dtype, or name it in categorical_features."
+                )
+    return readings

@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 
 from skmlp._base.plain import saved_as
-from skmlp.preprocessing._cells import TEXT, UnreadableCell, level_name
-from skmlp.preprocessing._counts import Counts
+from skmlp.preprocessing._encoders.counts import Counts
+from skmlp.preprocessing._encoders.misread import describe_misread_text
 from skmlp.preprocessing._formulas import standardize
+from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, level_name
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._readers import Table
-from skmlp.preprocessing._text import describe_misread_text
 
 #: For each form, the most tokens that are kept, and the characters of a cell that are read.
 MOST_TOKENS = {"words": 2**17, "letters": 2**13, "tags": 2**17}
@@ -106,7 +106,7 @@ class Vocabulary:
             else None
         )
 
-    def bags(self, table: Table, span: slice) -> sparse.csr_matrix:
+    def bags(self, table: TableReader, span: slice) -> sparse.csr_matrix:
         """Return the bag of each row."""
         cells, codes = table.coded(span, self.column)
         try:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skmlp._base.warn import warn
-from skmlp.preprocessing._frames import fitted_labels, header, is_instance, label_text
+from skmlp.preprocessing._input.containers import fitted_labels, header, is_instance, label_text
 
 
 def table_shape(X: Any) -> tuple[int, int]:

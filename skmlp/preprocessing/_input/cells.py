@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from skmlp.preprocessing._frames import is_instance
+from skmlp.preprocessing._input.containers import is_instance
 
 # Kinds of cell. They are bits, so that a column's kind is the union of its cells' kinds and an
 # all-missing column has none. Saved models hold these numbers.

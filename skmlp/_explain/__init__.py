@@ -1,0 +1,1 @@
+"""SHAP values and feature importances, and the summary of the training rows that they need."""
