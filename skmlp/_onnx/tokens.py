@@ -26,7 +26,7 @@ from skmlp.preprocessing._encoders.vocabulary import (
 _COMBINING = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
 
 
-def with_tokens(inputs: table.Inputs, numbers: Value, preprocessor: Any) -> Value | Inputs:
+def with_tokens(inputs: table.GraphInputs, numbers: Value, preprocessor: Any) -> Value | Inputs:
     """A network's inputs, after ``preprocessor`` has been converted."""
     if not (fields := token_fields(getattr(preprocessor, "_encoders", ()))):
         return numbers
@@ -35,7 +35,7 @@ def with_tokens(inputs: table.Inputs, numbers: Value, preprocessor: Any) -> Valu
 
 
 def present_tokens(
-    inputs: table.Inputs, column: table.Column, vocabulary: Vocabulary, levels: Collection[str]
+    inputs: table.GraphInputs, column: table.Column, vocabulary: Vocabulary, levels: Collection[str]
 ) -> Value:
     """A matrix with 1 where a row has a token. ``levels`` are the column's as a category."""
     label, most = inputs.label(column), MOST_TOKENS["letters"]

@@ -16,7 +16,7 @@ from deploy.runtime import assert_same_answers, onnx, onnxruntime, to_onnx
 from skmlp import MLPRegressor
 from skmlp._onnx import foreign, formulas
 from skmlp._onnx.graph import DOUBLE, Graph
-from skmlp._onnx.table import Inputs
+from skmlp._onnx.table import GraphInputs
 from skmlp._onnx.transformers import transform
 from skmlp.preprocessing import AffineScaler
 
@@ -73,7 +73,7 @@ STEPS = [
 def exported_outputs(step, rows):
     """What the step alone makes of the rows, and which of them its graph calls unreadable."""
     graph = Graph()
-    inputs = Inputs(graph, rows.shape[1], None)
+    inputs = GraphInputs(graph, rows.shape[1], None)
     columns = transform(inputs, step, inputs.columns)
     outputs = inputs.numbers(columns)
     inputs.mark_unreadable(outputs.fill(0))

@@ -6,7 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.preprocessing import OneHotEncoder
 
-from skmlp.preprocessing import TabularPreprocessor, _counts
+from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._encoders import counts as _counts
 
 pytestmark = pytest.mark.filterwarnings("error")
 

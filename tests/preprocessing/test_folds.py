@@ -13,7 +13,7 @@ from scipy import sparse
 
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._fold_encoding.feature_search import KINDS
-from skmlp.preprocessing._fold_encoding.fold_encoder import Folds
+from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 from skmlp.preprocessing._fold_encoding.target_encoding import Split
 
 N = 900
@@ -123,7 +123,7 @@ def test_threads_and_copies_agree():
 def test_further_training_gets_the_inputs_of_the_first(y, groups):
     folds = by_fold(y, groups=groups)
     member = pickle.loads(pickle.dumps(folds.fit(TRAINING, KINDS)))
-    again = Folds(member, X, y, None, member.transform(X), groups, None, again=True)
+    again = FoldEncoder(member, X, y, None, member.transform(X), groups, None, again=True)
     assert_allclose(again.matrix(member, TRAINING), folds.matrix(member, TRAINING), atol=1e-9)
 
 
@@ -133,7 +133,7 @@ def test_further_training_on_other_rows_keeps_each_mean_on_its_class():
     rows = np.flatnonzero(y | (np.arange(N) < 100))  # The other class is now the commoner.
     data = X.iloc[rows]
     plain = member.transform(data)
-    again = Folds(member, data, y[rows], None, plain, None, None, again=True)
+    again = FoldEncoder(member, data, y[rows], None, plain, None, None, again=True)
     k = member.get_feature_names_out().tolist().index("u & v_target0")
     assert np.corrcoef(again.matrix(member, np.arange(len(rows)))[:, k], plain[:, k])[0, 1] > 0.9
 
