@@ -2,14 +2,18 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from protocol import ModelFactory, Table
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
 )
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegressionCV, RidgeCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
@@ -24,15 +28,34 @@ def text_columns(X: pd.DataFrame) -> list[str]:
     return list(X.select_dtypes(exclude=["number", "bool"]).columns)
 
 
-def sklearn_mlp(table: Table, seed: int) -> Any:
-    """The default MLP after mean imputation, scaling and one-hot encoding."""
-    encode = make_column_transformer(
+def as_numbers(table: Table) -> Any:
+    """Mean imputation, scaling and one-hot encoding."""
+    return make_column_transformer(
         (
             OneHotEncoder(handle_unknown="ignore", sparse_output=False),
             text_columns(table.X),
         ),
         remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
     )
+
+
+def linear(table: Table, seed: int) -> Any:
+    """A ridge or logistic regression, whose penalty is chosen by cross-validation."""
+    if table.is_regression:
+        return make_pipeline(as_numbers(table), RidgeCV(np.logspace(-3, 4, 15)))
+    logistic = LogisticRegressionCV(cv=3, scoring="neg_log_loss", max_iter=300)
+    return make_pipeline(as_numbers(table), logistic)
+
+
+def forest(table: Table, seed: int) -> Any:
+    """A random forest of 200 trees, with two rows in a leaf."""
+    trees = RandomForestRegressor if table.is_regression else RandomForestClassifier
+    return make_pipeline(as_numbers(table), trees(200, min_samples_leaf=2, random_state=seed))
+
+
+def sklearn_mlp(table: Table, seed: int) -> Any:
+    """scikit-learn's default MLP."""
+    encode = as_numbers(table)
     if table.is_regression:
         regressor = TransformedTargetRegressor(
             MLPRegressor(random_state=seed), transformer=StandardScaler()
@@ -89,4 +112,6 @@ PEERS: dict[str, ModelFactory] = {
     "sklearn_mlp": sklearn_mlp,
     "hgb": hgb,
     "catboost": catboost,
+    "forest": forest,
+    "linear": linear,
 }
