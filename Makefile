@@ -5,9 +5,8 @@ PYTHON := $(VENV)/bin/python
 CORE_SOURCES := CMakeLists.txt $(shell find skmlp/_engine/kernels -type f)
 WORKERS ?= 2
 # For `same-bits`: the commit to compare with, and a pattern for the names of the cases.
-BASE ?= 008ba69
-# Padam's epsilon has been corrected since that commit.
-CASES ?= $(if $(filter 008ba69,$(BASE)),^(?!solver/padam))
+BASE ?= 694b939
+CASES ?=
 
 .PHONY: test test-fast lint same-bits demo docs dist test-oldest test-cuda bench-env clean
 

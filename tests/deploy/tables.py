@@ -56,3 +56,24 @@ def mixed_table(n_rows=400, seed=0):
         }
     )
     return X, size + (city == "Oslo") + shop % 3 + 0.1 * rng.normal(size=n_rows)
+
+
+def worded_table(n_rows=500, seed=0):
+    """A frame with prose, short text, tags, ids and dates as text, and a target."""
+    rng = np.random.default_rng(seed)
+    words = np.array([f"{a}{b}" for a in ("ta", "mi", "lo", "ke", "su") for b in "bdfglmnprs"])
+    prose = rng.choice(words, (n_rows, 9))
+    user, size = rng.integers(n_rows // 5, size=n_rows), rng.normal(size=n_rows)
+    days = np.datetime64("2021-01-01") + rng.integers(900, size=n_rows)
+    X = pd.DataFrame(
+        {
+            "size": size,
+            "review": [" ".join(row) for row in prose],
+            "title": [" ".join(row) for row in rng.choice(words, (n_rows, 2))],
+            "tags": [list(row) for row in rng.choice(words[:12], (n_rows, 2))],
+            "user": [f"u{number}" for number in user],
+            "day": days.astype(str),
+        }
+    )
+    liked = np.isin(prose, words[:10]).sum(axis=1)
+    return X, size + 0.5 * liked + user % 3 + 0.1 * rng.normal(size=n_rows)

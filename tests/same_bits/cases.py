@@ -8,14 +8,12 @@ import pickle
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
-from deploy.tables import classes_of, mixed_table, numeric_table
+from deploy.tables import classes_of, mixed_table, numeric_table, worded_table
 from sklearn.base import clone
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
@@ -37,10 +35,6 @@ from skmlp.distributed import fit_mpi
 from skmlp.preprocessing import AffineScaler, Embedding, TabularPreprocessor
 from skmlp.regularizers import Dropout, NormConstraint, Penalty
 
-# "auto" may mean more than it did in the base. Its own recipe lives on, for the fits that it began.
-with suppress(ImportError):
-    import_module("skmlp._params.recipes").LATEST_RECIPE = int(os.environ.get("RECIPE", "1"))
-
 X, y = numeric_table(150, 5)
 TABLE, TARGET = mixed_table(300)
 LABELS, THREE = classes_of(y), classes_of(TARGET, ["high", "low", "middle"])
@@ -60,9 +54,7 @@ LOCAL_MPI |= {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo", "MPIEXEC_TIMEOUT":
 
 
 def build(kind, **params):
-    """A seeded estimator of one candidate, also in releases that know of no others."""
-    model = kind(**{"random_state": 0} | params)
-    return model.set_params(candidates=None) if "candidates" in model.get_params() else model
+    return kind(**{"random_state": 0} | params)
 
 
 SMALL = {"hidden_layer_sizes": (8, 6), "max_iter": 5}
@@ -214,6 +206,20 @@ def transform(transformer, X, y):
     return found | {"names": reloaded(transformer).get_feature_names_out()}
 
 
+def serve(model, X, y, **arguments):
+    """A fit, with its intervals, its explanations and what is left of it when compact."""
+    model = clone(model).fit(X, y, **arguments)
+    found = describe(model, X) | {"compact": reloaded(model).compact().predict(X)}
+    found["explain"] = model.explain(X[:3]).values
+    if hasattr(model, "predict_interval"):
+        found["intervals"] = [model.predict_interval(X, coverage=c) for c in (0.5, 0.9)]
+    return found
+
+
+def fit_once(model, X, y, **arguments):
+    return describe(clone(model).fit(X, y, **arguments), X)
+
+
 def on_two_ranks():
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "record")
@@ -251,6 +257,51 @@ def _presets():
     yield "defaults/words", partial(fit, build(MLPClassifier), WORDS, LABELS)
     yield "defaults/linear", partial(fit, regressor(hidden_layer_sizes=()), TABLE, TARGET)
     yield "defaults/classic", partial(fit, build(classic.MLPClassifier, max_iter=20), X, LABELS)
+
+
+def _candidates():
+    """Above 400 rows all of the default's candidates are on."""
+    table, target = mixed_table(450)
+    worded, liking = worded_table(450)
+    numbers, values = numeric_table(450, 5)
+    three, groups = classes_of(target, ["high", "low", "middle"]), np.arange(450) // 7
+    ids = worded[["size", "user"]]
+    long_text = worded[["size"]].assign(text=(worded["review"] + " " + worded["title"] + " ") * 5)
+    one_hot = scipy.sparse.csr_array(np.eye(30)[groups % 30] + np.eye(30)[np.arange(450) % 11])
+    # The width and the number of epochs are the default's own only where a case says `whole`.
+    whole, short = partial(build, MLPRegressor), partial(build, MLPRegressor, max_iter=3)
+    tiny = partial(short, hidden_layer_sizes=(8, 6))
+    listed = [{"alpha": 1.0}, {"dropout": 0.3}, {"hidden_layer_sizes": ()}]
+    for name, (run, model, rows, targets, arguments) in {
+        "regression": (fit_once, whole(), numbers, values, {}),
+        "multiclass": (fit_once, build(MLPClassifier), table, three, {}),
+        "binary": (fit_once, build(MLPClassifier, max_iter=3), numbers, values > 0, {}),
+        "multilabel": (fit_once, build(MLPClassifier, max_iter=3), numbers, numbers > 0, {}),
+        "best": (fit_once, short(preset="best", max_iter=2), numbers, values, {}),
+        "listed": (fit, tiny(candidates=listed), table, target, {}),
+        "rate": (fit_once, tiny(learning_rate_init=0.01), numbers, values, {}),
+        "text": (fit, tiny(), worded, liking, {}),
+        "long text": (fit_once, tiny(), long_text, liking, {}),
+        "ids": (fit, tiny(), ids, liking, {}),
+        "groups": (fit_once, tiny(), table, target, {"groups": groups}),
+        "weights": (fit_once, tiny(), table, target, {"sample_weight": groups % 4 + 0.5}),
+        "X_val": (fit_once, tiny(), table, target, {"X_val": table[:60], "y_val": target[:60]}),
+        "time": (serve, tiny(time_feature="day"), worded[["size", "user", "day"]], liking, {}),
+        "sparse": (fit, tiny(), one_hot, groups % 3 + values, {}),
+        "warm start": (fit, tiny(), table, target, {}),
+        "partial_fit": (partial(stream, begin_with_fit=True), tiny(), worded, liking, {}),
+        "intervals": (serve, tiny(), table, target, {}),
+        "counts": (serve, tiny(loss="poisson"), numbers, np.round(np.exp(values)), {}),
+        "monotonic": (serve, tiny(monotonic_cst=[1, 0, 0, 0, -1]), numbers, values, {}),
+        "offset": (serve, tiny(offset_feature=0), numbers, values, {}),
+        "trainer": (step, tiny(), table, target, {}),
+    }.items():
+        yield f"candidates/{name}", partial(run, model, rows, targets, **arguments)
+    yield "candidates/resume", partial(resume, tiny(), table, target, Cancel(member=7, update=3))
+    yield "partial_fit/text", partial(stream, whole(), worded, liking)
+    model = classic_regressor(preprocessor="tabular")
+    yield "classic tabular/table", partial(fit, model, table, target)
+    yield "classic tabular/text", partial(fit, model, worded.drop(columns="tags"), liking)
 
 
 def _tasks():
@@ -406,5 +457,5 @@ def _preprocessing():
 
 
 _KINDS = _presets, _tasks, _solvers, _engines, _validation, _options, _continuing, _evolution
-CASES = {name: case for kind in (*_KINDS, _preprocessing) for name, case in kind()}
+CASES = {name: case for kind in (*_KINDS, _candidates, _preprocessing) for name, case in kind()}
 CASES["mpi"] = on_two_ranks

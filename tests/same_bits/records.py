@@ -10,16 +10,19 @@ ATTRIBUTES = """
     coefs_ intercepts_ history_ resolved_params_ n_iter_ best_iter_ stop_reason_ loss_ loss_curve_
     best_loss_ validation_scores_ best_validation_score_ t_ n_layers_ n_outputs_ out_activation_
     engine_ n_features_in_ feature_names_in_ classes_ class_weight_ quantiles_ graph_ support_
+    candidates_ feature_kinds_ n_weights_
 """.split()  # noqa: SIM905
 METHODS = "predict", "predict_proba", "decision_function", "predict_quantiles"
-#: The columns of a history that depend on the clock.
-TIMED = "seconds", "gflops"
+#: The columns of `history_` and `candidates_` that depend on the clock.
+TIMED = "seconds", "gflops", "fit_time"
 
 
 def describe(model, X):
     """All that a fitted model shows in public, as it is now."""
     found = {name: getattr(model, name) for name in ATTRIBUTES if hasattr(model, name)}
     found["history_"] = {k: v for k, v in model.history_.items() if k not in TIMED}
+    if "candidates_" in found:
+        found["candidates_"] = {k: v for k, v in model.candidates_.items() if k not in TIMED}
     found["resolved_params_"] = model.resolved_params_ | {"callbacks": None}
     found |= {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     found["members_"] = [
