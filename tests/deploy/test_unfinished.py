@@ -1,14 +1,18 @@
 """Fits that an earlier release began go on as they would have, under that release's recipe."""
 
+import lzma
 import pickle
 import shutil
+import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from same_bits.records import differences, flatten
 from sklearn.base import clone
 
+from deploy import make_candidates as several
 from deploy.make_unfinished import (
     CHECKPOINTS,
     TRAINERS,
@@ -18,12 +22,14 @@ from deploy.make_unfinished import (
     processor,
     trainer_for,
 )
+from skmlp import Trainer
 
 FOLDERS = sorted(Path(__file__).parent.glob("fixtures/format_*/unfinished"))
+OF_CANDIDATES = sorted(Path(__file__).parent.glob("fixtures/format_*/candidates"))
 
 pytestmark = [
-    pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.parent.name),
     pytest.mark.filterwarnings("error:The checkpoint"),
+    pytest.mark.filterwarnings("ignore:Column"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
 
@@ -32,6 +38,20 @@ pytestmark = [
 def the_processor_of_the_fixtures():
     with processor(bfloat16=False):
         yield
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.parent.name)
+def folder(request):
+    return request.param
+
+
+@pytest.fixture(params=OF_CANDIDATES, ids=lambda folder: folder.parent.name)
+def archives(request):
+    return request.param
+
+
+def unpack(archives, name):
+    return pickle.loads(lzma.decompress((archives / f"{name}.pickle.xz").read_bytes()))
 
 
 def load(folder, name):
@@ -93,4 +113,51 @@ def test_a_transformer_that_was_saved_alone_opens(folder, name):
     loaded = saved["model"]
     for transformer in loaded, pickle.loads(pickle.dumps(loaded)), clone(loaded).fit(X, y):
         assert_allclose(outputs(transformer, X), saved["outputs"], rtol=1e-10, atol=1e-12)
+        assert transformer.get_feature_names_out().tolist() == saved["names"]
+
+
+@pytest.mark.parametrize("name", several.CHECKPOINTS)
+def test_a_checkpoint_of_several_candidates_resumes(archives, name, tmp_path):
+    case, expected = several.CHECKPOINTS[name], unpack(archives, f"checkpoint_{name}")
+    with tarfile.open(archives / f"checkpoint_{name}.tar.xz") as archive:
+        for file in filter(tarfile.TarInfo.isfile, archive):
+            (tmp_path / file.name).write_bytes(archive.extractfile(file).read())
+    model, epochs = several.fit(case, tmp_path)
+    assert not list(tmp_path.glob("*.rejected"))
+    assert not set(epochs) & set(expected["before"])
+    # Between instruction sets the scores moved by up to 4e-5 and the outputs by 2e-3. Over a whole
+    # default schedule, rounding also moves the last epoch, and they moved by 7e-4 and 9e-3.
+    is_long = name in ("own_epochs", "small")
+    assert expected["after"][0] in epochs
+    assert is_long or sorted(epochs) == sorted(expected["after"])
+    scores = np.array(model.candidates_["validation_score"], dtype=float)
+    assert_allclose(scores, expected["scores"], rtol=0, atol=4e-3 if is_long else 4e-4)
+    found = several.outputs(model, case.X)
+    assert_allclose(found, expected["outputs"], rtol=0, atol=5e-2 if is_long else 1e-2)
+
+
+@pytest.mark.parametrize("name", several.TRAINERS)
+def test_a_trainer_of_the_default_goes_on(archives, name):
+    case, expected = several.TRAINERS[name], unpack(archives, f"trainer_{name}")
+    trainer = Trainer(case.model, case.X, case.y).set_state(expected["state"])
+    assert (trainer.status.member, trainer.status.epoch) == (1, 1)
+    assert_array_equal(trainer.weights, expected["weights"])
+    model = Trainer(case.model, case.X, case.y).set_state(trainer.get_state()).finish()
+    assert_allclose(several.outputs(model, case.X), expected["outputs"], rtol=0, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", several.STREAMS)
+def test_a_stream_goes_on(archives, name):
+    case, saved = several.STREAMS[name], unpack(archives, f"stream_{name}")
+    model = saved["model"]
+    assert_allclose(several.outputs(model, case.X), saved["outputs"], rtol=0, atol=2e-5)
+    several.stream(model, case, [300, 450])
+    assert_allclose(several.outputs(model, case.X), saved["later"], rtol=0, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", several.TRANSFORMERS)
+def test_a_lone_preprocessor_keeps_the_encoding_that_it_was_fitted_with(archives, name):
+    X, saved = several.TRANSFORMERS[name].X, unpack(archives, f"transformer_{name}")
+    for transformer in saved["model"], pickle.loads(pickle.dumps(saved["model"])):
+        assert_allclose(several.outputs(transformer, X), saved["outputs"], rtol=1e-10, atol=1e-12)
         assert transformer.get_feature_names_out().tolist() == saved["names"]
