@@ -13,22 +13,8 @@ CASES ?=
 test: lint
 	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile
 
-# These start other processes, import large libraries, or train to the end many times.
-SLOW := deploy/test_ecosystem.py deploy/test_onnx*.py deploy/test_saving.py \
-	estimators/test_against_linear.py estimators/test_backfiring.py estimators/test_columns.py \
-	estimators/test_concurrency.py estimators/test_constraints.py \
-	estimators/test_estimator_checks.py estimators/test_intervals.py estimators/test_portfolio.py \
-	estimators/test_scikit_learn_suite.py estimators/test_untidy_rows.py \
-	evolution/test_estimators.py methods/test_against_torch.py methods/test_losses.py \
-	model/test_explain.py scale steering/test_signals.py test_defaults.py test_docs.py \
-	test_plotting.py \
-	estimators/test_candidates.py estimators/test_parameters.py native/test_determinism.py \
-	native/test_threads.py preprocessing/test_containers.py preprocessing/test_dtypes.py \
-	deploy/test_unfinished.py deploy/test_damaged_states.py second_order/test_auto.py \
-	test_public_api.py
-
 test-fast: $(VENV)/.test
-	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile $(SLOW:%="--ignore-glob=tests/%*")
+	$(PYTHON) -m pytest -q -n $(WORKERS) --dist loadfile -m "not slow"
 
 lint: $(VENV)/.test
 	$(PYTHON) -m ruff check .

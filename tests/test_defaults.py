@@ -18,6 +18,8 @@ from skmlp._network.initializers import _knots
 from skmlp.losses import Quantile
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
+pytestmark = pytest.mark.slow
+
 FIRST_ORDER = [
     "adam",
     "muon",

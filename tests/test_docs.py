@@ -15,7 +15,10 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: What only the extras bring. Where one is not installed, whatever needs it is skipped.
 OPTIONAL = "dask|distributed|matplotlib|mpi4py|onnx|onnxruntime|optuna|shap|skl2onnx|skops|torch"
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 
 def skip_without_extras(code):

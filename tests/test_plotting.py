@@ -21,7 +21,10 @@ from skmlp.plotting import (
 )
 
 plt = pytest.importorskip("matplotlib.pyplot")
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 DISPLAYS = [TrainingCurveDisplay, LearningRateDisplay, WeightDistributionDisplay]
 X, y = load_iris(return_X_y=True)

@@ -8,6 +8,8 @@ import surface
 
 import skmlp
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_surface_is_the_pinned_one():
     """Released names, arguments and defaults never change. Additions are pinned on purpose."""

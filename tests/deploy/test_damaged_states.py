@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 from deploy.models import fitted, train_on
 
+pytestmark = pytest.mark.slow
+
 MEMBERS = ("predictor", "candidates", 0, "members")
 NAMES = ["mixed classifier", "options", "sparse multilabel", "evolved regressor"]
 

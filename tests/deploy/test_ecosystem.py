@@ -29,7 +29,10 @@ from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.callbacks import Callback
 from skmlp.optimizers import Adam
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 SMALL = {"hidden_layer_sizes": (16,), "max_iter": 15, "n_members": 1, "random_state": 0}
 X, y = numeric_table(300)

@@ -36,7 +36,10 @@ from skmlp._network.stages import Nonlinearity
 from skmlp.losses import Quantile
 from skmlp.preprocessing import AffineScaler, Embedding
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 X, y = numeric_table()
 NEW = 2 * numeric_table(50, seed=1)[0]

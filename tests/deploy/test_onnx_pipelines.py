@@ -21,7 +21,10 @@ from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
 skl2onnx = pytest.importorskip("skl2onnx")
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 X, y = numeric_table()
 NEW = 2 * numeric_table(50, seed=1)[0]

@@ -21,7 +21,7 @@ from skmlp._onnx.transformers import transform
 from skmlp.preprocessing import AffineScaler
 
 pytest.importorskip("skl2onnx")
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 RNG = np.random.default_rng(0)
 #: A bell, a long tail, a few tied values, and a column that is mostly zero.

@@ -17,6 +17,8 @@ from deploy.tables import QUICK, mixed_table
 from skmlp import MLPRegressor
 from skmlp.preprocessing import TabularPreprocessor
 
+pytestmark = pytest.mark.slow
+
 START = pd.Timestamp("1969-06-01")
 WORDS = ["red", " red ", "Red", "dark red", "é", "e\u0301", "a\u00a0b", "", "  ", "'\"\\", "7"]
 

@@ -8,7 +8,7 @@ from deploy.runtime import assert_same_answers, run, to_onnx
 from deploy.tables import QUICK
 from skmlp import MLPClassifier, MLPRegressor
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 RNG = np.random.default_rng(0)
 WORDS = ["Été", "ΟΔΟΣ", "İzmir", "a.b", "c++", "nurse", "x", "東京"]

@@ -19,6 +19,7 @@ from skmlp import MLPClassifier, MLPRegressor
 from skmlp.callbacks import ValidationSet
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore:.*no effect without early stopping"),
 ]

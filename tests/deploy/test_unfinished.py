@@ -28,6 +28,7 @@ FOLDERS = sorted(Path(__file__).parent.glob("fixtures/format_*/unfinished"))
 OF_CANDIDATES = sorted(Path(__file__).parent.glob("fixtures/format_*/candidates"))
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("error:The checkpoint"),
     pytest.mark.filterwarnings("ignore:Column"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),

@@ -12,6 +12,8 @@ from sklearn.preprocessing import StandardScaler
 
 from skmlp import MLPClassifier, MLPRegressor
 
+pytestmark = pytest.mark.slow
+
 N_TEST = 2000
 #: Each turns independent normal columns into those of a table.
 SHAPES = {

@@ -16,7 +16,7 @@ from sklearn.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 from skmlp import EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp.preprocessing import TabularPreprocessor
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:Maximum iterations")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error", "ignore:Maximum iterations")]
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 12))

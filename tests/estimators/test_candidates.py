@@ -18,6 +18,8 @@ from skmlp._training.plan import TrainingJob
 from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Quantile, QuantileMean
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"hidden_layer_sizes": (16,), "max_iter": 8, "random_state": 0}
 RIVALS = [{}, {"activation": "tanh"}, {"generated_features": ["differences", "ratios"]}]
 TASKS = ["binary", "multiclass", "multilabel", "regression", "multioutput"]

@@ -17,7 +17,10 @@ from skmlp import EvolvedRegressor, MLPClassifier, MLPRegressor
 from skmlp._data.folds import forward_folds
 from skmlp.callbacks import Callback, Checkpoint
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 ONE = {"hidden_layer_sizes": (16,), "n_members": 1, "max_iter": 30, "random_state": 0}
 QUICK = ONE | {"max_iter": 3}

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from skmlp import MLPClassifier, MLPRegressor, classic, show_config
 
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Maximum iterations")]
 linux = pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="It reads /proc.")
 X, y = problem("multiclass", n_rows=1500, n_columns=60)
 

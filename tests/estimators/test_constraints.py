@@ -19,6 +19,8 @@ from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.losses import Quantile
 from skmlp.preprocessing import AffineScaler, Embedding
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"hidden_layer_sizes": (8, 8), "max_iter": 8, "n_members": 2, "random_state": 0}
 RISE_AND_FALL = {"up": 1, "down": -1}
 

@@ -7,7 +7,10 @@ from sklearn.utils.estimator_checks import (
 import skmlp
 from skmlp import classic
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 ESTIMATORS = [
     classic.MLPClassifier(),

@@ -18,6 +18,8 @@ from skmlp._model.drift import fit_drift
 from skmlp._model.intervals import Distribution
 from skmlp.losses import Quantile
 
+pytestmark = pytest.mark.slow
+
 QUICK = {"hidden_layer_sizes": (16,), "max_iter": 12, "n_members": 3, "random_state": 0}
 
 

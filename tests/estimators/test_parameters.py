@@ -19,7 +19,7 @@ from skmlp.optimizers import SGD, Adam, RMSProp
 from skmlp.preprocessing import Embedding
 from skmlp.regularizers import Dropout, NormConstraint, Penalty
 
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Maximum iterations")]
 X, y = problem("regression")
 
 

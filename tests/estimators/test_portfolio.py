@@ -9,7 +9,10 @@ import scipy.sparse
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp._params.recipes import MLP_RECIPES, portfolio
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 QUICK = {"max_iter": 1, "random_state": 0, "n_threads": 1}
 

@@ -10,6 +10,8 @@ import pytest
 import sklearn
 from sklearn.utils.fixes import parse_version
 
+pytestmark = pytest.mark.slow
+
 EXCLUDED = {
     "test_fit": "sets private state",
     "test_gradient": "calls private methods",

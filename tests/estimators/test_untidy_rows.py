@@ -12,6 +12,8 @@ from sklearn.metrics import log_loss
 
 from skmlp import MLPClassifier, MLPRegressor
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"n_members": 3, "max_iter": 40, "random_state": 0}
 
 

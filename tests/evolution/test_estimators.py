@@ -23,7 +23,7 @@ from skmlp.losses import Quantile
 from skmlp.optimizers import Optimizer
 from skmlp.preprocessing import TabularPreprocessor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 X, Y = make_friedman1(300, 7, noise=0.5, random_state=0)
 QUICK = {"max_iter": 5, "n_updates": 30, "population_size": 6, "polish": 4, "random_state": 0}

@@ -12,7 +12,7 @@ from skmlp.regularizers import NormConstraint, Penalty
 
 torch = pytest.importorskip("torch")
 F, optim = torch.nn.functional, torch.optim
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Maximum iterations")]
 
 RATE, EPOCHS, BATCH, UPDATES = 0.01, 4, 32, 12
 

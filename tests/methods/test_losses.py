@@ -9,7 +9,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.losses import Loss, Quantile, Tweedie
 
-pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Maximum iterations")]
 X, y = problem("positive")
 
 

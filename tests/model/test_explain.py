@@ -23,7 +23,10 @@ from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, PolynomialFeature
 from skmlp import EvolvedRegressor, MLPClassifier, MLPRegressor
 from skmlp.losses import Quantile
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 ONE = QUICK | {"n_members": 1}
 TRAINED = {"n_members": 1, "random_state": 0}

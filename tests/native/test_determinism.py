@@ -12,7 +12,7 @@ from skmlp._engine.settings import DropoutSettings, NormSettings
 
 from .cases import Problem, assert_same_bits, cases
 
-pytestmark = pytest.mark.usefixtures("instruction_set")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("instruction_set")]
 ANY_CASE = cases(dtypes=("float32", "float64"))
 seeded = settings(
     max_examples=60,

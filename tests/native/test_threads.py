@@ -20,6 +20,8 @@ from skmlp._engine.threads import thread_limit
 
 from .cases import Problem, assert_same_bits
 
+pytestmark = pytest.mark.slow
+
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets affinity")
 
 

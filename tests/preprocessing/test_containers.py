@@ -18,7 +18,7 @@ from skmlp import MLPRegressor
 from skmlp.callbacks import Checkpoint
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(9, 3)), columns=list("abc"))
 CONTAINERS = {

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from skmlp.preprocessing import TabularPreprocessor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 Colour = enum.Enum("Colour", {"RED": "red", "BLUE": "blue", "GREEN": "green"})
 NUMBERS = [3, None, 1, 40, 2, 2, 7]

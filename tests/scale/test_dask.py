@@ -14,7 +14,10 @@ from .tables import child_environment, raw_table
 
 distributed = pytest.importorskip("distributed")
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 
 TABLE, LABELS, AMOUNTS = raw_table()
 SMALL = {"hidden_layer_sizes": (8,), "max_iter": 3, "batch_size": 50, "random_state": 0}

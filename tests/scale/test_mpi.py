@@ -19,6 +19,7 @@ from . import mpi_cases
 from .tables import child_environment
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore:.*far outside the range"),
 ]

@@ -18,9 +18,12 @@ from .test_torch_engine import ON_CUDA, OPTIONS, SHORT, backend, engines  # noqa
 from skmlp._engine.stacked import Stack, Stacks  # isort: skip  # The line above skips without torch.
 
 # vmap warns where it falls back on a loop over the members.
-pytestmark = pytest.mark.filterwarnings(
-    "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings(
+        "error::UserWarning", "ignore::sklearn.exceptions.ConvergenceWarning"
+    ),
+]
 DENSE = [changes for changes in OPTIONS if not {"sparse", "n_rows"} & changes.keys()]
 DENSE += [{"offset": True, "linear_path": True}, {"monotone": True, "input_scales": True}]
 

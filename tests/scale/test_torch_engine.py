@@ -22,6 +22,8 @@ from skmlp._engine.torch_engine import TorchEngine  # noqa: E402
 
 from .recorded_graph import RecordedGraph, capture  # noqa: E402
 
+pytestmark = pytest.mark.slow
+
 REFERENCE = native.NativeEngine if native.AVAILABLE else ArrayEngine
 ON_CUDA = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 SHORT = {"n_rows": 58, "batch_size": 9}  # three warm-ups, a capture, replays, and a short batch

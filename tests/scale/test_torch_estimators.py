@@ -17,7 +17,10 @@ from .tables import child_environment, raw_table
 
 torch = pytest.importorskip("torch")
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
 ON_CUDA = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")]
 SMALL = {"hidden_layer_sizes": (8, 8), "max_iter": 3, "batch_size": 32, "n_members": 2}
 SMALL |= {"dtype": "float64", "random_state": 0}

@@ -7,7 +7,7 @@ from sklearn.model_selection import train_test_split
 
 from skmlp import MLPClassifier, MLPRegressor
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("error")]
 
 
 def test_lm_is_precise_on_every_output_whatever_the_units():

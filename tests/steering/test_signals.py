@@ -18,6 +18,7 @@ from steering import child
 from steering.cases import X, epochs_trained, essence, regressor, y
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.skipif(sys.platform != "linux", reason="The processes are forked."),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
 ]
