@@ -20,12 +20,12 @@ import pandas as pd
 from protocol import Table, answers, read_tables, scores
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import train_test_split
+from skmlp._params.recipes import MLP_RECIPES, portfolio
+from skmlp._params.recipes.styles import Style
 from threadpoolctl import threadpool_limits
 from variants import skmlp
 
 from skmlp._model.selection import choose_weights
-from skmlp._params.recipes import MLP_RECIPES, portfolio
-from skmlp._params.recipes.styles import Style
 
 #: Add a style here to try it.
 CANDIDATES = {

@@ -11,11 +11,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 #: Raised whenever a saved field changes its meaning, together with a migration from the old one.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 TAG = "__skmlp__"
 _READERS: dict[str, Callable[..., Any]] = {}
 _SCHEMA: dict[Any, tuple[str, Sequence[str]]] = {}
+#: By the kind of state and its version, what turns it into the next version's.
+MIGRATIONS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
 T = TypeVar("T", bound=type)
 
@@ -40,6 +42,15 @@ def check_version(version: Any, what: str) -> None:
             f"This {what} was saved in format version {version} by a newer skmlp; this one reads "
             f"versions up to {FORMAT_VERSION}. Upgrade skmlp to open it."
         )
+
+
+def upgraded(kind: str, state: dict[str, Any], version: Any, what: str = "") -> dict[str, Any]:
+    """A plain state of any released version, as today's."""
+    check_version(version, what or kind)
+    for step in range(version, FORMAT_VERSION):
+        if (kind, step) in MIGRATIONS:
+            state = MIGRATIONS[kind, step](state)
+    return state
 
 
 def to_plain(value: Any) -> Any:

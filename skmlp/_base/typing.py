@@ -1,6 +1,6 @@
 """Names for the kinds of array that travel through the package."""
 
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy.typing as npt
 
@@ -13,3 +13,15 @@ Tensor: TypeAlias = Any
 Namespace: TypeAlias = Any
 #: Whatever a user may pass as X: an array, a sparse matrix, a data frame, nested lists.
 Table: TypeAlias = Any
+
+
+class Transformer(Protocol):
+    """One of scikit-learn's, of ours, or of a user's."""
+
+    def fit(self, X: Table, y: Any = None) -> Any: ...
+
+    def transform(self, X: Table) -> Table: ...
+
+
+#: A fitted model's; with None, X goes to the network as it is.
+Preprocessor: TypeAlias = Transformer | None

@@ -1,15 +1,17 @@
 """The arguments of ``fit``, as they come and once they are checked."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from skmlp._base.indexing import take_rows
-from skmlp._base.typing import NDArray, Table
+from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._base.weights import read_weights
 from skmlp._data import inputs, shards
+from skmlp.preprocessing._input.indexing import take_rows
 
 
 class Arguments(NamedTuple):
@@ -91,3 +93,16 @@ def group_codes(groups: Any, n_rows: int) -> NDArray:
         return np.unique(groups, return_inverse=True)[1]
     except TypeError as error:
         raise ValueError("groups must be labels of one type, with none missing.") from error
+
+
+def transformed(
+    dataset: Dataset, preprocessor: Preprocessor, dtype: np.dtype
+) -> tuple[Matrix, NDArray | None]:
+    """The network's inputs. If they are X itself, uncopied, also the places of the kept rows."""
+    X, source = dataset.X, f"X{dataset.suffix}"
+    plain = preprocessor is None and isinstance(X, np.ndarray) and X.dtype.kind == "f"
+    if plain and dataset.kept is not None:
+        with suppress(ValueError):  # The bad values may all lie in dropped rows.
+            return inputs.as_matrix(X, dtype, source), dataset.kept
+    transform = partial(inputs.transform, preprocessor, dtype=dtype, source=source)
+    return shards.apply(transform, dataset.table()), None

@@ -1,6 +1,7 @@
 """From a user's table to the one matrix that an engine reads."""
 
 from collections.abc import Iterator, Mapping
+from copy import copy
 from types import SimpleNamespace
 from typing import Any
 
@@ -10,10 +11,10 @@ import sklearn
 from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter
 
-from skmlp._base.indexing import take_column, take_rows
-from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table, Transformer
 from skmlp._network.inputs import Inputs
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._base import transform_checked
 from skmlp.preprocessing._input.column_names import (
     check_columns,
     column_label,
@@ -21,6 +22,7 @@ from skmlp.preprocessing._input.column_names import (
     record_columns,
 )
 from skmlp.preprocessing._input.containers import as_table, whole_table
+from skmlp.preprocessing._input.indexing import take_column, take_rows
 
 BUILT_IN = (TabularPreprocessor, AffineScaler)
 _CHECKED_CELLS = 2**18
@@ -63,27 +65,18 @@ def read_table(X: Table, preprocessor: Any, columns: Mapping[str, Any]) -> Table
 
 def _refuse_damaged(X: Any) -> None:
     """SciPy's own routines trust the indices of a sparse matrix, and crash on wrong ones."""
-    if X.ndim != 2:
-        return
-    if X.format == "coo":
-        sound = _within(X.row, X.shape[0]) and _within(X.col, X.shape[1])
-    elif X.format in ("csr", "csc"):
-        n_lines, n_places = X.shape if X.format == "csr" else X.shape[::-1]
-        ends = X.indptr
-        sound = len(ends) == n_lines + 1 and ends[0] == 0 and not (ends[1:] < ends[:-1]).any()
-        sound = sound and ends[-1] <= len(X.indices) == len(X.data)
-        sound = sound and _within(X.indices[: ends[-1]], n_places)
-    else:
-        return
-    if not sound:
-        raise ValueError("The sparse matrix is damaged: its indices do not fit its shape or data.")
+    try:
+        if X.format == "coo" and X.ndim == 2:
+            type(X)((X.data, (X.row, X.col)), X.shape)  # The constructor checks them.
+        elif X.format in ("csr", "csc"):
+            copy(X).check_format()  # It may tidy the matrix, which is the user's.
+            if (np.diff(X.indptr) < 0).any():  # It skips this where the last pointer is 0.
+                raise ValueError("indptr must not decrease")
+    except ValueError as error:
+        raise ValueError(f"The sparse matrix is damaged: {error}.") from None
 
 
-def _within(indices: NDArray, stop: int) -> bool:
-    return not len(indices) or bool(indices.min() >= 0 and indices.max() < stop)
-
-
-def columns_of(X: Table, preprocessor: Any) -> dict[str, Any]:
+def columns_of(X: Table, preprocessor: Preprocessor) -> dict[str, Any]:
     """The attributes that describe X's columns. A user's transformer may take a plain list too."""
     model = SimpleNamespace()
     ours = preprocessor is None or type(preprocessor) in BUILT_IN
@@ -165,7 +158,7 @@ def _refuse_non_finite(matrix: Matrix, X: Table, source: str) -> None:
             )
 
 
-def fit_transform(transformer: Any, X: Table, y: Any, weights: NDArray | None) -> Any:
+def fit_transform(transformer: Transformer, X: Table, y: Any, weights: NDArray | None) -> Any:
     """Fit a transformer, with the weights if it takes them, and return the training rows."""
     weighted = weights is not None and has_fit_parameter(transformer, "sample_weight")
     extra = {"sample_weight": weights} if weighted else {}
@@ -176,19 +169,12 @@ def fit_transform(transformer: Any, X: Table, y: Any, weights: NDArray | None) -
         return transformer.fit(X, y, **extra).transform(X)
 
 
-def transform(
-    preprocessor: Any, X: Table, dtype: np.dtype, source: str = "X", cache: Any = None
-) -> Matrix:
-    """The network's inputs for a table whose columns have been checked.
-
-    Preprocessors that are given one ``cache`` for the same rows compute what they share once.
-    """
+def transform(preprocessor: Preprocessor, X: Table, dtype: np.dtype, source: str = "X") -> Matrix:
+    """The network's inputs for a table whose columns have been checked."""
     if preprocessor is None:
         return as_matrix(X, dtype, source)
-    if type(preprocessor) is TabularPreprocessor:
-        return preprocessor._transform_checked(X, cache)
-    if type(preprocessor) in BUILT_IN:
-        return preprocessor._transform_checked(X)
+    if type(preprocessor) is TabularPreprocessor or type(preprocessor) is AffineScaler:
+        return transform_checked(preprocessor, X)
     return as_matrix(preprocessor.transform(X), dtype, "the preprocessor's output")
 
 

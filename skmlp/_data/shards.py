@@ -11,9 +11,9 @@ import numpy as np
 import scipy.sparse
 
 from skmlp._base.collective import Collective
-from skmlp._base.indexing import take_rows
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._network.inputs import stack_rows
+from skmlp.preprocessing._input.indexing import take_rows
 
 
 class Sharded:

@@ -50,7 +50,7 @@ class Values(Target):
     form: str  # "vector" or "matrix": the shape of a prediction
     link: str  # "identity" or "log"
     quantiles: NDArray  # none, but for a quantile loss
-    transformer: Any
+    transformer: Any  # an `AffineScaler`, a user's invertible transformer, or None
     averaged: bool = False  # whether the answer is the mean of the quantiles
 
     task = "regression"

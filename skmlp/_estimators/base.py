@@ -17,8 +17,8 @@ from skmlp._data.dataset import Arguments
 from skmlp._data.target import Target
 from skmlp._estimators.notebook import overview
 from skmlp._explain.explain import Explainer, Explanation, no_summary
-from skmlp._fit import pipeline
 from skmlp._fit.call import Call
+from skmlp._fit.fit import fit
 from skmlp._fit.planning import threads_allowed
 from skmlp._io import estimators as saving
 from skmlp._model import jacobian
@@ -85,7 +85,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
             The fitted estimator.
         """
         arguments = Arguments(X, y, sample_weight, X_val, y_val, sample_weight_val, groups)
-        pipeline.fit(self._call(arguments), self._install)
+        fit(self._call(arguments), self._install)
         return self
 
     def _call(self, arguments: Arguments, *, incremental: bool = False) -> Call:
@@ -160,7 +160,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """A word for each column of X: what it was taken for."""
         preprocessor = self._fitted().voters[0].preprocessor
         if isinstance(preprocessor, TabularPreprocessor):
-            return preprocessor._feature_kinds()
+            return preprocessor.table_encoder_.feature_kinds()
         if preprocessor is not None and type(preprocessor) not in inputs.BUILT_IN:
             raise AttributeError("feature_kinds_ is unknown for a preprocessor of your own.")
         return np.full(self.n_features_in_, "number", dtype=object)
@@ -181,9 +181,9 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     def _predict(self, X: Table, combine: Combine) -> NDArray:
         X, n_rows = self._checked(X)
-        return self._predictor.predict(X, n_rows, combine, *self._means(n_rows))
+        return self._predictor.predict(X, n_rows, combine, *self._engine_and_threads(n_rows))
 
-    def _means(self, n_rows: int) -> tuple[str, int]:
+    def _engine_and_threads(self, n_rows: int) -> tuple[str, int]:
         """The engine and the number of threads that predict so many rows."""
         n_threads = 1
         if n_rows > _ROWS_FOR_ONE_THREAD:

@@ -61,7 +61,7 @@ class BaseEvolved(EvolvedParameters, NetworkEstimator):
         """For each column of X, whether the graph reads anything that was made from it."""
         used, preprocessor = self.used_inputs_, self.preprocessor_
         if isinstance(preprocessor, TabularPreprocessor):
-            return preprocessor._used_columns(used)
+            return preprocessor.table_encoder_.used_columns(used)
         if not (preprocessor is None or isinstance(preprocessor, AffineScaler)):
             raise AttributeError(
                 f"support_ cannot trace inputs back through {type(preprocessor).__name__}. "

@@ -16,7 +16,7 @@ from skmlp._estimators import docstrings
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._fit import pipeline
+from skmlp._fit.fit import fit
 from skmlp._fit.planning import layered_plan
 from skmlp._network.dense import DenseNetwork
 from skmlp._params.fields import ClassifierParameters, MLPParameters, RegressorParameters
@@ -101,7 +101,7 @@ class BaseMLP(MLPParameters, NetworkEstimator):
 class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
     """Multilayer perceptron for binary, multiclass and multilabel classification.
 
-    The tabular preset takes a raw table and chooses its own recipe. The classic preset is
+    The tabular preset takes a raw table and chooses its own settings. The classic preset is
     scikit-learn's ``MLPClassifier``. A setting that cannot take effect gives a warning.
 
     Parameters
@@ -141,7 +141,7 @@ class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
             The fitted estimator.
         """
         arguments = Arguments(X, y, sample_weight, classes=classes)
-        pipeline.fit(self._call(arguments, incremental=True), self._install)
+        fit(self._call(arguments, incremental=True), self._install)
         return self
 
 
@@ -151,7 +151,7 @@ class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
 class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
     """Multilayer perceptron for regression of one or several targets.
 
-    The tabular preset takes a raw table and chooses its own recipe. The classic preset is
+    The tabular preset takes a raw table and chooses its own settings. The classic preset is
     scikit-learn's ``MLPRegressor``. A setting that cannot take effect gives a warning.
 
     Parameters
@@ -188,5 +188,5 @@ class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
         self : object
             The fitted estimator.
         """
-        pipeline.fit(self._call(Arguments(X, y, sample_weight), incremental=True), self._install)
+        fit(self._call(Arguments(X, y, sample_weight), incremental=True), self._install)
         return self

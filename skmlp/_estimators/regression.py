@@ -120,7 +120,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
 
         def compute(rows: Table) -> NDArray:
             first = next(matrices := predictor.inputs(rows))
-            raws = predictor.raws(chain([first], matrices), *self._means(n_rows))
+            raws = predictor.raws(chain([first], matrices), *self._engine_and_threads(n_rows))
             mean = predictor.answers(raws)[:, :, target.middle_level]
             spread = _disagreement(predictor, raws, mean)
             column, preprocessor = intervals.time_column, predictor.voters[0].preprocessor

@@ -20,11 +20,13 @@ from skmlp._base.typing import NDArray, Table
 from skmlp._data import inputs
 from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
-from skmlp._fit import pipeline
-from skmlp._fit.results import Results
-from skmlp._fit.watchers import digest_of_arguments
-from skmlp._io import fingerprint
+from skmlp._fit.assembling import assemble
+from skmlp._fit.fit import prepare
+from skmlp._fit.judging import with_new_entries
+from skmlp._fit.origin import Decisions, Origin, digest_of_arguments
 from skmlp._io.checkpoint import mismatch
+from skmlp._io.fingerprint import SavedFormat
+from skmlp._io.formats import FORMATS
 from skmlp._io.schema import from_plain, to_plain
 from skmlp._training.callback import TrainingState
 from skmlp._training.events import Paused
@@ -124,8 +126,8 @@ class Trainer:
         trainer._warm_start = estimator.warm_start
         return trainer
 
-    def _prepare(self, recipe: int | None = None, seed: int | None = None) -> None:
-        self._setup = pipeline.prepare(self._call, recipe, seed)
+    def _prepare(self, origin: Origin | None = None) -> None:
+        self._setup = prepare(self._call, origin)
         self._stepper = Stepper(self._setup.job, self._conclude)
         self._computed: tuple[NDArray, tuple[float, float]] | None = None
 
@@ -499,9 +501,8 @@ class Trainer:
             It shares no weights with the trainer.
         """
         members = {task: member.copy() for task, member in self._stepper.members().items()}
-        results = Results(self._setup.search, self._stepper.job.control)
-        results.add(members)
-        return self._estimator._with(results.predictor()).set_params(warm_start=self._warm_start)
+        model = assemble(self._setup, with_new_entries(self._setup, [], members))
+        return self._estimator._with(model).set_params(warm_start=self._warm_start)
 
     def get_state(self) -> dict[str, Any]:
         """Copy out all that training has changed, at any moment between two updates.
@@ -509,16 +510,17 @@ class Trainer:
         Returns
         -------
         state : dict
-            Versioned plain state for `set_state`. It can be pickled, and holds no rows.
+            Versioned plain state for `set_state`. It can be pickled. It holds the folds and the
+            fitted encoders, but no rows.
         """
         if not (self._run.solver.resumable or self.attempt_over or not self._run.progress.update):
             raise ValueError("L-BFGS has no state in the middle of an attempt.")
-        recipe = self._setup.recipe
+        origin = self._setup.context.origin
         return {
             "format_version": FORMAT_VERSION,
-            "recipe": recipe,
-            "call": self._fingerprint(recipe),
-            "job": self._setup.digests(),
+            "call": self._fingerprint(origin.format),
+            "job": self._setup.digests(with_rows=True),
+            "decisions": deepcopy(to_plain(origin.decisions.values)),
             "seed": self._stepper.job.seed,
             "runs": deepcopy(to_plain(self._stepper.state())),
         }
@@ -536,14 +538,17 @@ class Trainer:
         self : Trainer
         """
         check_version(state.get("format_version"), "Trainer state")
-        recipe, same_seed = state.get("recipe", 1), state["seed"] == self._stepper.job.seed
+        own = self._setup.context.origin
+        found = next((f for f in FORMATS if state["call"] == self._fingerprint(f)), None)
         seeded = isinstance(self._estimator.random_state, Integral)
-        if state["call"] != self._fingerprint(recipe) or (seeded and not same_seed):
+        if found is None or (seeded and state["seed"] != own.seed):
             raise ValueError("This state comes from a trainer with other settings or data.")
         before = dict(vars(self))
-        if not (same_seed and recipe == self._setup.recipe):
-            self._prepare(recipe, state["seed"])  # The seed also chose the validation rows.
-        if fault := mismatch(state["job"], self._setup.digests()):
+        decisions = Decisions(from_plain(deepcopy(state.get("decisions", {}))))
+        origin = Origin(state["seed"], found, decisions)
+        if not origin.resembles(own) or mismatch(state["job"], self._setup.digests(with_rows=True)):
+            self._prepare(origin)
+        if fault := mismatch(state["job"], self._setup.digests(with_rows=True)):
             vars(self).update(before)
             raise ValueError(f"This state {fault}.")
         self._computed = None
@@ -554,8 +559,8 @@ class Trainer:
     def _data_digest(self) -> str:
         return digest_of_arguments(self._call)
 
-    def _fingerprint(self, recipe: int) -> str:
-        return fingerprint.of_call(self._estimator, self._data_digest, self._call.earlier, recipe)
+    def _fingerprint(self, saved: SavedFormat) -> str:
+        return saved.of_call(self._estimator, self._data_digest, self._call.earlier)
 
     def __repr__(self) -> str:
         status = self.status

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from skmlp._base.indexing import take_column
 from skmlp._base.memory import require_memory
 from skmlp._base.typing import NDArray, Table
 from skmlp._data import inputs
@@ -22,6 +21,7 @@ from skmlp._explain.mixing import Mixer, Mixtures
 from skmlp._model.background import Background, SparseBackground
 from skmlp._model.predictor import Predictor
 from skmlp.preprocessing._input.containers import fitted_labels, is_instance
+from skmlp.preprocessing._input.indexing import take_column
 
 #: The predictions that one row's values should cost, and that all importances should.
 _STEPS_FOR_A_ROW, _STEPS_FOR_IMPORTANCES = 2048, 8192

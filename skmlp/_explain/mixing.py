@@ -16,10 +16,9 @@ from skmlp._data import inputs
 from skmlp._model.predictor import Predictor, readable
 from skmlp._network.inputs import Inputs, numbers_of
 from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._encode import blocks, encode, read_rows
 from skmlp.preprocessing._encoders import Categories, Numbers
 from skmlp.preprocessing._encoders.base import Chunk
-from skmlp.preprocessing._input.containers import is_instance
+from skmlp.preprocessing._input.containers import container_of
 
 
 class Mixtures(NamedTuple):
@@ -84,18 +83,19 @@ class _Tabular:
     """For the tabular preprocessor. Generated columns are made of the mixed numbers and levels."""
 
     def __init__(self, preprocessor: Any, dtype: np.dtype, X: Table, other: Table) -> None:
-        encoders, tables = preprocessor._encoders, [preprocessor._table(t) for t in (X, other)]
-        own, others = (encode(encoders, t, preprocessor._dtype, new=t is tables[0]) for t in tables)
-        self.parts = [_part(numbers_of(own), numbers_of(others), preprocessor._sources())]
+        encoder = preprocessor.table_encoder_
+        tables = [encoder.reader(table) for table in (X, other)]
+        own, others = (encoder.transform(table, review=table is tables[0]) for table in tables)
+        self.parts = [_part(numbers_of(own), numbers_of(others), encoder.sources)]
         self.form = own if isinstance(own, Inputs) else None
         if self.form is not None:
             sizes = [field.n_tokens for field in own.fields]
-            sources = preprocessor._token_sources().repeat(sizes)
+            sources = encoder.token_sources.repeat(sizes)
             self.parts.append(_part(own.tokens, others.tokens, sources))
-        self.joint = [(e, b) for e, b in blocks(encoders) if len(e.terms()[0]) > len(e.sources)]
+        self.joint = [(e, b) for e, b in encoder.blocks if len(e.terms()[0]) > len(e.sources)]
         if self.joint:
-            columns, none = {type(e): e.columns for e in encoders}, np.empty(0, np.intp)
-            a, b = (read_rows(encoders, table) for table in tables)
+            columns, none = {type(e): e.columns for e in encoder.encoders}, np.empty(0, np.intp)
+            a, b = (encoder.read_whole(table) for table in tables)
             self.parts.append(_part(a.numbers, b.numbers, columns.get(Numbers, none)))
             self.parts.append(_part(a.levels.T, b.levels.T, columns.get(Categories, none)))
             self.table = tables[0]
@@ -114,7 +114,7 @@ class _Foreign:
 
     def __init__(self, preprocessor: Any, dtype: np.dtype, X: Table, other: Table) -> None:
         self.preprocessor, self.dtype, self.X = preprocessor, dtype, X
-        self.is_frame = is_instance(X, "pandas", "DataFrame")
+        self.is_frame = container_of(X) == "pandas"
         if scipy.sparse.issparse(X) or scipy.sparse.issparse(other):
             self.parts = [_part(*(scipy.sparse.csr_matrix(t, dtype=float) for t in (X, other)))]
             return
@@ -155,12 +155,17 @@ class Mixer:
     """Two tables whose columns have been checked, as each of a model's members reads them."""
 
     def __init__(self, predictor: Predictor, X: Table, other: Table) -> None:
-        self.voters, self.readers = predictor.voters, dict[int, Any]()
-        for voter in self.voters:
-            if id(pool := _pool_of(voter.preprocessor)) not in self.readers:
+        self.voters, self.encoding, self.readers = (
+            predictor.voters,
+            predictor.encoding,
+            dict[int, Any](),
+        )
+        for voter, share in zip(self.voters, self.encoding.shares, strict=True):
+            if share.pool not in self.readers:
+                pool = self.encoding.pools[share.pool]
                 kind = _Scaled if pool is None or type(pool) in inputs.BUILT_IN else _Foreign
                 reader = _Tabular if type(pool) is TabularPreprocessor else kind
-                self.readers[id(pool)] = reader(pool, voter.dtype, X, other)
+                self.readers[share.pool] = reader(pool, voter.dtype, X, other)
         self.parts = [part for reader in self.readers.values() for part in reader.parts]
 
     @property
@@ -177,17 +182,9 @@ class Mixer:
 
     def inputs(self, mixtures: Mixtures) -> Iterator[Matrix]:
         """Each member's inputs."""
-        cache = {
-            key: reader.inputs([part.mixed(mixtures) for part in reader.parts])
-            for key, reader in self.readers.items()
+        pooled = {
+            pool: reader.inputs([part.mixed(mixtures) for part in reader.parts])
+            for pool, reader in self.readers.items()
         }
-        for voter in self.voters:
-            if type(own := voter.preprocessor) is TabularPreprocessor:
-                yield readable(own._transform_checked(None, cache), voter.member)
-            else:
-                yield readable(cache[id(own)], voter.member)
-
-
-def _pool_of(preprocessor: Any) -> Any:
-    shared = type(preprocessor) is TabularPreprocessor and preprocessor._pool
-    return shared[0] if shared else preprocessor
+        for place, (voter, share) in enumerate(zip(self.voters, self.encoding.shares, strict=True)):
+            yield readable(self.encoding.select(place, pooled[share.pool]), voter.member)

@@ -103,7 +103,7 @@ def _gathered(X: Table, preprocessor: Any) -> _Sample | None:
 
 def _read(X: Table, preprocessor: Any) -> _Sample:
     tabular = isinstance(preprocessor, TabularPreprocessor)
-    table = preprocessor._table(X) if tabular else TableReader(X)
+    table = preprocessor.table_encoder_.reader(X) if tabular else TableReader(X)
     span, is_coded = slice(0, table.n_rows), np.zeros(table.n_columns, bool)
     if tabular:
         is_coded[[*_vocabularies(preprocessor)]] = True
@@ -114,9 +114,9 @@ def _read(X: Table, preprocessor: Any) -> _Sample:
     is_coded |= kinds >= TEXT
     coded: Any = {c: table.coded(span, c) for c in np.flatnonzero(is_coded).tolist()}
     vectors = {
-        column: reading.matrix(table.values(span, column).tolist())
-        for column, reading in table.readings.items()
-        if isinstance(reading, Vector)
+        column: parser.matrix(table.values(span, column).tolist())
+        for column, parser in table.parsers.items()
+        if isinstance(parser, Vector)
     }
     return _Sample(numbers, kinds * ~is_coded, coded, vectors)
 
@@ -187,7 +187,12 @@ def _without_single(codes: NDArray, used: NDArray, places: NDArray) -> NDArray |
 
 def _without_unknown(cells: list[Any], column: int, preprocessor: Any) -> list[Any]:
     """Keep only cells that the model holds anyway, as levels, and make up the other texts."""
-    categories = [c for e in preprocessor._encoders if type(e) is Categories for c in e.categories]
+    categories = [
+        c
+        for e in preprocessor.table_encoder_.encoders
+        if type(e) is Categories
+        for c in e.categories
+    ]
     known = next((c["levels"] for c in categories if c["column"] == column), {})
     vocabulary = _vocabularies(preprocessor).get(column)
     stand_ins = _made_up(cells, vocabulary) if vocabulary else [GAP] * len(cells)
@@ -220,4 +225,9 @@ def _made_up(cells: list[Any], vocabulary: Vocabulary) -> list[Any]:
 
 
 def _vocabularies(preprocessor: Any) -> dict[int, Vocabulary]:
-    return {v.column: v for e in preprocessor._encoders if type(e) is Bags for v in e.vocabularies}
+    return {
+        v.column: v
+        for e in preprocessor.table_encoder_.encoders
+        if type(e) is Bags
+        for v in e.vocabularies
+    }

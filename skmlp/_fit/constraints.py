@@ -10,7 +10,7 @@ import scipy.optimize
 import scipy.sparse
 from scipy.special import expit, logsumexp
 
-from skmlp._base.typing import NDArray, Table
+from skmlp._base.typing import NDArray, Preprocessor, Table
 from skmlp._data import inputs, shards
 from skmlp._data.dataset import Dataset
 from skmlp._data.target import Target
@@ -22,10 +22,10 @@ from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import MLPSettings
 from skmlp._params.profile import DataProfile
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._encode import blocks
 from skmlp.preprocessing._encoders.offsets import Offsets, read_offsets
 from skmlp.preprocessing._input.column_names import column_label
 from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._input.selection import chosen_column
 
 
 def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str, Any]) -> Dataset:
@@ -41,7 +41,7 @@ def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str,
     directions = None if given is None else _directions(given, columns)
     if chosen is None:
         return replace(dataset, directions=directions)
-    column = _position("offset_feature", chosen, columns)
+    column = chosen_column("offset_feature", chosen, columns)
     if directions is not None and directions[column]:
         label = column_label(columns.get("feature_names_in_"), column)
         raise ValueError(f"{label} is the offset_feature, so monotonic_cst cannot constrain it.")
@@ -56,24 +56,11 @@ def _offsets(column: int, X: Table) -> NDArray:
     return read_offsets(table, slice(0, table.n_rows), column)
 
 
-def _position(parameter: str, key: str | int, columns: Mapping[str, Any]) -> int:
-    names, n_columns = columns.get("feature_names_in_"), columns["n_features_in_"]
-    if not isinstance(key, str):
-        if key >= n_columns:
-            raise ValueError(f"{parameter}={key} is not a position among {n_columns} columns.")
-        return key
-    if names is None:
-        raise ValueError(f"{parameter} names {key!r}, but X has no column names.")
-    if (n_found := np.count_nonzero(names == key)) != 1:
-        raise ValueError(f"{parameter} names {key!r}, but X has {n_found} columns of that name.")
-    return names.tolist().index(key)
-
-
 def _directions(given: Any, columns: Mapping[str, Any]) -> NDArray | None:
     directions = np.zeros(columns["n_features_in_"], np.int64)
     if isinstance(given, Mapping):
         for name, direction in given.items():
-            directions[_position("monotonic_cst", name, columns)] = direction
+            directions[chosen_column("monotonic_cst", name, columns)] = direction
     elif len(given) == len(directions):
         directions[:] = given
     else:
@@ -104,18 +91,33 @@ def refuse_conflicts(settings: Settings, dataset: Dataset, target: Target) -> No
                 raise ValueError(f"{name} cannot hold if the {parameter} has cut_wild=True.")
 
 
-def with_constraints(profile: DataProfile, dataset: Dataset, preprocessor: Any) -> DataProfile:
+def with_constraints(
+    profile: DataProfile, dataset: Dataset, preprocessor: Preprocessor
+) -> DataProfile:
     """The profile with what the constraints say of one preprocessor's outputs."""
     directions, column, offset = dataset.directions, dataset.offset_column, None
     if isinstance(preprocessor, TabularPreprocessor):
-        directions = None if directions is None else preprocessor._directions(directions)
-        for encoder, block in blocks(preprocessor._encoders):
-            offset = (block.start, 1.0, 0.0) if isinstance(encoder, Offsets) else offset
-    elif column is not None and preprocessor is not None:
+        if directions is not None:
+            directions = _output_directions(preprocessor, directions)
+        if found := preprocessor.table_encoder_.find(Offsets):
+            offset = found[1].start, 1.0, 0.0
+    elif column is not None and isinstance(preprocessor, AffineScaler):
         offset = column, preprocessor.scale_[column], preprocessor.offset_[column]
     elif column is not None:
         offset = column, 1.0, 0.0
     return replace(profile, directions=directions, offset=offset)
+
+
+def _output_directions(preprocessor: TabularPreprocessor, of_columns: NDArray) -> NDArray:
+    encoder = preprocessor.table_encoder_
+    unordered = preprocessor.is_categorical_ | ~encoder.ordered_columns()
+    for column in np.flatnonzero(of_columns * unordered).tolist():
+        label = column_label(getattr(preprocessor, "feature_names_in_", None), column)
+        raise ValueError(
+            f"{label} does not hold numbers or dates, so monotonic_cst cannot constrain it. For "
+            "ordered categories, pass their codes as numbers."
+        )
+    return encoder.directions(of_columns)
 
 
 def constrained(

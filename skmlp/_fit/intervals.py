@@ -9,7 +9,8 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._data.folds import Fold
 from skmlp._data.time import read_new_time
 from skmlp._data.values import Values
-from skmlp._fit.encoding import Encoded, Encoding
+from skmlp._fit.encoding import EncodedRows, Encoding
+from skmlp._fit.pooling import pooled
 from skmlp._model.drift import fit_drift
 from skmlp._model.error_sizes import Ramps, fit_error_sizes, input_ramps
 from skmlp._model.intervals import Band, Distribution, Intervals, as_counts, chosen_inputs, linked
@@ -49,7 +50,7 @@ def fit_intervals(
     """From the answers for the rows that were judged, which are NaN where none held one out."""
     if answers is None:
         return "unvalidated"
-    target, judged = encoding.target, encoding.validation or encoding.training
+    target, judged = encoding.target, encoding.judged
     assert isinstance(target, Values)
     rng, predictions = np.random.default_rng(seed), answers[:, :, target.middle_level]
     rows = _sample(judged, predictions, rng)
@@ -82,7 +83,7 @@ def fit_intervals(
 def _horizons(encoding: Encoding, folds: list[Fold], refit: bool) -> tuple[NDArray, NDArray, float]:
     """`_Held.ahead` and `_Held.blocks` for all judged rows, and when the model's training ends."""
     training, validation = encoding.training.dataset, encoding.validation
-    blocks = np.zeros(len((validation or encoding.training).dataset.y), np.intp)
+    blocks = np.zeros(len(encoding.judged.dataset.y), np.intp)
     if training.time is None or training.time_column is None:
         return np.zeros(len(blocks)), blocks, 0.0
     time = training.time
@@ -97,7 +98,7 @@ def _horizons(encoding: Encoding, folds: list[Fold], refit: bool) -> tuple[NDArr
     return time - ends[blocks], blocks, float(last)
 
 
-def _sample(judged: Encoded, predictions: NDArray, rng: np.random.Generator) -> NDArray:
+def _sample(judged: EncodedRows, predictions: NDArray, rng: np.random.Generator) -> NDArray:
     rows, X = np.flatnonzero(np.isfinite(predictions).all(axis=1)), judged.data.X
     width = X.nnz // X.shape[0] if hasattr(X, "nnz") else X.shape[1]
     affordable = min(_MOST_ROWS, _MOST_CELLS // (width + 1), _MOST_ERRORS // predictions.shape[1])
@@ -155,21 +156,19 @@ def match_quantiles(members: list[Member], folds: list[Fold], encoding: Encoding
     One fold is too small to show an outer level, and a refit has no rows of its own to show it.
     """
     assert isinstance(encoding.target, Values)
-    judged, levels = encoding.validation or encoding.training, encoding.target.quantiles
-    n_rows, n_outputs = len(judged.dataset.y), encoding.target.n_raw_outputs
-    sums, counts, shifts = np.zeros((n_rows, n_outputs)), np.zeros(n_rows), np.zeros(n_outputs)
-    for member in members:
-        rows = folds[member.index % len(folds)].validation
-        assert rows is not None
-        assert member.held_out is not None
-        np.add.at(sums, rows, member.held_out)
-        counts += np.bincount(rows, minlength=n_rows)
-    held = np.flatnonzero(counts)[:: -(-np.count_nonzero(counts) // _QUANTILE_ROWS)]
+    judged, levels = encoding.judged, encoding.target.quantiles
+    parts = ((folds[m.index % len(folds)].validation, m.held_out) for m in members)
+    outputs = pooled(
+        ((r, o) for r, o in parts if r is not None and o is not None), len(judged.dataset.y)
+    )
+    assert outputs is not None
+    held, shifts = np.flatnonzero(~np.isnan(outputs).all(axis=1)), np.zeros(outputs.shape[1])
+    held = held[:: 1 + (len(held) - 1) // _QUANTILE_ROWS]
     y, weights = judged.data.y[judged.rows(held)], judged.dataset.weights
     weights = np.ones(len(held)) if weights is None else weights[held]
-    for output, total in enumerate(sums[held].T):
+    for output, predicted in enumerate(outputs[held].T):
         target, level = divmod(output, len(levels))
-        if (known := np.isfinite(errors := y[:, target] - total / counts[held])).any():
+        if (known := np.isfinite(errors := y[:, target] - predicted)).any():
             shifts[output] = Distribution.of(errors[known], weights[known]).quantiles(levels)[level]
     for member in members:
         assert member.held_out is not None

@@ -10,7 +10,7 @@ import scipy.sparse
 from skmlp._base.typing import NDArray
 from skmlp._base.warn import warn
 from skmlp._engine.settings import Data
-from skmlp._fit.encoding import Encoded, Encoding
+from skmlp._fit.encoding import EncodedRows, Encoding
 from skmlp._network.inputs import numbers_of
 
 _MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS = 1000, 2**20, 100
@@ -37,7 +37,7 @@ def warn_of_unlike_validation(encoding: Encoding) -> None:
         )
 
 
-def _sample(encoded: Encoded) -> Data:
+def _sample(encoded: EncodedRows) -> Data:
     rows, width = encoded.rows(), encoded.data.X.shape[1]
     most = min(_MOST_ROWS, max(100, _MOST_CELLS // max(1, width)))
     # Not at even steps, which could fall in with a cycle of the rows.

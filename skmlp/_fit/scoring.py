@@ -2,20 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 
 from skmlp._base.checks import is_word
-from skmlp._base.indexing import take_rows
-from skmlp._base.typing import NDArray, Table
+from skmlp._base.typing import NDArray, Preprocessor, Table
 from skmlp._base.warn import warn
 from skmlp._data.shards import Sharded
 from skmlp._engine.settings import Data
 from skmlp._model.member import Member
-from skmlp._model.predictor import Predictor, Replay
+from skmlp._model.predictor import Candidate, Predictor, Replay, single_member
+from skmlp.preprocessing._input.indexing import take_rows
 
 _NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
 
@@ -29,8 +30,11 @@ def is_own_function(scoring: Any) -> bool:
 class Scorer:
     """As `skmlp._training.plan.Validator`. X and y go row for row with the validation data."""
 
-    wrap: Callable[[Predictor], Any]
-    blank: Predictor  # of one candidate, complete but for its member
+    wrap: Callable[[Predictor], BaseEstimator]
+    columns: dict[str, Any]  # these two as in `Predictor`
+    params: dict[str, Any]
+    candidate: Candidate
+    preprocessor: Preprocessor  # of the members that it scores
     scoring: Any
     y: NDArray | None = None  # in the user's labels or units
     X: Table | None = None  # only for a callable, which may read the raw columns
@@ -40,18 +44,14 @@ class Scorer:
     def scores_by_loss(self) -> bool:
         return is_word(self.scoring, "loss")
 
-    def export(self, member: Member, *, preprocessed: bool = False) -> Any:
-        return self.wrap(self._predictor(member, preprocessed))
+    def export(self, member: Member, *, preprocessed: bool = False) -> BaseEstimator:
+        columns, preprocessor = self.columns, self.preprocessor
+        if preprocessed:
+            columns, preprocessor = {"n_features_in_": member.network.n_inputs}, None
+        return self.wrap(single_member(columns, self.params, self.candidate, member, preprocessor))
 
     def decode(self, y: NDArray) -> NDArray:
-        return self.blank.target.decode(y)
-
-    def _predictor(self, member: Member, preprocessed: bool) -> Predictor:
-        candidate = self.blank.candidates[0]
-        if not preprocessed:
-            return self.blank.alone(candidate, [member], candidate.preprocessors)
-        alone = self.blank.alone(candidate, [member], [None])
-        return replace(alone, columns={"n_features_in_": member.network.n_inputs})
+        return self.candidate.target.decode(y)
 
     def score(
         self,
@@ -76,7 +76,7 @@ class Scorer:
     @property
     def _is_own(self) -> bool:
         """Whether it is the estimator's ``score``. A scorer's checks take longer than an epoch."""
-        own = "r2" if self.blank.target.task == "regression" else "accuracy"
+        own = "r2" if self.candidate.target.task == "regression" else "accuracy"
         return self.scoring is None or is_word(self.scoring, own)
 
     def of_known(
@@ -85,11 +85,11 @@ class Scorer:
         """The score of a model that gives these raw outputs for the rows of X."""
         if self._is_own:
             with np.errstate(all="ignore"):
-                return self.blank.target.score(raw, y, weights)
+                return self.candidate.target.score(raw, y, weights)
         places, y, weights = self._with_all_classes(y, weights)
-        blank, raw = self.blank, raw[places]
-        columns = {} if X is None else blank.columns
-        model = Replay(columns, blank.params, blank.recipe, False, blank.candidates, raw=raw)
+        columns, raw = {} if X is None else self.columns, raw[places]
+        params = self.params | self.candidate.changes
+        model = Replay(columns, params, False, [self.candidate], intervals="part", raw=raw)
         return self._checked(self.wrap(model), raw if X is None else X, y, weights)
 
     def _with_all_classes(self, y: NDArray, weights: Any) -> tuple[NDArray, NDArray, Any]:
@@ -99,11 +99,13 @@ class Scorer:
             isinstance(self.scoring, str) and self.scoring in _NEED_ALL_CLASSES and y.ndim == 1
         ):
             return places, y, weights
-        absent = np.setdiff1d(self.blank.target.classes, y)
+        absent = np.setdiff1d(self.candidate.target.attributes()["classes_"], y)
         weights = np.append(np.ones(len(y)) if weights is None else weights, [0] * len(absent))
         return np.append(places, np.zeros(len(absent), int)), np.append(y, absent), weights
 
-    def _checked(self, model: Any, X: Table, y: NDArray, weights: NDArray | None) -> float:
+    def _checked(
+        self, model: BaseEstimator, X: Table, y: NDArray, weights: NDArray | None
+    ) -> float:
         try:
             return float(self._weighted(check_scoring(model, self.scoring), weights, model, X, y))
         except ValueError as error:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skmlp._base.typing import Preprocessor
 from skmlp._base.warn import warn
 from skmlp._fit.call import Call
+from skmlp._fit.drafts import Draft
 from skmlp._fit.resemblance import warn_of_unlike_validation
-from skmlp._fit.trial import Trial
+from skmlp._fit.trials import Trial
 from skmlp._model.member import Member
 from skmlp._params.fields import MLPSettings
-from skmlp._params.resolve import Resolution
 from skmlp._training.plan import Plan
 from skmlp.preprocessing import TabularPreprocessor
 
@@ -21,35 +22,35 @@ def warn_of_settings(call: Call, trials: list[Trial]) -> None:
     """Say which of the user's settings have no effect. A stream says so only once."""
     if not (call.incremental and call.earlier and call.earlier.streamed):
         own = [trial for trial in trials if trial.candidate.listed] or trials[:1]
-        said = [{*trial.resolution.warnings.items()} for trial in own]
+        said = [{*trial.draft.params.warnings.items()} for trial in own]
         for trial in own:
-            for name, message in trial.resolution.warnings.items():
+            for name, message in trial.draft.params.warnings.items():
                 if name in trial.candidate.proposed:
                     warn(f"Candidate {trial.candidate.number}: {message}")
                 elif trial is own[0] and all((name, message) in each for each in said):
                     warn(message)
-    warn_of_unlike_validation(trials[0].encoding)
+    warn_of_unlike_validation(trials[0].draft.encoding)
     if call.incremental and not call.earlier:
-        _warn_of_dropped_columns(trials[0].encoding.preprocessor)
+        _warn_of_dropped_columns(trials[0].draft.encoding.preprocessor)
 
 
 def warn_of_problems(trial: Trial, members: list[Member]) -> None:
     """Say what went wrong in training."""
-    # A limit that the tabular recipe chose is part of its plan, and a rival is judged by its score.
-    resolution = trial.resolution
-    given = "max_iter" not in resolution.automatic and not trial.candidate.number
-    chosen = given or resolution.settings.preset == "classic"
+    # A limit that the preset chose is part of its plan, and further candidates go by their scores.
+    params = trial.draft.params
+    given = "max_iter" not in params.automatic and not trial.candidate.number
+    chosen = given or params.settings.preset == "classic"
     for message in _problems(trial.tasks[0].plan, members, chosen):
         warn(message, ConvergenceWarning)
-    judged = resolution.settings.preset != "classic" and resolution.settings.early_stopping
+    judged = params.settings.preset != "classic" and params.settings.early_stopping
     if judged and all(m.progress.stop_reason in ("max_iter", "no_improvement") for m in members):
-        for message in _settings_that_backfired(resolution, members):
+        for message in _settings_that_backfired(trial.draft, members):
             warn(message, ConvergenceWarning)
 
 
-def _settings_that_backfired(resolution: Resolution, members: list[Member]) -> Iterator[str]:
-    """The user's values that are far from the recipe's, and have visibly cut the result short."""
-    settings, automatic = resolution.settings, resolution.automatic
+def _settings_that_backfired(draft: Draft, members: list[Member]) -> Iterator[str]:
+    """The user's values that are far from the defaults, and have visibly cut the result short."""
+    settings, automatic = draft.params.settings, draft.params.automatic
     if not isinstance(settings, MLPSettings) or not settings.solver._first_order:
         return
     interval, rate = settings.validation_interval, settings.learning_rate_init
@@ -61,7 +62,7 @@ def _settings_that_backfired(resolution: Resolution, members: list[Member]) -> I
         )
     if "learning_rate_init" in automatic or "max_iter" not in automatic:
         return
-    usual = resolution.usual_rate
+    usual = draft.usual["learning_rate_init"]
     advice = f"learning_rate_init={rate:g} is far from the {usual:.2g} that suits these settings"
     if rate < usual / 30 and all(m.progress.stop_reason == "max_iter" for m in members):
         yield f"{advice}, and the epochs ran out while the networks were still improving."
@@ -104,12 +105,12 @@ def _problems(plan: Plan, members: list[Member], limits_chosen: bool) -> Iterato
             )
 
 
-def _warn_of_dropped_columns(preprocessor: Any) -> None:
+def _warn_of_dropped_columns(preprocessor: Preprocessor) -> None:
     """A column that says nothing in a stream's first batch is dropped for all later ones too."""
     if not isinstance(preprocessor, TabularPreprocessor):
         return
     names = getattr(preprocessor, "feature_names_in_", np.arange(preprocessor.n_features_in_))
-    if dropped := names[~preprocessor._used_columns()].tolist():
+    if dropped := names[~preprocessor.table_encoder_.used_columns()].tolist():
         warn(
             f"{len(dropped)} columns, such as {dropped[:5]}, are constant, empty or unique in the "
             "first batch of partial_fit. The preprocessor is now frozen, so they will be ignored "

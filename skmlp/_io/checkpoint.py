@@ -1,8 +1,9 @@
 """Checkpoints as files.
 
 A file is named ``<fingerprint>-<seed>-<run>-<number>.ckpt``. It holds a line that names the format,
-the SHA-256 of the rest, and a pickle of plain state. ``<fingerprint>-<seed>-done`` marks a finished
-fit that is not to be loaded again.
+the SHA-256 of the rest, and a pickle of plain state. ``<fingerprint>-<seed>-decisions`` holds, in
+the same way, the fit's candidates, folds and fitted encoders. ``<fingerprint>-<seed>-done`` marks a
+finished fit that is not to be loaded again.
 """
 
 import errno
@@ -58,8 +59,8 @@ class Folder:
         self.directory.mkdir(parents=True, exist_ok=True)
         for marker in self._listed(r"-\d+-done"):
             seed = _seed_of(marker)
-            _remove([*self._listed(rf"-{seed}-m.+"), marker])  # The marker goes last.
-        if saved := self._listed(r"-\d+-.+-\d+\.ckpt"):
+            _remove([*self._listed(rf"-{seed}-(m.+|decisions.*)"), marker])  # The marker goes last.
+        if saved := self._listed(r"-\d+-(.+-\d+\.ckpt|decisions)"):
             self.seed = min(map(_seed_of, saved))
         else:  # Better to fail now than after the first epochs.
             tempfile.TemporaryFile(dir=self.directory).close()
@@ -97,6 +98,17 @@ class Folder:
         """Take what the files must have in common with this fit."""
         self.job_digests = digests
 
+    def load_decisions(self) -> dict[str, Any]:
+        """What `save_decisions` was last given, if anything."""
+        with self._reporting("read"):
+            _remove(self._listed(rf"-{self.seed}-decisions-\w+\.part"))
+            return self._read(self.directory / f"{self._stem}-decisions", "decisions") or {}
+        return {}
+
+    def save_decisions(self, decisions: dict[str, Any]) -> None:
+        """Keep all that the fit has decided before training."""
+        self._write(self.directory / f"{self._stem}-decisions", "decisions", decisions)
+
     def load(self, key: str) -> dict[str, Any] | None:
         files = self.files[key] = []
         with self._reporting("read"):
@@ -113,7 +125,7 @@ class Folder:
     def _read(self, path: Path, key: str) -> dict[str, Any] | None:
         try:
             content = memoryview(path.read_bytes())
-        except FileNotFoundError:  # An equal fit, running beside this one, has pruned it.
+        except FileNotFoundError:  # An equal fit, running beside this one, may have pruned it.
             return None
         if content[:_HEAD] != _MAGIC + hashlib.sha256(content[_HEAD:]).digest():
             return self._reject(path, "is truncated or corrupt")
@@ -136,6 +148,19 @@ class Folder:
         )
 
     def save(self, key: str, state: dict[str, Any]) -> bool:
+        self.numbers[key] += 1
+        path, files = (
+            self.directory / f"{self._stem}-{key}-{self.numbers[key]:06}.ckpt",
+            self.files[key],
+        )
+        if not self._write(path, key, state):
+            return False
+        files.append(path)
+        _remove(files[: -self.keep])
+        del files[: -self.keep]
+        return True
+
+    def _write(self, path: Path, key: str, state: dict[str, Any]) -> bool:
         name = f"{self._stem}-{key}"
         saved = {"format_version": FORMAT_VERSION, "name": name, "job": self.job_digests}
         try:
@@ -145,15 +170,10 @@ class Folder:
             raise TypeError(
                 f"A checkpoint cannot hold what a callback put in state.memory or logged: {error}"
             ) from error
-        self.numbers[key] += 1
-        path, files = self.directory / f"{name}-{self.numbers[key]:06}.ckpt", self.files[key]
         with self._reporting():
             self.directory.mkdir(parents=True, exist_ok=True)
             _write_whole(path, self.directory / f"{name}-{uuid.uuid4().hex}.part", body)
-            files.append(path)
             _sync(self.directory)
-            _remove(files[: -self.keep])
-            del files[: -self.keep]
             return True
         return False
 
@@ -176,8 +196,8 @@ def mismatch(saved: dict[str, str], current: dict[str, str]) -> str | None:
         name for name, digest in current.items() if saved.get(name, digest) != digest
     ):
         return (
-            f"differs from this fit in {', '.join(parts)} (a preprocessor or validation_split "
-            "without a random_state does that, and so can a release with other defaults)"
+            f"differs from this fit in {', '.join(parts)} (a transformer of your own without a "
+            "random_state does that)"
         )
     return None
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import sklearn
 
-from skmlp._base.plain import FORMAT_VERSION, check_version
-from skmlp._io import format1
+from skmlp._base.plain import FORMAT_VERSION, upgraded
+from skmlp._data.shared_encoding import Share, SharedEncoding
+from skmlp._io import legacy  # noqa: F401  It registers the migrations.
 from skmlp._io.schema import from_plain, to_plain
 from skmlp._model.predictor import Predictor
 from skmlp._params.declare import declarations
 from skmlp.callbacks import Callback
 from skmlp.callbacks._sklearn import DURING_FIT
-from skmlp.preprocessing._sharing import pack, unpack
 
 #: Where scikit-learn keeps the requests, in an object of a private class.
 _REQUESTS = "_metadata_request"
@@ -24,16 +24,13 @@ def get_state(estimator: Any, own: dict[str, Any], predictor: Predictor | None) 
     others = {name: value for name, value in own.items() if name not in DURING_FIT}
     requests = [] if others.pop(_REQUESTS, None) is None else _requests_of(estimator)
     parameters = {k: others.pop(k) for k in declarations(estimator.__class__) if k in others}
-    preprocessors = [voter.preprocessor for voter in predictor.voters] if predictor else []
     if predictor:
-        predictor = predictor.with_preprocessors([None] * len(preprocessors))
         parameters = _without_rows(parameters)
         predictor = replace(predictor, params=_without_rows(predictor.params))
     return {
         "format_version": FORMAT_VERSION,
         "parameters": to_plain(parameters),
-        "predictor": to_plain(predictor),
-        "preprocessors": pack(preprocessors),  # They share most of their parts.
+        **packed(predictor),
         "attributes": to_plain(others),  # a subclass's, or a user's own
         "metadata_requests": requests,
     }
@@ -41,8 +38,7 @@ def get_state(estimator: Any, own: dict[str, Any], predictor: Predictor | None) 
 
 def set_state(estimator: Any, state: dict[str, Any]) -> Predictor | None:
     """Fill a blank estimator, but for the predictor. A newer parameter keeps its default."""
-    check_version(state.get("format_version"), type(estimator).__name__)
-    state = format1.migrate(state) if state["format_version"] == 1 else state
+    state = upgraded("estimator", state, state.get("format_version"), type(estimator).__name__)
     defaults = {
         name: declared.default for name, declared in declarations(estimator.__class__).items()
     }
@@ -50,10 +46,29 @@ def set_state(estimator: Any, state: dict[str, Any]) -> Predictor | None:
     with sklearn.config_context(enable_metadata_routing=True):
         for method, pairs in state["metadata_requests"]:
             getattr(estimator, f"set_{method}_request")(**dict(pairs))
+    return unpacked(state)
+
+
+def packed(predictor: Predictor | None) -> dict[str, Any]:
+    """A model as plain state, which holds once what its members' preprocessors share."""
+    if predictor is None:
+        return {"predictor": None}
+    encoding = predictor.encoding
+    members = to_plain([share._asdict() for share in encoding.shares])
+    return {
+        "predictor": to_plain(predictor.with_preprocessors([None] * len(members))),
+        "preprocessors": {"pools": encoding.pools, "members": members},
+    }
+
+
+def unpacked(state: dict[str, Any]) -> Predictor | None:
+    """The inverse of `packed`."""
     predictor = from_plain(state["predictor"])
-    if predictor and "preprocessors" in state:
-        return predictor.with_preprocessors(unpack(state["preprocessors"]))
-    return predictor
+    if predictor is None or "preprocessors" not in state:
+        return predictor
+    pools, members = (state["preprocessors"][part] for part in ("pools", "members"))
+    encoding = SharedEncoding(pools, [Share(**share) for share in from_plain(members)])
+    return predictor.with_preprocessors(encoding.preprocessors())
 
 
 def _without_rows(params: dict[str, Any]) -> dict[str, Any]:

@@ -10,33 +10,26 @@ import inspect
 import types
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, datetime
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+from sklearn.base import BaseEstimator
 
-from skmlp._base.indexing import take_column
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data
-from skmlp._io import format1
 from skmlp._model.predictor import Predictor
-from skmlp.preprocessing._input.containers import column_values, is_instance
+from skmlp._params.declare import Params
+from skmlp._params.defaults import Defaults
+from skmlp.preprocessing._input.containers import column_values, container_of
+from skmlp.preprocessing._input.indexing import take_column
 
 #: Parameters that cannot change the result. What ``warm_start`` changes is in the first weights.
 _IGNORED = ("verbose", "n_threads", "n_jobs", "callbacks", "warm_start", "random_state")
 _CHUNK_CELLS, _SAMPLE_CELLS = 2**18, 2**16
 _LIBRARIES = ("builtins", "numpy", "scipy", "sklearn", "skmlp")
-
-
-def digest(value: Any, recipe: int = 2) -> str:
-    """The digest of any setting or table, as 64 hexadecimal digits.
-
-    Fits under recipe 1 keep the digests of format 1, by which their files are named.
-    """
-    reader = _Reader([], recipe == 1)
-    reader.add(value)
-    return reader.hash.hexdigest()
 
 
 def of_arguments(arguments: Mapping[str, Any]) -> str:
@@ -48,60 +41,15 @@ def of_arguments(arguments: Mapping[str, Any]) -> str:
     )
 
 
-def of_call(estimator: Any, arguments: str, earlier: Predictor | None, recipe: int) -> str:
-    """The digest of a call of ``fit`` apart from its seed, given that of its arguments."""
-    weights = [
-        (m.index, m.arrays(dtype), m.slots, m.progress.update, m.progress.epoch)
-        for m, _, _, dtype, _ in (earlier.voters if earlier else ())
-    ]
-    # Defaults are left out, so that a release that adds a parameter still finds older files.
-    defaults = _of_settings(_defaults(type(estimator)), recipe)
-    settings = _of_settings(estimator.get_params(deep=False), recipe).items() - defaults.items()
-    kind = type(estimator).__name__, getattr(estimator, "preset", None)
-    return digest([kind, settings, arguments, weights, *([] if recipe == 1 else [recipe])])
-
-
-def of_fit(
-    params: Mapping[str, Any], data: Data, rows: NDArray, folds: list[Any], recipe: int
-) -> dict[str, str]:
-    """Digests of what a call has been turned into: resolved settings, splits, and some rows.
-
-    They differ for one and the same call if a transformer or a splitter has randomness of its own.
-    """
-    step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
-    sample = data.take(rows[:: min(step, 1 + len(rows) // 16)])
-    # These two follow the machine, and a fit may be resumed on another.
-    params = {name: value for name, value in params.items() if name != "precision"}
-    return {
-        **_of_settings({**params, "engine": None}, recipe),
-        "the preprocessed rows": digest(
-            [getattr(sample.X, "parts", sample.X), sample.y, sample.weights]
-        ),
-        "the splits": digest(folds),
-    }
-
-
 def _defaults(kind: type) -> dict[str, Any]:
     return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
 
 
-def _of_settings(params: Mapping[str, Any], recipe: int) -> dict[str, str]:
-    digests = {}
-    for name in params.keys() - _IGNORED:
-        try:
-            digests[name] = digest(params[name], recipe)
-        except TypeError as error:
-            raise ValueError(
-                f"A saved state must be able to recognise {name} again, but it cannot be read "
-                f"({error}). Pass a value that can be pickled."
-            ) from error
-    return digests
+class Digester:
+    """Feeds values to a hash. ``open_objects`` are those that it is inside of, to find cycles."""
 
-
-class _Reader:
-    def __init__(self, open_objects: list[int], format_1: bool) -> None:
-        self.hash = hashlib.sha256()
-        self.open_objects, self.format_1 = open_objects, format_1
+    def __init__(self, open_objects: list[int]) -> None:
+        self.hash, self.open_objects = hashlib.sha256(), open_objects
 
     def write(self, *words: Any) -> None:
         self.hash.update(repr(words).encode(errors="backslashreplace"))
@@ -120,7 +68,7 @@ class _Reader:
                 self.open_objects.pop()
 
     def _add_unordered(self, items: Any) -> None:
-        readers = [_Reader(self.open_objects, self.format_1) for _ in items]
+        readers = [type(self)(self.open_objects) for _ in items]
         for reader, item in zip(readers, items, strict=True):
             reader.add(item)
         self.write("unordered", sorted(reader.hash.digest() for reader in readers))
@@ -137,7 +85,7 @@ class _Reader:
             self._add_definition(value)
         elif scipy.sparse.issparse(value):
             self._add_sparse(value.tocsr())
-        elif is_instance(value, "pyarrow", "Table"):
+        elif container_of(value) == "arrow":
             self.add(value.column_names, value.columns)
         elif hasattr(value, "columns") and hasattr(value, "shape"):
             self.write("frame", list(value.columns))
@@ -160,16 +108,15 @@ class _Reader:
     def _fields(self, value: Any) -> dict[str, Any]:
         """An object's parameters, less those at their defaults, which a later release may add."""
         fields, defaults = value.get_params(deep=False), _defaults(type(value))
-        always = format1.digested_fields(type(value), fields) if self.format_1 else ()
         return {
             name: field
             for name, field in fields.items()
-            if name in always or not _is_default(field, defaults.get(name, inspect.Parameter.empty))
+            if not _is_default(field, defaults.get(name, inspect.Parameter.empty))
         }
 
     def _code(self, function: types.FunctionType) -> Any:
         """Bytecode changes with Python, so the source stands for it. Lambdas share their lines."""
-        if not (self.format_1 or function.__name__ == "<lambda>"):
+        if function.__name__ != "<lambda>":
             if function.__module__ and _is_of_library(function):
                 return function.__qualname__
             with suppress(OSError):
@@ -215,7 +162,7 @@ class _Reader:
 
 
 def _as_array(value: Any) -> np.ndarray:
-    """NumPy's conversion, by which format 1 knows its tables, fails on some columns."""
+    """NumPy's conversion fails on some columns."""
     kind = str(getattr(value, "dtype", ""))
     if kind.endswith(("Int128", "_view[pyarrow]")):
         return column_values(value)
@@ -242,3 +189,63 @@ def _is_default(value: Any, default: Any) -> bool:
 
 def _is_of_library(definition: Any) -> bool:
     return definition.__module__.partition(".")[0] in _LIBRARIES
+
+
+def digest(value: Any, digester: type[Digester] = Digester) -> str:
+    """The digest of any setting or table, as 64 hexadecimal digits."""
+    reader = digester([])
+    reader.add(value)
+    return reader.hash.hexdigest()
+
+
+@dataclass(frozen=True)
+class SavedFormat:
+    """How a release recognises its saved fits, and what it makes of ``"auto"``."""
+
+    version: int
+    defaults: Defaults
+    holds_encoders: bool = True
+    digester: type[Digester] = Digester
+
+    def of_call(self, estimator: BaseEstimator, arguments: str, earlier: Predictor | None) -> str:
+        """The digest of a call of ``fit`` apart from its seed, given that of its arguments."""
+        weights = [
+            (m.index, m.arrays(dtype), m.slots, m.progress.update, m.progress.epoch)
+            for m, _, _, dtype, _ in (earlier.voters if earlier else ())
+        ]
+        # Defaults are left out, so that a release that adds a parameter still finds older files.
+        defaults = self._of_settings(_defaults(type(estimator)))
+        settings = self._of_settings(estimator.get_params(deep=False)).items() - defaults.items()
+        kind = type(estimator).__name__, getattr(estimator, "preset", None)
+        return self._versioned([kind, settings, arguments, weights])
+
+    def _versioned(self, parts: list[Any]) -> str:
+        return digest([*parts, self.version])
+
+    def of_fit(
+        self, params: Params, data: Data, rows: NDArray, folds: list[Any], *, refitted: bool
+    ) -> dict[str, str]:
+        """Digests of what a call has been turned into: resolved settings, splits, and some rows.
+
+        The rows count if a transformer is ``refitted``, since it may have randomness of its own.
+        """
+        # These two follow the machine, and a fit may be resumed on another.
+        params = {name: value for name, value in params.items() if name != "precision"}
+        digests = self._of_settings({**params, "engine": None}) | {"the splits": digest(folds)}
+        if refitted or not self.holds_encoders:
+            step = 1 + len(rows) * data.X.shape[1] // _SAMPLE_CELLS
+            X, y, weights = data.take(rows[:: min(step, 1 + len(rows) // 16)])
+            digests["the preprocessed rows"] = digest([getattr(X, "parts", X), y, weights])
+        return digests
+
+    def _of_settings(self, params: Params) -> dict[str, str]:
+        digests = {}
+        for name in params.keys() - _IGNORED:
+            try:
+                digests[name] = digest(params[name], self.digester)
+            except TypeError as error:
+                raise ValueError(
+                    f"A saved state must be able to recognise {name} again, but it cannot be read "
+                    f"({error}). Pass a value that can be pickled."
+                ) from error
+        return digests

@@ -1,23 +1,24 @@
 """The saved format: the tag and the fields of each part of a model, or of a run in a checkpoint.
 
 Stages and encoders are saved under tags of their own. To add a field, give it a default, which
-older states then get. To change one, raise `FORMAT_VERSION` and migrate, as `format1` does.
+older states then get. To change one, raise `FORMAT_VERSION` and migrate, in `legacy/`.
 """
 
 from typing import Any
 
 from skmlp._base.plain import from_plain, saved_as, to_plain
 from skmlp._data.classes import Classes
+from skmlp._data.folds import Fold
 from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
 from skmlp._model.background import Background, SparseBackground
+from skmlp._model.calibration import Calibration
 from skmlp._model.drift import Drift
 from skmlp._model.error_sizes import ErrorSizes
 from skmlp._model.intervals import Band, Distribution, Intervals
 from skmlp._model.member import Member, Progress
 from skmlp._model.predictor import Candidate, OutOfFold, Predictor
-from skmlp._model.selection import Calibration
-from skmlp._network.dense import DenseNetwork, layered
+from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
 from skmlp._training.scheduler import Attempts
 
@@ -26,8 +27,7 @@ __all__ = ["from_plain", "to_plain"]
 _SCHEMA: dict[str, tuple[Any, str]] = {
     "predictor": (
         Predictor,
-        "columns params recipe streamed candidates calibration out_of_fold trials intervals "
-        "background",
+        "columns params streamed candidates intervals calibration out_of_fold trials background",
     ),
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
@@ -39,6 +39,7 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
     "distribution": (Distribution, "levels values"),
     "background": (Background, "quantiles ranks kinds cells"),
     "sparse_background": (SparseBackground, "size n_columns columns values"),
+    "fold": (Fold, "training validation"),
     "classes": (Classes, "classes form class_weight"),
     "values": (Values, "n_targets form link quantiles transformer averaged"),
     "member": (
@@ -54,7 +55,6 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
         "score peak_iter",
     ),
     "layered_network": (DenseNetwork, "n_inputs stages directions"),
-    "dense_network": (layered, ""),  # only read: format 1 saved a network as its flags
     "graph_network": (GraphNetwork, "n_inputs n_hidden n_units sources targets activation"),
     "course": (Attempts, "slot attempts refit"),
     "individual": (Individual, "network weights strength training_loss loss"),

@@ -11,6 +11,7 @@ from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._model.predictor import Predictor, Voter
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+from skmlp.preprocessing._base import SummaryTransformer, derivative
 from skmlp.preprocessing._input.column_names import table_shape
 
 #: Rows in a chunk, times the values that the passes keep for each.
@@ -38,7 +39,7 @@ def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
             jacobian[rows] = _through_calibration(predictor, raws, jacobian[rows])
     if isinstance(voters[0].preprocessor, TabularPreprocessor):
         # A column with a single category has no input that could have carried the NaN.
-        kinds = voters[0].preprocessor._feature_kinds()
+        kinds = voters[0].preprocessor.table_encoder_.feature_kinds()
         discrete = np.isin(kinds, ("text", "tags", "vector"))
         jacobian[:, :, voters[0].preprocessor.is_categorical_ | discrete] = np.nan
     return jacobian
@@ -56,8 +57,8 @@ def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> ND
     """Add one member's share, and return its raw outputs."""
     network, n_inputs = voter.member.network, matrix.shape[1]
     outputs, sources, slopes = np.arange(n_inputs), np.arange(n_inputs), np.ones(())
-    if voter.preprocessor is not None:
-        outputs, sources, slopes = voter.preprocessor._derivative(X)
+    if isinstance(voter.preprocessor, SummaryTransformer):
+        outputs, sources, slopes = derivative(voter.preprocessor, X)
     # Being sparse, it keeps the NaN of a category out of the other columns.
     to_columns = scipy.sparse.csr_array(
         (np.full(len(sources), voter.weight), (np.arange(len(sources)), sources)),

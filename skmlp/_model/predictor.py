@@ -3,23 +3,22 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import groupby
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse
-from scipy.special import log_expit
 
-from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._data import inputs
 from skmlp._data.classes import Classes
+from skmlp._data.shared_encoding import SharedEncoding
 from skmlp._data.target import Target
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
 from skmlp._model.background import Background, SparseBackground
+from skmlp._model.calibration import Calibration
 from skmlp._model.intervals import Intervals
 from skmlp._model.member import INTERRUPTIONS, Member
-from skmlp._model.selection import Calibration
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
@@ -36,9 +35,9 @@ class Candidate:
     changes: dict[str, Any]  # to the model's resolved parameters
     target: Target
     members: list[Member]
-    preprocessors: list[Any]  # one for each member; most are shared
+    preprocessors: list[Preprocessor]  # one for each member; most are shared
     proposed: dict[str, Any] = field(default_factory=dict)  # the changes as they were given
-    listed: bool = False  # whether the user gave them, and not the recipe
+    listed: bool = False  # whether the user gave them, and not the defaults
     weight: float = 1.0
 
 
@@ -55,7 +54,7 @@ class Voter(NamedTuple):
     """A member with all that its prediction needs."""
 
     member: Member
-    preprocessor: Any
+    preprocessor: Preprocessor
     target: Target
     dtype: np.dtype
     weight: float
@@ -67,13 +66,12 @@ class Predictor:
 
     columns: dict[str, Any]  # ``n_features_in_`` and the like, as far as X had them
     params: dict[str, Any]  # resolved
-    recipe: int
     streamed: bool  # whether the last call was partial_fit
     candidates: list[Candidate]  # those that have a weight
+    intervals: Intervals | str  # or why it has none: a key of `intervals.CAUSES`
     calibration: Calibration | None = None  # of the members' mean
     out_of_fold: OutOfFold | None = None
     trials: dict[str, Any] | None = None  # the table of all candidates
-    intervals: Intervals | str = "older"  # or why it has none: a key of `intervals.CAUSES`
     background: Background | SparseBackground | None = None  # of the training rows, for explain
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
@@ -90,22 +88,17 @@ class Predictor:
             for share in [c.weight / len(c.members)]
         ]
 
+    @cached_property
+    def encoding(self) -> SharedEncoding:
+        """The members' preprocessors, with what they share computed once."""
+        return SharedEncoding.of([voter.preprocessor for voter in self.voters])
+
     @property
     def target(self) -> Any:
         """That of the first candidate. All give answers of the same form."""
         return self.candidates[0].target
 
-    def alone(
-        self, candidate: Candidate, members: list[Member], encodings: list[Any]
-    ) -> "Predictor":
-        """A model made of some members under one candidate's setting."""
-        params = self.params_of(candidate)
-        params |= {"n_members": len(members), "candidates": None} if "n_members" in params else {}
-        only = replace(candidate, changes={}, members=members, preprocessors=encodings, weight=1.0)
-        part = replace(self, params=params, candidates=[only])
-        return replace(part, out_of_fold=None, trials=None, intervals="part")
-
-    def with_preprocessors(self, preprocessors: list[Any]) -> "Predictor":
+    def with_preprocessors(self, preprocessors: list[Preprocessor]) -> "Predictor":
         """The same model with these in place of its members' own."""
         left = iter(preprocessors)
         own = [replace(c, preprocessors=[next(left) for _ in c.members]) for c in self.candidates]
@@ -115,7 +108,13 @@ class Predictor:
         """A model for each member, with the same live weights."""
         for candidate in self.candidates:
             for member, encoding in zip(candidate.members, candidate.preprocessors, strict=True):
-                yield self.alone(candidate, [member.view()], [encoding])
+                part = single_member(self.columns, self.params, candidate, member.view(), encoding)
+                yield replace(
+                    part,
+                    streamed=self.streamed,
+                    calibration=self.calibration,
+                    background=self.background,
+                )
 
     def copy(self) -> "Predictor":
         """A model that shares no weights or records with this one."""
@@ -210,12 +209,9 @@ class Predictor:
         return raws
 
     def inputs(self, X: Table) -> Iterator[Matrix]:
-        """Each member's inputs. Members in a row that share an encoding share the work."""
-        cache: dict[Any, Any] = {}
-        for _, group in groupby(self.voters, lambda voter: (id(voter.preprocessor), voter.dtype)):
-            voters = list(group)
-            matrix = inputs.transform(voters[0].preprocessor, X, voters[0].dtype, cache=cache)
-            yield from (readable(matrix, voter.member) for voter in voters)
+        """Each member's inputs."""
+        matrices = self.encoding.transform(X, [voter.dtype for voter in self.voters])
+        return map(readable, matrices, (voter.member for voter in self.voters))
 
     def by_chunks(
         self, X: Table, n_rows: int, compute: Callable[[Table], NDArray], width: int
@@ -235,14 +231,10 @@ class Predictor:
 
     def mean(self, values: list[NDArray]) -> NDArray:
         """The weighted mean of an array for each member."""
-        if len(self.candidates) == 1:
-            return values[0] if len(values) == 1 else reduce(np.add, values) / len(values)
         return reduce(np.add, (v.weight * x for v, x in zip(self.voters, values, strict=True)))
 
     def log_mean(self, logarithms: list[NDArray]) -> NDArray:
         """The logarithm of `mean`, from the logarithms of the values."""
-        if len(self.candidates) == 1:
-            return reduce(np.logaddexp, logarithms) - np.log(len(logarithms))
         top = (stacked := np.array(logarithms)).max(axis=0)
         return top + np.log(self.mean([*np.exp(stacked - top)]))
 
@@ -283,12 +275,27 @@ class Predictor:
             return raws[0]
         if self.target.task == "multiclass":
             return self.log_mean([self.target.log_answers(raw) for raw in raws])
-        if len(self.candidates) == 1:  # Its models keep the last bits that skmlp 0.1 gave.
-            positive, negative = ([log_expit(sign * raw) for raw in raws] for sign in (1, -1))
-        else:  # The same on NumPy's vector functions, which are several times as fast.
-            rest = np.log1p(np.exp(-np.abs(stacked := np.array(raws))))
-            positive, negative = ([*(np.minimum(x, 0) - rest)] for x in (stacked, -stacked))
+        # log_expit(±x), on NumPy's vector functions, which are several times as fast.
+        rest = np.log1p(np.exp(-np.abs(stacked := np.array(raws))))
+        positive, negative = ([*(np.minimum(x, 0) - rest)] for x in (stacked, -stacked))
         return self.log_mean(positive) - self.log_mean(negative)
+
+
+def single_member(
+    columns: dict[str, Any],
+    params: dict[str, Any],
+    candidate: Candidate,
+    member: Member,
+    preprocessor: Preprocessor,
+) -> Predictor:
+    """The model that one member of a candidate would be by itself."""
+    params = params | candidate.changes
+    if "n_members" in params:
+        params |= {"n_members": 1, "candidates": None}
+    only = replace(
+        candidate, changes={}, members=[member], preprocessors=[preprocessor], weight=1.0
+    )
+    return Predictor(columns, params, False, [only], intervals="part")
 
 
 class OtherRowsError(ValueError):

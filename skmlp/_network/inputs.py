@@ -62,6 +62,11 @@ def numbers_of(X: Matrix) -> Matrix:
     return X.numbers if isinstance(X, Inputs) else X
 
 
+def with_numbers(X: Matrix, numbers: Matrix) -> Matrix:
+    """Other numbers beside the same tokens, if X has any."""
+    return replace(X, numbers=numbers) if isinstance(X, Inputs) else numbers
+
+
 def as_dense(X: Matrix) -> Matrix:
     """Sparse rows as an array, and any others as they are."""
     return X.toarray() if scipy.sparse.issparse(X) else X

@@ -53,12 +53,16 @@ def tabular(
     inputs: GraphInputs, step: TabularPreprocessor, columns: Sequence[Column]
 ) -> list[Column]:
     """The preprocessor's outputs."""
-    refuse_unknown(_NAME, (type(e).__name__ for e in step._encoders), _CONVERTERS)
+    refuse_unknown(_NAME, (type(e).__name__ for e in step.table_encoder_.encoders), _CONVERTERS)
     cells = Cells(inputs, columns)
-    parts = [part for e in step._encoders for part in _CONVERTERS[type(e).__name__](cells, e)]
+    parts = [
+        part
+        for e in step.table_encoder_.encoders
+        for part in _CONVERTERS[type(e).__name__](cells, e)
+    ]
     parts = parts or [(inputs.any_column().fill(0, DOUBLE), 1)]
     width = sum(width for _, width in parts)
-    if width != len(step._sources()):
+    if width != step.table_encoder_.n_outputs:
         raise refusal(_NAME, "it has outputs that the exporter does not know.")
     inputs.tokens = cells.tokens
     return columns_of(side_by_side([value for value, _ in parts]), width)

@@ -13,7 +13,7 @@ from skmlp._network.inputs import Inputs
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, Value, refusal, side_by_side
 from skmlp._onnx.levels import look_up
-from skmlp.preprocessing._encode import token_fields
+from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders.vocabulary import (
     LONGEST_CELL,
     MOST_TOKENS,
@@ -28,7 +28,8 @@ _COMBINING = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
 
 def with_tokens(inputs: table.GraphInputs, numbers: Value, preprocessor: Any) -> Value | Inputs:
     """A network's inputs, after ``preprocessor`` has been converted."""
-    if not (fields := token_fields(getattr(preprocessor, "_encoders", ()))):
+    tabular = isinstance(preprocessor, TabularPreprocessor)
+    if not (fields := preprocessor.table_encoder_.fields if tabular else ()):
         return numbers
     starts = accumulate((field.n_tokens for field in fields[:-1]), initial=0)
     return Inputs(numbers, dict(zip(starts, inputs.tokens, strict=True)), fields)

@@ -116,7 +116,7 @@ def _scale(step: Any, x: Value, offset: Any, scale: Any) -> Value:
     if type(step) is AffineScaler:
         if step.limits_ is not None:
             x = x.apply("Max", step.limits_[0]).apply("Min", step.limits_[1])
-        return standardized(x, offset, scale, step._dtype)
+        return standardized(x, offset, scale, np.dtype(step.dtype).name)
     z = x.shift(-offset) / scale
     if (limits := output_range(step)) is None:
         return z

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from skmlp._base.checks import is_word
 from skmlp._engine.precision import has_bfloat16, roundable_layers
+from skmlp._params.defaults.validation import USUAL_FRACTION, is_share_of_a_fold, usual_members
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import MLPSettings
 from skmlp._params.profile import DataProfile
-from skmlp._params.recipes.limits import is_share_of_a_fold
 from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import TabularPreprocessor
 
@@ -46,8 +46,33 @@ def conflicts(settings: Settings, profile: DataProfile, continuing: bool) -> Ite
         yield Conflict("categorical_features", "without the tabular preprocessor")
         yield Conflict("generated_features", "without the tabular preprocessor", None)
         yield Conflict("text_features", "without the tabular preprocessor", None)
-    if settings.preset == "classic":
-        yield Conflict("text_features", "under the classic preset", None)
+
+
+def near_misses(
+    settings: Settings, profile: DataProfile, automatic: frozenset[str], continuing: bool
+) -> dict[str, str]:
+    """By parameter, warnings of values that take effect, but hardly as the user meant."""
+    found = {}
+    if getattr(settings.solver, "dampening", 0) and not settings.momentum:
+        found["solver"] = "The solver's dampening has no effect with momentum=0."
+    fraction = settings.validation_fraction
+    chosen = "n_members" in automatic and settings.preset != "classic" and not continuing
+    if (
+        chosen
+        and fraction != USUAL_FRACTION
+        and settings.n_members == 1 < usual_members(vars(settings), profile)
+    ):
+        found["validation_fraction"] = (
+            f"validation_fraction={fraction} is not the size of one of 2 to 20 folds, so a "
+            "single network is trained, which is less accurate. If that is meant, set "
+            "n_members=1."
+        )
+    size = settings.batch_size
+    if isinstance(size, int) and size > profile.n_rows and not profile.incremental:
+        found["batch_size"] = (
+            f"batch_size={size} is larger than the {profile.n_rows} rows, and is clipped."
+        )
+    return found
 
 
 def _of_solver(settings: Settings) -> Iterator[Conflict]:
@@ -88,9 +113,7 @@ def can_calibrate(settings: Settings, profile: DataProfile) -> bool:
     if profile.out_activation == "exp" or isinstance(settings.loss, Quantile):
         return True
     # On a skewed target, the epoch that suits the validation rows may miss the total by far.
-    tabular = (
-        profile.recipe > 1 and isinstance(settings, MLPSettings) and settings.preset != "classic"
-    )
+    tabular = isinstance(settings, MLPSettings) and settings.preset != "classic"
     return tabular and getattr(settings.loss, "name", None) == "squared_error" and profile.is_skewed
 
 

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple, TypeAlias, 
 from skmlp._params.validators import Reader
 
 Auto: TypeAlias = Literal["auto"]
+#: Parameters by name.
+Params: TypeAlias = dict[str, Any]
 Given = TypeVar("Given")
 Read = TypeVar("Read")
 

@@ -31,6 +31,8 @@ SHARED_BY_CANDIDATES = (
     *("engine", "n_threads", "n_jobs", "monotonic_cst", "offset_feature", "max_size"),
     "time_feature",
 )
+#: The settings that may be lists, and whether they have an entry for the output layer.
+PER_LAYER = {"activation": 0, "dropout": 0, "penalty": 1, "weight_decay": 1, "norm_constraint": 1}
 
 
 def _candidates(name: str, value: Any) -> list[Mapping[str, Any]]:
@@ -65,7 +67,7 @@ class MLPParameters:
     _: KW_ONLY
     preset: str = parameter(
         "tabular", read.one_of("tabular", "best", "classic"), """{"tabular", "best", "classic"}
-        What ``"auto"`` stands for: a recipe chosen from the data's size and kind, which may improve
+        What ``"auto"`` stands for: values chosen from the data's size and kind, which may improve
         between releases; the same with many more candidates, and with ``max_time`` as many as that
         time allows; or scikit-learn's defaults. An explicit value always wins.""",
         opens="Candidates")

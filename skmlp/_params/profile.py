@@ -26,7 +26,6 @@ class DataProfile:
     has_validation_set: bool
     incremental: bool
     can_split: bool = True
-    recipe: int = 1
     directions: NDArray | None = None  # of the inputs, as in `_network/monotone.py`
     #: The input that holds the offsets, and the factor and the term that give them back.
     offset: tuple[int, float, float] | None = None

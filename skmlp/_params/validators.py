@@ -28,7 +28,7 @@ from skmlp._training.callback import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._base import check_dtype
 from skmlp.preprocessing._embedding import EMBEDDINGS, Embedding
-from skmlp.preprocessing._fold_encoding.fold_encoder import check_kinds
+from skmlp.preprocessing._fold_encoding.feature_search import check_kinds
 from skmlp.regularizers import Dropout, InputScales, NormConstraint, Penalty
 from skmlp.schedules import Cosine, Schedule
 

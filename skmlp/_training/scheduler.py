@@ -105,28 +105,33 @@ class Scheduler:
 
     def members(self) -> dict[MemberTask, Member]:
         """The members, without those that a cancel or the clock left no time for."""
-        job, found, n_wanted = self.job, {}, len(self.job.tasks)
+        job, found, n_diverged = self.job, {}, 0
         for task in job.tasks:
             record = self.begun.get(task)
-            if record and record.attempts and job.forgiving and not record.held():
-                n_wanted -= 1
-            elif record and record.attempts:
-                found[task] = self.begun[task].member()
-                if job.deadline is not None and self.ready(task):
-                    found[task].progress.stop_reason = "max_time"
-        # One that L-BFGS found converged at once has no epoch either.
-        kept = [
-            task
-            for task, member in found.items()
-            if task.start
-            or not task.plan.max_iter
-            or member.progress.n_iter
-            or not _was_cut(member)
-        ]
-        kept = kept or [task for task in found if found[task].progress.offset][:1] or [*found][:1]
-        if kept and (job.control.halt_reason or len(kept) < n_wanted):
-            found[kept[0]].progress.stop_reason = job.control.halt_reason or "max_time"
-        return {task: found[task] for task in kept}
+            if not (record and record.attempts):
+                continue
+            if job.forgiving and not record.held():
+                n_diverged += 1
+                continue
+            found[task] = record.member()
+            if job.deadline is not None and self.ready(task):
+                found[task].progress.stop_reason = "max_time"
+        if not found:
+            return {}
+        kept = {task: member for task, member in found.items() if _is_usable(task, member)}
+        if not kept:  # A model needs one, and part of an epoch is better than none.
+            task = max(found, key=lambda task: found[task].progress.offset > 0)
+            kept = {task: found[task]}
+        if job.control.halt_reason or len(kept) + n_diverged < len(job.tasks):
+            first = next(iter(kept.values()))
+            first.progress.stop_reason = job.control.halt_reason or "max_time"
+        return kept
+
+
+def _is_usable(task: MemberTask, member: Member) -> bool:
+    """Whether it has had an epoch, or needed none, as when L-BFGS finds it converged at once."""
+    needed_none = task.start is not None or not task.plan.max_iter or not _was_cut(member)
+    return needed_none or member.progress.n_iter > 0
 
 
 def _was_cut(member: Member) -> bool:

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from skmlp._base.indexing import take_rows
 from skmlp._base.typing import NDArray
 from skmlp._base.weights import shard_weights
 from skmlp._data import inputs
@@ -13,6 +12,7 @@ from skmlp._data.dataset import Arguments, check_lengths, group_codes
 from skmlp._data.shards import Sharded
 from skmlp.distributed._group import Group
 from skmlp.preprocessing._input.column_names import column_names
+from skmlp.preprocessing._input.indexing import take_rows
 
 
 def joined(group: Group, own: Arguments) -> Arguments:

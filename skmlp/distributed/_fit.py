@@ -14,9 +14,10 @@ from skmlp._base.public import public
 from skmlp._base.typing import Table
 from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
-from skmlp._fit import pipeline
 from skmlp._fit.call import Call
+from skmlp._fit.fit import fit
 from skmlp._io import fingerprint
+from skmlp._io.estimators import packed, unpacked
 from skmlp._training.interrupts import deferred_interrupt
 from skmlp.distributed import _checks
 from skmlp.distributed._arguments import joined
@@ -78,7 +79,7 @@ def fit_mpi(
             kind = type(estimator).__name__
             raise TypeError(f"fit_mpi takes an MLPClassifier or an MLPRegressor, not {kind}.")
         own = Arguments(**inspect.signature(estimator.fit).bind(X, y, **fit_params).arguments)
-        pipeline.fit(_shared(estimator._call(own), group), estimator._install)
+        fit(_shared(estimator._call(own), group), estimator._install)
     return estimator
 
 
@@ -89,9 +90,7 @@ def _shared(call: Call, group: Group) -> Call:
     weights = [voter.member.coefs for voter in call.earlier.voters] if call.earlier else None
     start = f"weights {fingerprint.digest(weights)[:12]}" if weights else "none"
     group.require_same("the model to continue", start)
-    earlier = call.earlier and replace(
-        call.earlier, candidates=group.broadcast("its state", call.earlier.candidates)
-    )
+    earlier = call.earlier and unpacked(group.broadcast("its state", packed(call.earlier)))
     # By default, ranks that run on the same processors divide them.
     place = socket.gethostname(), os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else 0
     n_sharing = group.gather("the processors", place).count(place)

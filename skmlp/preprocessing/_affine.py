@@ -14,7 +14,8 @@ from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._encoders.summary import Summary, merge_summaries, summarize_numbers
 from skmlp.preprocessing._formulas import representable, standardize
 from skmlp.preprocessing._input.cells import NUMBER, describe_kinds
-from skmlp.preprocessing._input.column_names import set_columns, table_shape
+from skmlp.preprocessing._input.column_names import require_rows, set_columns, table_shape
+from skmlp.preprocessing._input.containers import as_table
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._sparse import compress, divide_columns, with_values
 
@@ -130,24 +131,28 @@ class AffineScaler(SummaryTransformer):
         self.dtype = dtype
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the offsets and scales. Rows of weight zero are left out, and y is ignored."""
+        """Learn the offsets and scales.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            An array, a list of rows, a sparse matrix, or a pandas or polars data frame.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights of the rows. Rows of weight zero are left out.
+
+        Returns
+        -------
+        self : object
+            The fitted transformer.
+        """
         search = check_flag("cut_wild", self.cut_wild)
-        super().fit(X, y, sample_weight)
+        require_rows(X := as_table(X))
+        self._fit_summaries([self._summarize(X, y, sample_weight)])
         if search and not self._is_sparse:
             self._cut_wild_values(
                 _read_complete(table := TableReader(X), slice(0, table.n_rows)), sample_weight
             )
-        return self
-
-    def _fit_known(self, values: np.ndarray, sample_weight: Any) -> Self:
-        """As `fit`, on the cells that are not NaN: for targets of which some are missing."""
-        weights, declared = (
-            shard_weights(sample_weight, len(values)),
-            np.zeros(values.shape[1], bool),
-        )
-        self._fit_summaries([summarize_numbers(TableReader(values), weights, declared, 0, seed=0)])
-        if check_flag("cut_wild", self.cut_wild):
-            self._cut_wild_values(values, sample_weight)
         return self
 
     def _cut_wild_values(self, values: np.ndarray, sample_weight: Any) -> None:
@@ -156,7 +161,7 @@ class AffineScaler(SummaryTransformer):
         if np.isinf(limits).all():
             return
         values = np.clip(values, *limits)
-        tame = AffineScaler(self.method)._fit_known(values, sample_weight)
+        tame = fit_known(AffineScaler(self.method), values, sample_weight)
         self.offset_, self.scale_, self.limits_ = tame.offset_, tame.scale_, limits
         for column in np.flatnonzero(np.isfinite(limits[0])):
             low, high = limits[:, column]
@@ -197,7 +202,7 @@ class AffineScaler(SummaryTransformer):
         set_columns(self, len(zero), summary.names, summary.labels)
         return self
 
-    def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
+    def _transform_checked(self, X: Any) -> Any:
         table = TableReader(X)
         if self._is_sparse:
             return self._transform_to_sparse(table)
@@ -252,3 +257,12 @@ class AffineScaler(SummaryTransformer):
             values = _read_complete(TableReader(X), slice(0, len(slopes)))
             slopes = slopes * (values == np.clip(values, *self.limits_))
         return np.arange(len(self.scale_)), np.arange(len(self.scale_)), slopes
+
+
+def fit_known(scaler: AffineScaler, values: np.ndarray, sample_weight: Any) -> AffineScaler:
+    """Fit a scaler on the cells that are not NaN: for targets of which some are missing."""
+    weights, declared = shard_weights(sample_weight, len(values)), np.zeros(values.shape[1], bool)
+    scaler._fit_summaries([summarize_numbers(TableReader(values), weights, declared, 0, seed=0)])
+    if check_flag("cut_wild", scaler.cut_wild):
+        scaler._cut_wild_values(values, sample_weight)
+    return scaler

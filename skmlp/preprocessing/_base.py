@@ -1,8 +1,7 @@
 """What the two transformers share: scikit-learn's protocol and the saved format's version."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -11,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skmlp._base.checks import check_choice
 from skmlp._base.plain import FORMAT_VERSION, check_version
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._network.inputs import numbers_of
-from skmlp.preprocessing._encoders.summary import Summary
-from skmlp.preprocessing._input.column_names import check_columns, table_shape
+from skmlp.preprocessing._input.column_names import check_columns
 from skmlp.preprocessing._input.containers import as_table
 
 
@@ -24,28 +23,13 @@ def check_dtype(dtype: Any, other: str = "") -> str:
 
 
 class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):
-    """A transformer that is fitted from summaries of shards of rows.
-
-    To fit over several machines, each calls `_summarize` on its own rows, all gather the results
-    in one order, and each calls `_fit_summaries`. `fit` is the case of a single shard.
-    """
+    """A transformer that is fitted from summaries of shards of rows, as `_joint_fit.py` shows."""
 
     dtype: Any
 
     @abstractmethod
-    def _summarize(self, X: Any, y: Any = None, sample_weight: Any = None) -> Summary:
-        """Describe a shard, which may have no rows, in a picklable form. Nothing is stored."""
-
-    @abstractmethod
-    def _fit_summaries(self, summaries: Sequence[Summary]) -> Self:
-        """Fit from the summaries of all shards."""
-
-    @abstractmethod
-    def _transform_checked(self, X: Any, cache: dict[Any, Any] | None = None) -> Any:
-        """Transform a table that has passed `check_columns`, ignoring `set_output`.
-
-        Transformers that are given one `cache` for one table may leave shared work there.
-        """
+    def _transform_checked(self, X: Any) -> Any:
+        """Transform a table that has passed `check_columns`, ignoring `set_output`."""
 
     @abstractmethod
     def _derivative(self, X: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -59,28 +43,6 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
             The output's derivative by that column, in its own units (seconds, for dates and
             durations): NaN for categories and missing cells, 0 for indicators. It may be read-only.
         """
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn the transformation.
-
-        Parameters
-        ----------
-        X : table of shape (n_samples, n_features)
-            An array, a list of rows, a sparse matrix, or a pandas or polars data frame.
-        y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            The targets, which only target encoding uses.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the rows. Rows of weight zero are left out.
-
-        Returns
-        -------
-        self : object
-            The fitted transformer.
-        """
-        X = as_table(X)
-        if table_shape(X)[0] == 0:
-            raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
-        return self._fit_summaries([self._summarize(X, y, sample_weight)])
 
     def transform(self, X: Any) -> Any:
         """Transform rows, each independently of the others.
@@ -126,3 +88,13 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         if "feature_names_in_" in state:
             state["feature_names_in_"] = np.array(state["feature_names_in_"], dtype=object)
         self.__dict__.update(state)
+
+
+def transform_checked(transformer: SummaryTransformer, X: Table) -> Matrix:
+    """A network's inputs, tokens included, for a table whose columns have been checked."""
+    return transformer._transform_checked(X)
+
+
+def derivative(transformer: SummaryTransformer, X: Table) -> tuple[NDArray, NDArray, NDArray]:
+    """Differentiate `transform_checked`, as `SummaryTransformer._derivative` describes."""
+    return transformer._derivative(X)

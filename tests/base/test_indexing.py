@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 
-from skmlp._base.indexing import take_column, take_rows
+from skmlp.preprocessing._input.indexing import take_column, take_rows
 
 pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
 

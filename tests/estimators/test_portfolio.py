@@ -5,9 +5,9 @@ from itertools import islice
 import numpy as np
 import pytest
 import scipy.sparse
+from skmlp._params.recipes import MLP_RECIPES, portfolio
 
 from skmlp import MLPClassifier, MLPRegressor
-from skmlp._params.recipes import MLP_RECIPES, portfolio
 
 pytestmark = [
     pytest.mark.slow,

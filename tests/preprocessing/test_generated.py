@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from skmlp.preprocessing._sharing import pack, share, unpack
 
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._fold_encoding.feature_search import KINDS
-from skmlp.preprocessing._sharing import pack, share, unpack
 
 N = 1500
 rng = np.random.default_rng(0)

@@ -38,8 +38,6 @@ class Bags(Encoder):
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
-        if options.recipe < 2:
-            return None
         encoder = cls(free[:0], free[:0], [], [], [])
         for column in sorted(summary.counts):
             if vocabulary := _vocabulary_of(summary, column, options):
@@ -53,7 +51,7 @@ class Bags(Encoder):
             label = column_label(summary.names, column)
             warn(f"{label} has cells that are cut to their first {LONGEST_CELL[form]} characters.")
         if form == "tags":
-            summary.readings[column] = TagList(vocabulary.separator)
+            summary.parsers[column] = TagList(vocabulary.separator)
             n_indicators = min(len(vocabulary.tokens), options.max_categories)
         if not options.tokens:
             del vocabulary.tokens[n_indicators:]
@@ -104,7 +102,7 @@ def _mostly_single(counts: Counts) -> bool:
 
 def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabulary | None:
     counts = summary.counts[column]
-    if isinstance(summary.readings.get(column), TagList):
+    if isinstance(summary.parsers.get(column), TagList):
         return Vocabulary.fit(column, counts, "tags", TagList().separator)
     if summary.texts is not None and summary.texts[column]:
         label = column_label(summary.names, column)

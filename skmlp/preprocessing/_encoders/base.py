@@ -1,6 +1,6 @@
 """What an encoder is."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -13,14 +13,13 @@ from skmlp.preprocessing._input.reader import TableReader
 
 
 class Options(NamedTuple):
-    """The preprocessor's parameters, checked."""
+    """The preprocessor's parameters, checked, and what encoders need of its `TableContext`."""
 
     scaling: str
     clip: float | None
     max_categories: int
     target_type: str
     dtype: str
-    recipe: int  # 1 keeps the columns of the first release; 0 is for use without an estimator
     streamed: bool  # whether to leave room for what later batches may bring
     tokens: bool  # whether the networks can take bags of tokens
     time: int | None  # the column along which predictions lie in the future
@@ -92,7 +91,7 @@ class Encoder:
         out: np.ndarray,
         y: Any,
         weights: np.ndarray,
-        seed: Callable[[], int],
+        seed: int,
     ) -> None:
         """Replace those outputs of the fitted rows that would give their own targets away."""
 

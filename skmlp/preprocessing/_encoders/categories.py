@@ -1,6 +1,6 @@
 """Categories: one-hot columns and, where levels are many, their frequency and target means."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypedDict
 
@@ -16,6 +16,7 @@ from skmlp.preprocessing._encoders.levels import (
     admit_numbers,
     column_levels,
     find_level,
+    table_levels,
     warn_if_unmatched,
 )
 from skmlp.preprocessing._encoders.misread import describe_ignored, describe_misread_text
@@ -70,6 +71,10 @@ class Categories(Encoder):
     hot_value: np.ndarray
     clip: float | None
 
+    _distinct_levels = staticmethod(merge_spellings)
+    #: Among many levels, target means say more than one-hot columns that are seldom hot.
+    _ONE_HOT_DIVISOR = 4
+
     @classmethod
     def summarize(
         cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
@@ -86,8 +91,7 @@ class Categories(Encoder):
         columns = free[np.isin(free, list(summary.counts))]
         encoder = cls(columns, free[:0], [], [], free[:0], np.zeros(0), options.clip)
         for column in columns.tolist():
-            if options.recipe != 1:
-                summary.counts[column] = merge_spellings(summary.counts[column])
+            summary.counts[column] = cls._distinct_levels(summary.counts[column])
             encoder._add_column(summary, column, options)
         return encoder if len(columns) else None
 
@@ -116,13 +120,13 @@ class Categories(Encoder):
         out: np.ndarray,
         y: Any,
         weights: np.ndarray,
-        seed: Callable[[], int],
+        seed: int,
     ) -> None:
         for category in self.categories:
             wide = category["wide"]
             if wide and wide["target_means"]:
-                levels = np.hstack([column_levels(category, table, s) for s in table.chunks(1)])
-                means = cross_fitted_means(wide["target_means"], levels, y, weights, seed())
+                levels = table_levels(category, table)
+                means = cross_fitted_means(wide["target_means"], levels, y, weights, seed)
                 first = wide["first_output"] + 1
                 out[:, first : first + means.shape[1]] = smooth_clip(means, self.clip)
 
@@ -196,9 +200,8 @@ class Categories(Encoder):
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
         kept = _kept_levels(counts)
         names = [counts.levels[i] for i in kept.tolist()]
-        # Among so many levels, target means say more than one-hot columns that are seldom hot.
-        has_means = options.recipe >= 2 and counts.target_means is not None and not options.streamed
-        hot = _hot_levels(counts, kept, max_categories, 4 if has_means else 1)
+        has_means = counts.target_means is not None and not options.streamed
+        hot = _hot_levels(counts, kept, max_categories, self._ONE_HOT_DIVISOR if has_means else 1)
 
         hot_output, hot_value = np.zeros(len(kept) + 1, np.intp), np.zeros(len(kept) + 1)
         suffixes = [f"_{names[i] or 'missing'}" for i in hot]
@@ -251,7 +254,7 @@ class Categories(Encoder):
 def _new_levels(category: Category, table: TableReader, weights: np.ndarray) -> list[str]:
     """Name a batch's unknown levels that are worth an output, the commonest first."""
     column = category["column"]
-    unknown = np.hstack([column_levels(category, table, span) for span in table.chunks(1)]) == 0
+    unknown = table_levels(category, table) == 0
     if not unknown.any():
         return []
     counts = count_levels(table, column, weights * unknown, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from skmlp.preprocessing._encoders.base import Encoder
 
 #: Generated columns have long tails and poles, so they are clipped whatever `clip` says.
 CLIP = 3.0
+
+#: One generated feature, as it is saved. Each kind of encoder has keys of its own.
+Feature: TypeAlias = dict[str, Any]
 
 
 @dataclass(eq=False)
@@ -20,10 +23,10 @@ class Generated(Encoder):
     of its outputs, to be filled with their names. Within one table, those two identify it.
     """
 
-    features: list[dict[str, Any]]
+    features: list[Feature]
 
     @classmethod
-    def of(cls, features: Sequence[dict[str, Any]]) -> Self:
+    def of(cls, features: Sequence[Feature]) -> Self:
         """Make the encoder that computes these features, in this order."""
         sources = np.array([f["parents"][0] for f in features for _ in f["names"]], np.intp)
         return cls(sources[:0], sources, [], list(features))

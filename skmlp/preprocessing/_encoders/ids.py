@@ -10,7 +10,7 @@ from skmlp._base.plain import saved_as
 from skmlp._network.inputs import Field
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.counts import count_levels
-from skmlp.preprocessing._encoders.levels import Levels, admit_numbers, column_levels
+from skmlp.preprocessing._encoders.levels import Levels, admit_numbers, column_levels, table_levels
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._input.reader import TableReader
 
@@ -73,7 +73,7 @@ class Ids(Encoder):
         grown = []
         for ids, size in zip(self.ids, self.sizes, strict=True):
             known = ids["levels"]
-            unknown = np.hstack([column_levels(ids, table, span) for span in table.chunks(1)]) == 0
+            unknown = table_levels(ids, table) == 0
             names = count_levels(table, ids["column"], weights * unknown, None).levels
             added = dict(zip(filter(None, names), range(len(known) + 1, size + 1), strict=False))
             grown.append(ids | {"levels": known | added} if added else ids)

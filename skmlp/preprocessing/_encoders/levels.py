@@ -74,6 +74,11 @@ def column_levels(category: Levels, table: TableReader, rows: slice) -> np.ndarr
         raise table.error(category["column"], problem) from None
 
 
+def table_levels(category: Levels, table: TableReader) -> np.ndarray:
+    """The same for all rows."""
+    return np.hstack([column_levels(category, table, span) for span in table.chunks(1)])
+
+
 def warn_if_unmatched(category: Levels, table: TableReader) -> None:
     """Warn if hardly any cell of a column is a known level, as when all are in capitals now."""
     levels, column = category["levels"], category["column"]

@@ -7,7 +7,7 @@ import numpy as np
 
 from skmlp.preprocessing._encoders.counts import Counts
 from skmlp.preprocessing._input.cells import MISSING_WORDS
-from skmlp.preprocessing._input.parsers import date_readings
+from skmlp.preprocessing._input.parsers import date_parsers
 
 _NEARLY_ALL = 0.8
 _LEVELS_READ = 2000
@@ -56,7 +56,7 @@ def describe_misread_text(counts: Counts) -> str | None:
             example = levels[found.argmax()]
             stray = next((level for level in counts.levels if level and not matches(level)), None)
             but = "" if stray is None else f" (but not {stray[:_LONGEST]!r})"
-            if meaning == "dates" and len(date_readings(levels)) > 1:
+            if meaning == "dates" and len(date_parsers(levels)) > 1:
                 but = ", in which either the day or the month may come first"
             return _advice(f"{meaning}, such as {example!r}{but}", tools)
     if len(counts.levels) > _FEW_QUANTITIES and (amount := _with_unit(levels)):

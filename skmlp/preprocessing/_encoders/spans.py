@@ -20,9 +20,9 @@ _PAIRED_COLUMNS = 6
 _WELL_PAST = 0.05
 
 
-def _date_positions(summary: Summary, free: np.ndarray, options: Options) -> list[int]:
+def _date_positions(summary: Summary, free: np.ndarray) -> list[int]:
     dates = (summary.kinds[free] & ANY_DATE > 0) & summary.moments.varies[free]
-    return np.flatnonzero(dates).tolist() if options.recipe >= 2 else []
+    return np.flatnonzero(dates).tolist()
 
 
 @saved_as("encoder.date_differences")
@@ -34,7 +34,7 @@ class DateDifferences(Encoder):
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
-        positions, features = _date_positions(summary, free, options), []
+        positions, features = _date_positions(summary, free), []
         pairs = list(combinations(positions[:_PAIRED_COLUMNS], 2))
         for earlier, later in pairs + [(positions[0], k) for k in positions[_PAIRED_COLUMNS:]]:
             parents = free[[later, earlier]].tolist()
@@ -74,7 +74,7 @@ class Horizon(Encoder):
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
-        positions = _date_positions(summary, free, options)
+        positions = _date_positions(summary, free)
         if not positions or options.streamed or options.time is not None:
             return None
         dates, moments = free[positions], summary.moments

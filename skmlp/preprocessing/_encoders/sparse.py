@@ -48,7 +48,7 @@ class SparseNumbers(Encoder):
     def summarize(
         cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
-        if summary.is_sparse and options.recipe >= 2:
+        if summary.is_sparse:
             summary.log_moments = log_moments(read_sparse(table), weights)
 
     @classmethod
@@ -60,11 +60,10 @@ class SparseNumbers(Encoder):
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
         if not summary.is_sparse:
             return None
+        encoder = cls.by_magnitude(summary, free, options)
         largest, logs = summary.moments.magnitude, summary.log_moments
-        untouched = (largest == 0) | ((largest >= _WELL_SCALED[0]) & (largest <= _WELL_SCALED[1]))
-        encoder = cls(free, free, [], np.where(untouched, 1.0, largest), options.dtype)
-        if logs is None:
-            return encoder
+        assert logs is not None
+        untouched = encoder.scale == 1
         far = (logs.low == logs.high) & (2 * logs.weight > summary.n_rows) & ~untouched
         far &= (logs.std > 1e-12) & (logs.std < _NARROW)
         usual = np.exp(np.minimum(logs.mean + logs.std, 700))
@@ -75,6 +74,13 @@ class SparseNumbers(Encoder):
             encoder.scale = np.select([far, wild], [3 * logs.std * centre, usual], encoder.scale)
             encoder.limit = np.where(far | wild, _LIMIT, np.inf)
         return encoder
+
+    @classmethod
+    def by_magnitude(cls, summary: Summary, free: np.ndarray, options: Options) -> Self:
+        """Divide each column that is not well scaled by its largest magnitude."""
+        largest = summary.moments.magnitude
+        untouched = (largest == 0) | ((largest >= _WELL_SCALED[0]) & (largest <= _WELL_SCALED[1]))
+        return cls(free, free, [], np.where(untouched, 1.0, largest), options.dtype)
 
     def encode(self, table: TableReader) -> Any:
         matrix = compress(table, self._read)

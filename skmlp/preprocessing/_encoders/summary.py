@@ -36,7 +36,7 @@ class Summary:
     sample_rows: np.ndarray  # their places in the shard, until shards are merged or thinned
     # For categorical columns, and for empty ones, which another shard may find categorical.
     counts: dict[int, Counts] = field(default_factory=dict)
-    readings: dict[int, CellParser] = field(default_factory=dict)
+    parsers: dict[int, CellParser] = field(default_factory=dict)
     vectors: dict[int, Moments] = field(default_factory=dict)
     texts: np.ndarray | None = None  # by `text_features`; None if their content is to decide
     in_bags: set[int] = field(default_factory=set)  # the columns that were taken for text or tags
@@ -198,15 +198,15 @@ def _on_classes(counts: Counts, own: np.ndarray | None, classes: np.ndarray | No
     return counts._replace(target_means=sparse.csr_array(parts, (means.shape[0], len(classes))))
 
 
-def merge_readings(shards: Sequence[Summary]) -> dict[int, CellParser]:
+def merge_parsers(shards: Sequence[Summary]) -> dict[int, CellParser]:
     """Shards must agree, except where one's column is empty."""
-    readings = {column: r for shard in shards for column, r in shard.readings.items()}
+    parsers = {column: r for shard in shards for column, r in shard.parsers.items()}
     for shard in shards:
-        for column, reading in readings.items():
-            own = shard.readings.get(column)
-            if own != reading and (own or shard.kinds[column]):
+        for column, parser in parsers.items():
+            own = shard.parsers.get(column)
+            if own != parser and (own or shard.kinds[column]):
                 raise ValueError(
                     f"{column_label(shard.names, column)} is read in different ways in different "
                     "shards. Convert it to one dtype, or name it in categorical_features."
                 )
-    return readings
+    return parsers

@@ -37,7 +37,7 @@ class Tails(Encoder):
     def summarize(
         cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
-        if options.recipe < 2 or options.target_type != "continuous" or options.clip is None:
+        if options.target_type != "continuous" or options.clip is None:
             return
         moments, weights = summary.moments, summary.sample_weights
         if y is None or len(weights) == 0:

@@ -35,11 +35,11 @@ class Vectors(Encoder):
     def summarize(
         cls, summary: Summary, table: TableReader, weights: np.ndarray, y: Any, options: Options
     ) -> None:
-        for column, reading in summary.readings.items():
-            if isinstance(reading, Vector):
+        for column, parser in summary.parsers.items():
+            if isinstance(parser, Vector):
                 parts = _moments(table, column, weights)
                 summary.vectors[column] = reduce(
-                    Moments.merge, parts, Moments.empty(reading.size + 1)
+                    Moments.merge, parts, Moments.empty(parser.size + 1)
                 )
 
     @classmethod
@@ -57,9 +57,9 @@ class Vectors(Encoder):
         columns = np.array(list(summary.vectors), np.intp)
         encoder = cls(columns, columns[:0], [], [], [], [], options.clip, options.dtype)
         for column, moments in summary.vectors.items():
-            reading, kept = summary.readings[column], np.flatnonzero(moments.varies)
-            assert isinstance(reading, Vector)
-            names = [*(reading.keys or range(reading.size)), "missing"]
+            parser, kept = summary.parsers[column], np.flatnonzero(moments.varies)
+            assert isinstance(parser, Vector)
+            names = [*(parser.keys or range(parser.size)), "missing"]
             offset, scale = moments.mean.copy(), moments.std.copy()
             offset[-1], scale[-1] = 0, 1
             encoder.sources = np.append(encoder.sources, np.full(len(kept), column))
@@ -82,10 +82,10 @@ class Vectors(Encoder):
 
 def _read(table: TableReader, span: slice, column: int) -> np.ndarray:
     """A column's elements, and the indicator."""
-    reading = table.readings[column]
-    assert isinstance(reading, Vector)
+    parser = table.parsers[column]
+    assert isinstance(parser, Vector)
     try:
-        values = reading.matrix(table.values(span, column).tolist())
+        values = parser.matrix(table.values(span, column).tolist())
     except UnreadableCell as problem:
         raise table.error(column, problem) from None
     return np.column_stack([values, np.isnan(values).all(axis=1)])

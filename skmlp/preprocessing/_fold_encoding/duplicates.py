@@ -1,9 +1,13 @@
 """Find rows that were copied, as by oversampling. A copy must not validate its original."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
+
+from skmlp._base.typing import Matrix, NDArray
+from skmlp._network.inputs import numbers_of
+from skmlp.preprocessing._encoders import Categories
+from skmlp.preprocessing._fold_encoding.table import TrainingTable
+from skmlp.preprocessing._table_encoder import TableEncoder
 
 # Many tables have some equal rows, which new rows will equal too. Copying makes more of them.
 _LEAST_SHARE = 0.25
@@ -14,14 +18,16 @@ _COMMON_SHARE, _COMMON_FACTOR = 0.05, 10
 _FEWEST_DISTINCT, _ROWS_STUDIED, _COLUMNS_STUDIED = 25, 1024, 1024
 
 
-def copy_groups(
-    matrix: Any, sources: np.ndarray, tokens: Any, targets: np.ndarray
-) -> np.ndarray | None:
-    """Return a number for each row that its copies share, or None if the table has few copies.
-
-    `sources` names the input column of each column of `matrix`, with −1 for those to pass over.
-    `targets` has a column for each row.
-    """
+def duplicate_groups(encoder: TableEncoder, inputs: Matrix, table: TrainingTable) -> NDArray | None:
+    """Return a number for each row that its duplicates share, or None if the table has few."""
+    matrix, tokens = numbers_of(inputs), getattr(inputs, "tokens", None)
+    sources = encoder.sources  # −1 marks the outputs to pass over.
+    if found := encoder.find(Categories):
+        for category in found[0].categories:
+            if wide := category["wide"]:  # Cross-fitting has given equal rows different means.
+                sources[found[1].start + wide["first_output"] :][1 : wide["values"].shape[1]] = -1
+    has_classes = table.targets.classes is not None
+    targets = table.targets.matrix.indices[None] if has_classes else table.main_targets.values
     factors = _factors(len(sources)) * (sources >= 0)
     digests = _digests(matrix, factors) + _digests(targets.T, _factors(len(targets))) * np.uint64(3)
     if tokens is not None:
@@ -53,7 +59,7 @@ def _bits(values: np.ndarray) -> np.ndarray:
     return (values.astype(np.float32) + np.float32(0)).view(np.uint32).astype(np.uint64)
 
 
-def _digests(matrix: Any, factors: np.ndarray) -> np.ndarray:
+def _digests(matrix: Matrix, factors: np.ndarray) -> np.ndarray:
     """Hash the rows in integers. A product of floats may round two equal rows differently."""
     if sparse.issparse(matrix):
         pattern = matrix.indices, matrix.indptr
@@ -62,7 +68,7 @@ def _digests(matrix: Any, factors: np.ndarray) -> np.ndarray:
     return np.hstack([_bits(matrix[i : i + step]) @ factors for i in range(0, len(matrix), step)])
 
 
-def _chance_of_equality(sample: Any, sources: np.ndarray) -> float:
+def _chance_of_equality(sample: Matrix, sources: np.ndarray) -> float:
     """Return how often two rows would be equal, were the input columns independent."""
     if sparse.issparse(sample):
         filled = np.bincount(sample.indices, minlength=len(sources))

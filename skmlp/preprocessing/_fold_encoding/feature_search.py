@@ -8,16 +8,19 @@ import math
 from collections.abc import Collection
 from functools import cached_property
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlp._base.checks import check_choice, invalid, is_sequence
 from skmlp.preprocessing._encoders import Categories, Encoder, Numbers
 from skmlp.preprocessing._encoders.arithmetic import combine, fit_arithmetic
 from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._encoders.crosses import as_level, read_codes
+from skmlp.preprocessing._encoders.generated import Feature
 from skmlp.preprocessing._encoders.ranks import fit_rank
 from skmlp.preprocessing._fold_encoding.residuals import Residuals, binned
+from skmlp.preprocessing._fold_encoding.table import MainTargets
 from skmlp.preprocessing._fold_encoding.target_encoding import standardized
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._input.cells import ANY_DATE
@@ -40,6 +43,25 @@ _EXTENDED = 4
 # A number counts as a category if its values have this many rows on average.
 _REPEATS = 4
 _MOST_KEYS = 2**48
+
+
+def check_kinds(generated_features: Any) -> tuple[str, ...]:
+    """Return the kinds that the parameter names."""
+    kinds = [generated_features] if isinstance(generated_features, str) else generated_features
+    if kinds is None:
+        return ()
+    if not is_sequence(kinds):
+        raise invalid("generated_features", kinds, f"None, or one or several of {KINDS}")
+    others = "None, or a list of those"
+    return tuple(check_choice("generated_features", kind, KINDS, others) for kind in kinds)
+
+
+class ChosenFeatures(NamedTuple):
+    """What the search finds on one fold."""
+
+    arithmetic: list[Feature]
+    crosses: list[tuple[int, ...]]  # the columns of each
+    ranks: list[Feature]
 
 
 class FeatureSearch:
@@ -67,8 +89,32 @@ class FeatureSearch:
         self.weights = weights[self.sample]
         self.numbers = rows.numbers[self.sample] if self.at else np.empty((len(self.sample), 0))
         self._by_column = np.ascontiguousarray(self.numbers.T)
-        self._bins = np.ascontiguousarray(binned(self._by_column[list(self.at.values())]).T)
         self._known: dict[Any, Any] = {}
+        self._by_fold: dict[bytes, dict[Any, Any]] = {}
+
+    @cached_property
+    def _bins(self) -> np.ndarray:
+        return np.ascontiguousarray(binned(self._by_column[list(self.at.values())]).T)
+
+    def choose(
+        self, kinds: Collection[str], targets: MainTargets, weights: np.ndarray
+    ) -> ChosenFeatures:
+        """Search one fold, whose held-out rows weigh nothing."""
+        if not weights[self.sample].any():
+            return ChosenFeatures([], [], [])
+        # Candidates that ask for overlapping kinds share the work on a fold.
+        known = self._by_fold.setdefault(weights[self.sample].tobytes(), {})
+        if "model" not in known:
+            known["model"] = self.additive(targets.values, weights, targets.are_indicators)
+        model, ranked = known["model"]
+        operators = tuple(kind for kind in ARITHMETIC if kind in kinds)
+        sizes = tuple(kind for kind in CROSSES if kind in kinds)
+        if operators not in known:
+            known[operators] = self.arithmetic(operators, model, ranked)
+        if sizes not in known:
+            known[sizes] = self.crosses(sizes, model, ranked, len(targets.names))
+        ranks = self.ranks(ranked) if "ranks" in kinds else []
+        return ChosenFeatures(known[operators], known[sizes], ranks)
 
     def additive(
         self, targets: np.ndarray, weights: np.ndarray, logistic: bool
@@ -91,7 +137,7 @@ class FeatureSearch:
                 model.absorb(bins[column], rate, ordered=column in self.at)
         return model, ranked
 
-    def ranks(self, ranked: list[int]) -> list[dict[str, Any]]:
+    def ranks(self, ranked: list[int]) -> list[Feature]:
         """Return the features of `Ranks` for the most telling columns."""
         columns = [column for column in ranked if column in self._quantities][:_MOST_RANKS]
         for c in columns:
@@ -103,7 +149,7 @@ class FeatureSearch:
 
     def arithmetic(
         self, kinds: Collection[str], model: Residuals, ranked: list[int]
-    ) -> list[dict[str, Any]]:
+    ) -> list[Feature]:
         """Return the chosen features of `Arithmetic`."""
         operators = [ARITHMETIC[kind] for kind in ARITHMETIC if kind in kinds]
         if not operators or not self._pairs:

@@ -28,6 +28,12 @@ def table_shape(X: Any) -> tuple[int, int]:
     return shape
 
 
+def require_rows(X: Any) -> None:
+    """Refuse an empty table, in scikit-learn's words."""
+    if table_shape(X)[0] == 0:
+        raise ValueError("Found array with 0 sample(s) while a minimum of 1 is required.")
+
+
 def column_names(X: Any) -> np.ndarray | None:
     """Return a data frame's column names as an object array, or None if they are not strings."""
     labels = header(X)

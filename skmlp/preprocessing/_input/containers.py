@@ -14,6 +14,24 @@ def is_instance(value: Any, package: str, name: str) -> bool:
     return module is not None and isinstance(value, getattr(module, name))
 
 
+def container_of(X: Any) -> str:
+    """Tell a "pandas", "polars" or "arrow" table and a "sparse" matrix from any other "array"."""
+    if type(X) is np.ndarray:
+        return "array"
+    if is_instance(X, "pandas", "DataFrame"):
+        return "pandas"
+    if is_instance(X, "polars", "DataFrame"):
+        return "polars"
+    if is_instance(X, "pyarrow", "Table"):
+        return "arrow"
+    return "sparse" if sparse.issparse(X) else "array"
+
+
+def is_arrow(X: Any) -> bool:
+    """Whether it is any of Arrow's containers: also a column, a batch or a stream."""
+    return type(X).__module__.startswith("pyarrow")
+
+
 class Records:
     """Rows that came as dicts, as a matrix of objects with named columns."""
 
@@ -65,7 +83,7 @@ def _records(rows: Sequence[Any], fitted: Mapping[str, Any] | None) -> Records:
 
 def whole_table(X: Any) -> Any:
     """Turn any Arrow container into a table without pandas' index. A stream is used up."""
-    if not type(X).__module__.startswith("pyarrow"):
+    if not is_arrow(X):
         return X
     import pyarrow as pa
 
@@ -82,9 +100,9 @@ def whole_table(X: Any) -> Any:
 
 def header(X: Any) -> list[Any] | None:
     """Return the column labels of a table that has been through `as_table`, if it has any."""
-    if is_instance(X, "pandas", "DataFrame"):
+    if (container := container_of(X)) == "pandas":
         return np.asarray(X.columns, dtype=object).tolist()
-    if is_instance(X, "pyarrow", "Table"):
+    if container == "arrow":
         return X.column_names
     return list(X.columns) if hasattr(X, "columns") and hasattr(X, "shape") else None
 

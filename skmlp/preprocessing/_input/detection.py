@@ -1,4 +1,4 @@
-"""Choose a reading for each column that needs one, from all of its cells."""
+"""Choose a parser for each column that needs one, from all of its cells."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -15,7 +15,7 @@ from skmlp.preprocessing._input.parsers import (
     TagList,
     Vector,
     as_numbers,
-    date_readings,
+    date_parsers,
     unpacked,
 )
 from skmlp.preprocessing._input.reader import TableReader
@@ -23,16 +23,16 @@ from skmlp.preprocessing._input.reader import TableReader
 _FIRST_ROWS = 16
 
 
-def find_readings(table: TableReader, columns: np.ndarray) -> dict[int, CellParser]:
+def find_parsers(table: TableReader, columns: np.ndarray) -> dict[int, CellParser]:
     """Look at these columns. One of plain numbers or words is given up at its first cell."""
-    readings = {}
+    parsers = {}
     for column in [] if table.all_numbers else columns.tolist():
         try:
-            if reading := _reading(table, column):
-                readings[column] = reading
+            if parser := _parser(table, column):
+                parsers[column] = parser
         except UnreadableCell as problem:
             raise table.error(column, problem) from None
-    return readings
+    return parsers
 
 
 def _cells(table: TableReader, column: int) -> Iterator[Any]:
@@ -46,19 +46,19 @@ def _cells(table: TableReader, column: int) -> Iterator[Any]:
         yield from (cell for cell in map(unpacked, values.tolist()) if cell is not None)
 
 
-def _reading(table: TableReader, column: int) -> CellParser | None:
+def _parser(table: TableReader, column: int) -> CellParser | None:
     cells = _cells(table, column)
     first = next(cells, None)
     if isinstance(first, CONTAINERS):
         is_text = isinstance(table.values(slice(0, 1), column)[0], str)
-        reading = _containers(chain([first], cells))
+        parser = _containers(chain([first], cells))
         # "[0, 5]" is an interval, and any other text that is no vector is left to its separator.
-        is_vector = isinstance(reading, Vector) and reading.size > 2
-        return None if is_text and not is_vector else reading
+        is_vector = isinstance(parser, Vector) and parser.size > 2
+        return None if is_text and not is_vector else parser
     if not isinstance(first, str):
         return None
-    readings = date_readings(_distinct_texts(chain([first], cells)))
-    if len(readings) == 1 and readings[0].assume_utc:
+    parsers = date_parsers(_distinct_texts(chain([first], cells)))
+    if len(parsers) == 1 and parsers[0].assume_utc:
         warn(
             str(
                 table.error(
@@ -66,7 +66,7 @@ def _reading(table: TableReader, column: int) -> CellParser | None:
                 )
             )
         )
-    return readings[0] if len(readings) == 1 else None
+    return parsers[0] if len(parsers) == 1 else None
 
 
 def _distinct_texts(cells: Iterator[Any]) -> Iterator[str]:

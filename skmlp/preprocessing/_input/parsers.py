@@ -1,6 +1,6 @@
 """Columns whose cells need a step before they can be read: dates as text, lists and vectors.
 
-`fit` chooses each such column's reading once, and the fitted model keeps it.
+`fit` chooses each such column's parser once, and the fitted model keeps it.
 """
 
 import json
@@ -83,22 +83,22 @@ def _from_iso(text: str) -> datetime | None:
         return None
 
 
-def date_readings(texts: Iterable[str]) -> list[DateText]:
-    """Return the readings that make a date of every text. Several leave the day in doubt."""
-    readings = [DateText(), *map(DateText, _DAY_FORMATS)]
+def date_parsers(texts: Iterable[str]) -> list[DateText]:
+    """Return the parsers that make a date of every text. Several leave the day in doubt."""
+    parsers = [DateText(), *map(DateText, _DAY_FORMATS)]
     zoned, differ = set(), False
     for text in texts:
         if date := _from_iso(text):
             zoned.add(date.tzinfo is not None)
         if date or MISSING_WORDS.fullmatch(text):
             continue
-        dates = {reading: date for reading in readings if (date := reading.parse(text))}
-        if not (readings := list(dates)):
+        dates = {parser: date for parser in parsers if (date := parser.parse(text))}
+        if not (parsers := list(dates)):
             return []
         zoned.add(False)
         differ |= len(set(dates.values())) > 1
-    readings = readings if differ else readings[: bool(zoned)]
-    return [DateText(reading.day_format, len(zoned) == 2) for reading in readings]
+    parsers = parsers if differ else parsers[: bool(zoned)]
+    return [DateText(parser.day_format, len(zoned) == 2) for parser in parsers]
 
 
 @saved_as("reading.tags")

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from skmlp.preprocessing._input.cells import (
     DATE,
@@ -24,7 +23,7 @@ from skmlp.preprocessing._input.cells import (
     to_seconds,
 )
 from skmlp.preprocessing._input.column_names import column_label, column_names, table_shape
-from skmlp.preprocessing._input.containers import as_table, column_values, is_instance
+from skmlp.preprocessing._input.containers import as_table, column_values, container_of, is_instance
 from skmlp.preprocessing._input.parsers import CellParser, DateText, Vector
 
 # A chunk's float64 temporaries should stay in the processor's cache.
@@ -138,14 +137,14 @@ def _suits_python(X: Any) -> bool:
     return True
 
 
-def _quick_matrix(X: Any) -> np.ndarray | None:
+def _quick_matrix(X: Any, container: str) -> np.ndarray | None:
     """Fetch a small frame in one call, if that loses nothing. Fetching columns is far slower."""
-    if is_instance(X, "polars", "DataFrame"):
+    if container == "polars":
         if len(X) > FEW_ROWS or not _suits_python(X):
             return None
         cells = (cell for row in X.rows() for cell in row)
         return np.fromiter(cells, dtype=object).reshape(X.shape)
-    if is_instance(X, "pyarrow", "Table"):
+    if container == "arrow":
         return None
     if len(X) == 1:
         try:
@@ -172,17 +171,15 @@ class TableReader:
     def __init__(
         self,
         X: Any,
-        readings: Mapping[int, CellParser] | None = None,
+        parsers: Mapping[int, CellParser] | None = None,
         *,
         allow_no_rows: bool = False,
     ) -> None:
         self.source = X = as_table(X)
-        self.readings = readings or {}
+        self.parsers = parsers or {}
         self._matrix: Any = None
         self._readers: list[partial[Measured | Coded]] = []
-        is_arrow = is_instance(X, "pyarrow", "Table")
-        is_pandas = is_instance(X, "pandas", "DataFrame")
-        is_frame = is_pandas or is_arrow or is_instance(X, "polars", "DataFrame")
+        self.container = container = container_of(X)
         shape = table_shape(X)
         self.n_rows, self.n_columns = shape
         if self.n_columns == 0 or (self.n_rows == 0 and not allow_no_rows):
@@ -190,18 +187,18 @@ class TableReader:
             raise ValueError(
                 f"Found array with 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
             )
-        if is_frame:
-            self._matrix = _quick_matrix(X)
+        if container in ("pandas", "polars", "arrow"):
+            self._matrix = _quick_matrix(X, container)
         else:
-            self._matrix = X.tocsr() if sparse.issparse(X) else _as_array(X)
-        if self._matrix is None and is_pandas:
+            self._matrix = X.tocsr() if container == "sparse" else _as_array(X)
+        if self._matrix is None and container == "pandas":
             self._readers = [
                 partial(_read_numpy, column.to_numpy())
                 if isinstance(column.dtype, np.dtype)
                 else partial(_read_pandas, column.array)
                 for _, column in X.items()
             ]
-        elif is_arrow:
+        elif container == "arrow":
             self._readers = [partial(_read_arrow, column) for column in X.columns]
         elif self._matrix is None:
             self._readers = [partial(_read_polars, column) for column in X.get_columns()]
@@ -216,7 +213,7 @@ class TableReader:
         return ValueError(f"{column_label(column_names(self.source), column)} {problem}")
 
     def values(self, rows: slice, column: int) -> np.ndarray:
-        """Return part of a column as it is, whatever its reading."""
+        """Return part of a column as it is, whatever its parser."""
         if self._matrix is None:
             return column_values(self._readers[column].args[0][rows])
         return self._dense(rows)[:, column]
@@ -224,7 +221,7 @@ class TableReader:
     def declared_categorical(self) -> np.ndarray:
         """Tell which columns have a categorical dtype."""
         X = self.source
-        if is_instance(X, "pyarrow", "Table"):
+        if self.container == "arrow":
             dtypes = X.schema.types
         else:
             dtypes = getattr(X, "dtypes", [None] * self.n_columns)
@@ -280,10 +277,10 @@ class TableReader:
 
     def _listed(self, rows: slice) -> list[list[Any]]:
         listed = self._dense(rows).tolist()
-        for column, reading in self.readings.items():
+        for column, parser in self.parsers.items():
             try:
                 for row in listed:
-                    row[column] = reading(row[column])
+                    row[column] = parser(row[column])
             except UnreadableCell as problem:
                 raise self.error(column, problem) from None
         return listed
@@ -293,18 +290,18 @@ class TableReader:
         return part if isinstance(part, np.ndarray) else part.toarray()
 
     def _read(self, rows: slice, column: int, *, coded: bool) -> Measured | Coded:
-        reading = self.readings.get(column)
+        parser = self.parsers.get(column)
         try:
-            if isinstance(reading, Vector):
+            if isinstance(parser, Vector):
                 return Coded([GAP], np.zeros(rows.stop - rows.start, np.intp))
-            if reading and not isinstance(reading, DateText):
-                return _code(map(reading, self.values(rows, column).tolist()))
+            if parser and not isinstance(parser, DateText):
+                return _code(map(parser, self.values(rows, column).tolist()))
             if self._matrix is None:
                 part = self._readers[column](rows, coded)
             else:
                 part = _read_numpy(self._dense(rows)[:, column], slice(None), coded)
-            if reading and isinstance(part, Coded):
-                cells = [read_cell(reading(c[1])) if c[0] == TEXT else c for c in part.cells]
+            if parser and isinstance(part, Coded):
+                cells = [read_cell(parser(c[1])) if c[0] == TEXT else c for c in part.cells]
                 return part._replace(cells=cells)
             return part
         except UnreadableCell as problem:

@@ -1,12 +1,11 @@
 """What ``"auto"`` stands for in an evolutionary search."""
 
 import math
-from typing import Any
 
 from skmlp._params import validators
+from skmlp._params.declare import Params
+from skmlp._params.defaults import classic, solvers, validation
 from skmlp._params.profile import DataProfile
-from skmlp._params.recipes import first
-from skmlp._params.recipes.first import Params
 from skmlp.regularizers import Penalty
 
 #: By default a graph at the size limit must have a loss this much lower than an empty one's.
@@ -14,9 +13,9 @@ _FULL_SIZE_PENALTY = 0.02
 _RATES = {"sgd": 0.02, "adadelta": 1.0, "adagrad": 0.1, "padam": 0.1, "rprop": 0.01}
 
 
-def after_data(fixed: Params, profile: DataProfile) -> dict[str, Any]:
-    """As `Recipe.after_data`."""
-    usual, n_rows, n_outputs = first.usual_solver(profile), profile.n_rows, profile.n_outputs
+def after_data(fixed: Params, profile: DataProfile) -> Params:
+    """The values that follow from the data."""
+    usual, n_rows, n_outputs = solvers.usual(profile), profile.n_rows, profile.n_outputs
     solver = fixed.get("solver") or validators.solver("solver", usual)
     # A tenth of the weights of one hidden layer of 100 units, as far as the rows support them.
     limit = 10 * n_outputs + min(10 * (profile.n_inputs + 1), max(n_rows, 100), 1000)
@@ -28,9 +27,9 @@ def after_data(fixed: Params, profile: DataProfile) -> dict[str, Any]:
     rate = solver.default_rate if solver._name == "custom" else _RATES.get(solver._name, 0.04)
     return {
         "solver": usual,
-        **first.momentum(solver),
-        "clip_norm": None if solver._name in first.NORMALIZED and not profile.is_text else 1.0,
-        "early_stopping": first.can_validate(fixed, profile),
+        **classic.momentum(solver),
+        "clip_norm": None if solver._name in solvers.NORMALIZED and not profile.is_text else 1.0,
+        "early_stopping": validation.is_possible(fixed, profile),
         "max_weights": limit,
         "size_penalty": _FULL_SIZE_PENALTY / limit,
         "preheat_nodes": n_nodes,
@@ -43,4 +42,5 @@ def after_data(fixed: Params, profile: DataProfile) -> dict[str, Any]:
         "weight_decay": min(max(100 / n_rows, 0.02), 0.2) * 0.04 / max(rate, 0.04),
         "penalty": Penalty(l1=0.002 / math.sqrt(n_rows)),
         "beta_2": 0.99,
+        "generated_features": None,
     }

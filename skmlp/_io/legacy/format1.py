@@ -1,11 +1,12 @@
-"""Format 1, of skmlp 0.1. It is no longer written, and is read forever."""
+"""The estimators and the digests of format 1."""
 
-from collections.abc import Collection
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from skmlp._base.plain import TAG
+from skmlp._io.fingerprint import Digester, SavedFormat, digest
 
 #: The fields that its digests hold even at their defaults. For any other class that is all of them.
 _DIGESTED = {
@@ -14,7 +15,6 @@ _DIGESTED = {
     **dict.fromkeys(("Padam", "Polynomial", "Tweedie"), "power"),
     "LBFGS": "loss_tol memory",
     "SGD": "dampening",
-    "Adagrad": "",
     "Adadelta": "decay initial_square",
     "GroupRates": "embedding fan_in frequencies input_scales intercepts output slopes",
     "LevenbergMarquardt": "damping max_damping",
@@ -45,10 +45,25 @@ _DERIVED = (
 )
 
 
-def digested_fields(kind: type, fields: Collection[str]) -> Collection[str]:
-    """Those of an option's fields that it had in format 1."""
-    ours = kind.__module__.startswith("skmlp.") and kind.__name__ in _DIGESTED
-    return _DIGESTED[kind.__name__].split() if ours else fields
+class Format1Digester(Digester):
+    """It took an option's fields even at their defaults, and a function's bytecode."""
+
+    def _fields(self, value: Any) -> dict[str, Any]:
+        kind, fields = type(value), value.get_params(deep=False)
+        if not (kind.__module__.startswith("skmlp.") and kind.__name__ in _DIGESTED):
+            return fields
+        always = _DIGESTED[kind.__name__].split()
+        return super()._fields(value) | {name: fields[name] for name in fields.keys() & always}
+
+    def _code(self, function: FunctionType) -> Any:
+        return function.__code__
+
+
+class Format1(SavedFormat):
+    """Its names did not include the version."""
+
+    def _versioned(self, parts: list[Any]) -> str:
+        return digest(parts)
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -75,14 +90,16 @@ def _take_predictor(attributes: dict[str, Any]) -> dict[str, Any]:
             "quantiles": take("quantiles_", np.empty(0)),
             "transformer": take("target_transformer_"),
         }
-    members = take("_members")
+    members, params = take("_members"), take("resolved_params_")
+    if "hidden_layer_sizes" in params:  # So that training further cannot switch them on.
+        params = {"linear_path": False, "monotonic_cst": None, "offset_feature": None} | params
     candidate = {TAG: "candidate", "number": 0, "changes": {}, "target": target | {"form": form}}
     candidate |= {"members": members, "preprocessors": [take("preprocessor_")] * len(members)}
     return {
         TAG: "predictor",
         "columns": {k: take(k) for k in ("n_features_in_", "feature_names_in_") if k in attributes},
-        "params": take("resolved_params_"),
-        "recipe": 1,
+        "params": params,
+        "intervals": "older",
         "streamed": take("_streamed"),
         "candidates": [candidate],
     }

@@ -2,12 +2,11 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from skmlp._params.declare import Params
 from skmlp._params.profile import DataProfile
-from skmlp._params.recipes.first import Params
 from skmlp.losses import QuantileMean
 from skmlp.optimizers import GroupRates
 from skmlp.preprocessing import Embedding
@@ -52,7 +51,7 @@ class Style:
     quantiles: bool = True  # in place of the squared error
     generated: tuple[str, ...] = SEARCHED
 
-    def changes(self, first: Params, profile: DataProfile, first_length: float) -> dict[str, Any]:
+    def changes(self, first: Params, profile: DataProfile, first_length: float) -> Params:
         """The style as changes to the first candidate's parameters, the defining one first."""
         changes = self._network(first, profile) | self._steps(first, profile, first_length)
         changes |= self._regularization(profile, self.depth or len(first["hidden_layer_sizes"]))
@@ -67,8 +66,8 @@ class Style:
         """Muon acts only between hidden layers."""
         return self.muon and (self.depth or len(first["hidden_layer_sizes"])) > 1
 
-    def _network(self, first: Params, profile: DataProfile) -> dict[str, Any]:
-        changes: dict[str, Any] = {"solver": "muon"} if self._has_muon(first) else {}
+    def _network(self, first: Params, profile: DataProfile) -> Params:
+        changes: Params = {"solver": "muon"} if self._has_muon(first) else {}
         changes["dropout"], sizes = self._noise(self.dropout, profile), first["hidden_layer_sizes"]
         if self.depth or self.width != 1:
             width = 32 * max(1, round(min(self.width * sizes[0], 512) / 32))
@@ -92,7 +91,7 @@ class Style:
             n_outputs=n_outputs,
         )
 
-    def _steps(self, first: Params, profile: DataProfile, first_length: float) -> dict[str, Any]:
+    def _steps(self, first: Params, profile: DataProfile, first_length: float) -> Params:
         share = length(self.epochs, profile)
         limits = duration(share / first_length, first["max_iter"])
         # A generous max_iter must not make it look less often than the first candidate does.
@@ -111,7 +110,7 @@ class Style:
             "validation_interval": max(1, watched // 24),
         }
 
-    def _regularization(self, profile: DataProfile, depth: int) -> dict[str, Any]:
+    def _regularization(self, profile: DataProfile, depth: int) -> Params:
         l1 = self.l1 / math.sqrt(profile.n_rows)
         return {
             "input_dropout": self._noise(self.input_dropout, profile),

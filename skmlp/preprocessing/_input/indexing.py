@@ -4,10 +4,7 @@ import sys
 from typing import Any
 
 from skmlp._base.typing import NDArray, Table
-
-
-def _is_arrow(X: Table) -> bool:
-    return type(X).__module__.startswith("pyarrow.")
+from skmlp.preprocessing._input.containers import is_arrow
 
 
 def take_rows(X: Table, rows: NDArray | slice) -> Table:
@@ -18,14 +15,14 @@ def take_rows(X: Table, rows: NDArray | slice) -> Table:
         return [X[row] for row in rows]
     if hasattr(X, "iloc"):
         return _pandas_without_views(X).take(rows)
-    return _arrow_without_views(X).take(rows) if _is_arrow(X) else X[rows]
+    return _arrow_without_views(X).take(rows) if is_arrow(X) else X[rows]
 
 
 def take_column(X: Table, position: int) -> Any:
     """One column of a dense table."""
     if hasattr(X, "iloc"):
         return X.iloc[:, position]
-    return X.column(position) if _is_arrow(X) else X[:, position]
+    return X.column(position) if is_arrow(X) else X[:, position]
 
 
 def _plain_type(kind: Any) -> Any:

@@ -1,17 +1,17 @@
-"""The candidates that recipe 2 tries beside its first. docs/accuracy.md has what each is worth."""
+"""The candidates that the tabular presets try beside their first."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from skmlp._network.inputs import numbers_of
-from skmlp._params.profile import DataProfile
-from skmlp._params.recipes.columns import has_long_text, varied
-from skmlp._params.recipes.first import NORMALIZED, PER_LAYER, Params
-from skmlp._params.recipes.styles import (
+from skmlp._params.declare import Params
+from skmlp._params.defaults import monotone, tokens
+from skmlp._params.defaults.solvers import NORMALIZED
+from skmlp._params.defaults.styles import (
     ARITHMETIC,
     RANKED,
     SEARCHED,
@@ -20,6 +20,9 @@ from skmlp._params.recipes.styles import (
     duration,
     length,
 )
+from skmlp._params.defaults.tokens import has_long_text
+from skmlp._params.fields import PER_LAYER
+from skmlp._params.profile import DataProfile
 from skmlp.regularizers import Penalty
 
 
@@ -30,8 +33,8 @@ class Portfolio(NamedTuple):
     change, the whole candidate is.
     """
 
-    candidates: list[dict[str, Any]]
-    more: Iterator[dict[str, Any]] | None = None  # to go on with, under ``max_time``
+    candidates: list[Params]
+    more: Iterator[Params] | None = None  # to go on with, under ``max_time``
 
 
 MUON = Style(muon=True, rate=0.8, epochs=0.3, dropout=0.1, input_dropout=0.05)
@@ -105,13 +108,13 @@ def _styles(profile: DataProfile) -> list[Style]:
     return [MUON] if profile.n_rows >= 100_000 else [MUON, SHALLOW, WAVY]
 
 
-def as_first(fixed: Params, profile: DataProfile, alone: Params) -> dict[str, Any]:
-    """What changes in the values of a setting that is ``alone`` no more."""
+def as_first(fixed: Params, profile: DataProfile, n_epochs: int) -> Params:
+    """What changes beside others, in a setting that would take so many epochs alone."""
     if not (_styles(profile) and has_styles(fixed)) or has_long_text(profile):
         return {}
-    changes: dict[str, Any] = {}
+    changes: Params = {}
     if "max_iter" not in fixed:
-        changes |= duration(first_length(profile), alone["max_iter"])
+        changes |= duration(first_length(profile), n_epochs)
     # Only members that have learned from different rows undo each other's overfitting.
     if not profile.has_validation_set and fixed["time_feature"] is None:
         changes["overshoot"] = 0.7
@@ -125,7 +128,7 @@ def first_length(profile: DataProfile) -> float:
 
 def n_folds(fixed: Params, profile: DataProfile, usual: int) -> int:
     """Networks of several kinds on a few folds beat networks of one kind on many."""
-    if fixed["preset"] == "best" or not _styles(profile):
+    if fixed["preset"] == "best" or not (_styles(profile) and has_styles(fixed)):
         return usual
     return min(usual, 5 if profile.n_rows <= 20_000 else 4 if profile.n_rows <= 200_000 else 3)
 
@@ -138,6 +141,14 @@ def has_styles(params: Params) -> bool:
 
 def propose(first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
     """``first`` holds the first candidate's settings, and ``fixed`` those that the user gave."""
+    found = _unconstrained(first, fixed, profile, seed)
+    if not monotone.is_constrained(first):
+        return found
+    more = found.more and map(monotone.suited, found.more)
+    return Portfolio([*map(monotone.suited, found.candidates)], more)
+
+
+def _unconstrained(first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
     rng, best = np.random.default_rng(seed), first["preset"] == "best"
     # A list for each layer fixes the depth, as hidden_layer_sizes does.
     layered = "hidden_layer_sizes" in fixed or any(
@@ -150,17 +161,28 @@ def propose(first: Params, fixed: Params, profile: DataProfile, seed: int) -> Po
         near = (_near(first, profile, rng) for _ in count())
         return Portfolio([*linear, *(next(near) for _ in range(8))], near)
 
-    def spelled(place: int, style: Style) -> dict[str, Any]:
+    def changes(place: int, style: Style) -> Params:
         style = replace(style, depth=None, width=1) if layered else style
-        return varied(style.changes(first, profile, first_length(profile)), place, profile)
+        return _with_tokens(style.changes(first, profile, first_length(profile)), place, profile)
 
-    styles = [*starmap(spelled, enumerate(_BEST if best else _styles(profile)))]
+    styles = [*starmap(changes, enumerate(_BEST if best else _styles(profile)))]
     candidates = [*styles[:3], *linear, *_patient(first, profile), *styles[3:]]
-    more = (spelled(place, drawn(rng)) for place in count())
+    more = (changes(place, drawn(rng)) for place in count())
     return Portfolio(candidates, more if best else None)
 
 
-def _linear(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
+def _with_tokens(changes: Params, place: int, profile: DataProfile) -> Params:
+    """Some candidates do without tokens, which may be mere noise, unless text is long.
+
+    Most do if there are only ids, whose target encoding says much the same.
+    """
+    without = place % 2 if tokens.per_row(profile) else place % 4 != 3
+    if profile.fields and without and not has_long_text(profile):
+        return changes | {"token_dropout": 1.0}
+    return changes
+
+
+def _linear(first: Params, profile: DataProfile) -> list[Params]:
     """A ridge or logistic regression, where there are few enough rows for a network to lose."""
     n_weights = profile.n_inputs * profile.n_outputs
     if profile.n_rows > max(20_000, 20 * n_weights) or n_weights > 1e6:
@@ -191,7 +213,7 @@ def _linear(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
     return [usual, usual | changes | {"generated_features": ["differences"]}]
 
 
-def _patient(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
+def _patient(first: Params, profile: DataProfile) -> list[Params]:
     """Few rows get few epochs, which suits noise but stops short of a clean curve."""
     if (
         profile.n_rows > _FEW_ROWS
@@ -208,9 +230,9 @@ def _patient(first: Params, profile: DataProfile) -> list[dict[str, Any]]:
     ]
 
 
-def _near(first: Params, profile: DataProfile, rng: np.random.Generator) -> dict[str, Any]:
+def _near(first: Params, profile: DataProfile, rng: np.random.Generator) -> Params:
     """A small change that suits any solver and any rows."""
-    changes: dict[str, Any] = {}
+    changes: Params = {}
     if first["solver"]._first_order:
         changes["input_dropout"] = round(rng.uniform(0, 0.5 if profile.is_text else 0.15), 3)
         changes["learning_rate_init"] = first["learning_rate_init"] * 2 ** rng.uniform(-1.5, 1)

@@ -1,13 +1,44 @@
-"""Read the state that `TabularPreprocessor` saved in format 1: one dict for all kinds of column."""
+"""The states of `TabularPreprocessor` in old formats."""
 
 from typing import Any
 
 import numpy as np
 
+from skmlp._base.plain import TAG, to_plain
 from skmlp.preprocessing._encoders import Categories, Cycles, Encoder, Numbers, SparseNumbers
 
+_PRIVATE = (
+    *("_encoders", "_readings", "_dtype", "_recipe", "_streamed", "_tokens"),
+    *("_text_features", "_time_feature", "_offset_feature", "_numeric_features"),
+)
 
-def from_format_1(state: dict[str, Any]) -> list[Encoder]:
+
+def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    """The encoders were private attributes, beside those by which an estimator had set it up."""
+    public = {name: value for name, value in state.items() if name not in _PRIVATE}
+    if "_encoders" not in state:
+        return public
+    public["table_encoder_"] = {
+        TAG: "table_encoder",
+        "encoders": state["_encoders"],
+        "parsers": state.get("_readings", {}),
+        "dtype": state["_dtype"],
+        "n_columns": state["n_features_in_"],
+        "streamed": state.get("_streamed", False),
+        "seed": 0,
+    }
+    return public
+
+
+def from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    """It had one dict for all kinds of column."""
+    state = {"generated_features": None, **state}
+    if fitted := state.pop("_state", None):
+        state |= {"_encoders": to_plain(_encoders(fitted)), "_dtype": fitted["dtype"]}
+    return state
+
+
+def _encoders(state: dict[str, Any]) -> list[Encoder]:
     """Split the state, whose outputs were scaled values, indicators, cycles and categories."""
     numeric, sources, dtype, clip = (state[k] for k in ("numeric", "sources", "dtype", "clip"))
     if state["is_sparse"]:

@@ -1,11 +1,9 @@
 """What ``"auto"`` stands for under ``monotonic_cst``."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from skmlp._network.monotone import RISING
-from skmlp._params.recipes.first import Params
-from skmlp._params.recipes.portfolio import Portfolio
+from skmlp._params.declare import Params
 
 
 def is_constrained(fixed: Params) -> bool:
@@ -14,7 +12,7 @@ def is_constrained(fixed: Params) -> bool:
     return any(given.values() if isinstance(given, Mapping) else given)
 
 
-def suited(values: dict[str, Any]) -> dict[str, Any]:
+def suited(values: Params) -> Params:
     """The same values, with the nearest that can be monotone in place of those that cannot."""
     if values.get("activation", "relu") not in RISING:
         values = values | {"activation": "softplus"}
@@ -23,11 +21,3 @@ def suited(values: dict[str, Any]) -> dict[str, Any]:
     if getattr(solver := values.get("solver"), "_name", solver) == "lm":
         values = values | {"solver": "lbfgs"}
     return values
-
-
-def portfolio(found: Portfolio, first: Params) -> Portfolio:
-    """The same for each of the recipe's candidates."""
-    if not is_constrained(first):
-        return found
-    more = found.more and map(suited, found.more)
-    return found._replace(candidates=[*map(suited, found.candidates)], more=more)

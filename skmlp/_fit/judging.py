@@ -1,0 +1,200 @@
+"""Scoring trained candidates on the rows that they held out: those of X, or those of X_val."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import cast
+
+import numpy as np
+
+from skmlp._base.typing import NDArray
+from skmlp._data.shards import Sharded
+from skmlp._data.target import Target
+from skmlp._data.values import Values
+from skmlp._engine.losses import LOSSES
+from skmlp._engine.settings import LossSettings
+from skmlp._fit.encoding import EncodedRows, Encoding
+from skmlp._fit.intervals import match_quantiles
+from skmlp._fit.pooling import pooled
+from skmlp._fit.scoring import Scorer, is_own_function
+from skmlp._fit.setup import Setup
+from skmlp._fit.splitting import Splitting
+from skmlp._fit.trials import Trial
+from skmlp._model.member import Member
+from skmlp._model.predictor import Candidate, OtherRowsError
+from skmlp._model.selection import choose_weights
+from skmlp._training.plan import MemberTask
+from skmlp.preprocessing import AffineScaler
+from skmlp.preprocessing._input.indexing import take_rows
+
+#: A long search keeps the networks of about this many candidates, the likeliest to be chosen.
+_MOST_HELD = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A candidate that has been trained, as far as time allowed."""
+
+    candidate: Candidate
+    encoding: Encoding
+    seconds: float
+    score: float = math.nan
+    #: For each row that is judged, the mean answer of the members that held it out; else NaN.
+    answers: NDArray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Compares answers with the targets. The first candidate's loss and scoring count for all."""
+
+    target: Target
+    rows: EncodedRows
+    y: NDArray  # encoded
+    weights: NDArray | None
+    loss: LossSettings
+    reported_share: float  # as in `Plan`
+    scorer: Scorer
+    seed: int
+
+    @classmethod
+    def of(cls, setup: Setup) -> "Judge":
+        """The judge of one fit."""
+        first, task = setup.splitting.first, setup.lineup.trials[0].tasks[0]
+        target, rows = first.encoding.target, first.encoding.judged
+        places = slice(None) if rows.places is None else rows.places
+        weights = None if rows.data.weights is None else rows.data.weights[places]
+        loss, scorer = target.loss_settings(first.params.settings.loss), cast(Scorer, task.scorer)
+        share, seed = task.plan.reported_share, setup.context.seed
+        return cls(target, rows, rows.data.y[places], weights, loss, share, scorer, seed)
+
+    def score(self, answers: NDArray) -> float:
+        """What ``scoring`` says of the rows that have an answer."""
+        rows = np.flatnonzero(np.isfinite(answers).reshape(len(answers), -1).all(axis=1))
+        weights = None if self.weights is None else self.weights[rows].astype(np.float64)
+        if not len(rows):
+            return math.nan
+        with np.errstate(all="ignore"):
+            if self.scorer.scores_by_loss:
+                losses = self._losses(self.y[rows], answers[rows])
+                return -self.reported_share * float(np.average(losses, weights=weights))
+            dataset, raw = self.rows.dataset, self.target.outputs(answers[rows])
+        X = None
+        if callable(self.scorer.scoring) and not isinstance(dataset.X, Sharded):
+            X = take_rows(dataset.X, rows if dataset.kept is None else dataset.kept[rows])
+        try:
+            return self.scorer.of_known(raw, dataset.y[rows], weights, X)
+        except OtherRowsError:  # It predicts rows of its own choosing, which only a network can.
+            return math.nan
+
+    def _losses(self, y: NDArray, answers: NDArray) -> NDArray:
+        if isinstance(self.target, Values):
+            answers = answers.reshape(len(y), self.target.n_targets, -1)
+        loss, raw = self.loss, self.target.outputs(answers)
+        if loss.custom is not None:
+            return loss.custom(y.astype(np.float64), raw)[0]
+        return LOSSES[loss.name](np, raw, y.astype(np.float64), loss.parameter, loss.constants)[0]
+
+    @property
+    def predicts_means(self) -> bool:
+        """Whether the answers are probabilities or means, which squares and totals can judge."""
+        if not isinstance(self.target, Values):
+            return True
+        of_mean = self.loss.name in ("squared_error", "poisson", "gamma", "tweedie")
+        affine = isinstance(self.target.transformer, AffineScaler | None)
+        return affine and (of_mean or self.target.averaged)
+
+    def flat(self, answers: NDArray) -> NDArray:
+        """As `selection` takes them: one column for two classes."""
+        if self.target.task == "binary":
+            return answers[:, -1:]
+        return answers.reshape(len(answers), -1)
+
+    def truth(self) -> NDArray:
+        """y in the units of the answers, with any outliers cut as in training."""
+        y = self.target.decode(self.y) if isinstance(self.target, Values) else self.y
+        return y.reshape(len(y), -1).astype(np.float64)
+
+    def weigh(self, entries: list[Entry], max_size: float | None) -> NDArray:
+        """A weight for each. Without held-out rows they are equal."""
+        weights = np.array([float(bool(entry.candidate.members)) for entry in entries])
+        answers = {k: self.flat(e.answers) for k, e in enumerate(entries) if e.answers is not None}
+        if not answers or np.count_nonzero(weights) == 1:
+            return weights / weights.sum()
+        link, sizes = self.target.out_activation, None
+        usual = self.predicts_means and link != "exp"
+        y, loss = (self.truth(), None) if usual else (self.y, self._losses)
+        if max_size is not None:
+            members = (entries[k].candidate.members for k in answers)
+            sizes = np.array([sum(m.network.n_parameters for m in each) for each in members])
+            sizes = sizes / (sizes[0] * max_size + 1e-6)
+        weights[:] = 0
+        with np.errstate(all="ignore"):
+            weights[[*answers]] = choose_weights(
+                [*answers.values()], y, link, self.weights, loss=loss, sizes=sizes, seed=self.seed
+            )
+        return weights
+
+
+def with_new_entries(
+    setup: Setup, entries: list[Entry], members: Mapping[MemberTask, Member]
+) -> list[Entry]:
+    """Add an entry for each trial that has none yet. Its members give up their held-out outputs."""
+    call, judge = setup.context.call, Judge.of(setup)
+    # Only rank 0's history has what its callbacks logged.
+    trained = call.collective.broadcast("the members", [*members.values()])
+    members, entries = dict(zip(members, trained, strict=True)), list(entries)
+    for trial in setup.lineup.trials[len(entries) :]:
+        for task in trial.tasks:
+            if task.start and task in members:
+                members[task].follow(task.start if call.incremental else task.start.view())
+            elif task.start:  # It has not had its turn, and stays as it was.
+                members[task] = task.start.copy()
+        entries.append(_entry(setup, judge, trial, members))
+    return _thinned(judge, entries) if setup.lineup.endless else entries
+
+
+def _entry(setup: Setup, judge: Judge, trial: Trial, members: Mapping[MemberTask, Member]) -> Entry:
+    candidate, encoding, splitting = trial.trained(members), trial.draft.encoding, setup.splitting
+    entry = Entry(candidate, encoding, sum(member.seconds for member in candidate.members))
+    if unmatched := [member for member in candidate.members if member.unmatched]:
+        match_quantiles(unmatched, splitting.folds, encoding)
+    answers = pooled(_held_out_answers(candidate, splitting), len(judge.y))
+    for member in candidate.members:
+        member.held_out, member.seconds = None, 0.0
+    if answers is None:
+        return entry
+    # A user's function may count its calls or look into the model, so it is spared one.
+    if setup.lineup.n_planned == 1 and is_own_function(judge.scorer.scoring):
+        return replace(entry, answers=answers, score=_mean_score(candidate, splitting))
+    return replace(entry, answers=answers, score=judge.score(answers))
+
+
+def _held_out_answers(
+    candidate: Candidate, splitting: Splitting
+) -> Iterator[tuple[NDArray, NDArray]]:
+    for member in candidate.members:
+        raw, rows = member.held_out, splitting.fold_of(member.index).validation
+        if raw is not None and rows is not None and np.isfinite(raw).all():
+            with np.errstate(all="ignore"):
+                answers = candidate.target.answers(raw.astype(np.float64))
+            yield rows, answers
+
+
+def _mean_score(candidate: Candidate, splitting: Splitting) -> float:
+    """The mean of the members' own scores, by the size of their folds."""
+    held = (splitting.fold_of(member.index).validation for member in candidate.members)
+    scores = [member.progress.best_score for member in candidate.members]
+    return float(np.average(scores, weights=[0 if rows is None else len(rows) for rows in held]))
+
+
+def _thinned(judge: Judge, entries: list[Entry]) -> list[Entry]:
+    """Let go of the least promising networks, if there are many."""
+    held = [entry for entry in entries if entry.answers is not None]
+    if len(held) <= 2 * _MOST_HELD:
+        return entries
+    best_first = np.lexsort(-np.array([[entry.score for entry in held], judge.weigh(held, None)]))
+    dropped = {held[place] for place in best_first[_MOST_HELD:]}
+    return [
+        replace(e, candidate=replace(e.candidate, members=[]), answers=None) if e in dropped else e
+        for e in entries
+    ]

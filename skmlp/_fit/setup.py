@@ -1,0 +1,72 @@
+"""A fit that is ready to train, and what must be said and saved around its training."""
+
+from dataclasses import dataclass
+
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+
+from skmlp._base.warn import warn
+from skmlp._fit.candidates import Lineup
+from skmlp._fit.context import FitContext
+from skmlp._fit.splitting import Splitting
+from skmlp._fit.warnings import warn_of_problems
+from skmlp._model.predictor import Predictor
+from skmlp._training.plan import TrainingJob
+from skmlp.preprocessing import AffineScaler, TabularPreprocessor
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """What `fit.prepare` gives. `fit.fit` trains it at once, and a `Trainer` step by step."""
+
+    context: FitContext
+    splitting: Splitting
+    lineup: Lineup
+    job: TrainingJob
+
+    def digests(self, *, with_rows: bool = False) -> dict[str, str]:
+        """What a saved state must have in common with this fit."""
+        trial, encoding = self.lineup.trials[0], self.splitting.first.encoding
+        splits = [encoding.rows_of(self.splitting.fold_of(task.index)) for task in trial.tasks]
+        scaler = getattr(encoding.target, "transformer", None)
+        are_saved = type(encoding.preprocessor) is TabularPreprocessor and type(scaler) in (
+            AffineScaler,
+            type(None),
+        )
+        rows = encoding.training
+        return self.context.origin.format.of_fit(
+            self.splitting.params,
+            rows.data,
+            rows.rows(),
+            splits,
+            refitted=with_rows or not are_saved,
+        )
+
+    def bind_store(self) -> None:
+        """Tell the checkpoints' folder which fit this is, and what it has decided."""
+        store = self.context.origin.store
+        if self.job.has_store:
+            self.job.collective.lead(lambda: store.bind(self.digests()) if store else None)
+            self.context.origin.save_decisions()
+
+    def finish(self, predictor: Predictor) -> None:
+        """Mark the checkpoints as complete, and warn if the model is less than it seems."""
+        store = self.context.origin.store
+        if self.job.has_store and not self.job.control.halt_reason:
+            self.job.collective.lead(lambda: store.finish() if store else None)
+        trials = {trial.candidate.number: trial for trial in self.lineup.trials}
+        for candidate in predictor.candidates:
+            warn_of_problems(trials[candidate.number], candidate.members)
+        for number, description in self.job.control.diverged.items():
+            if trials[number].candidate.listed:
+                warn(f"Candidate {number} had to be given up. {description}", ConvergenceWarning)
+
+    def announce(self, estimator: BaseEstimator) -> None:
+        """Tell the callbacks that this estimator is fitted."""
+        self.job.fit.estimator = estimator
+        self.job.emit("on_fit_end")
+
+    def close(self) -> None:
+        """Tell them that the fit is over, whether it failed or not."""
+        for callback in self.job.callbacks:
+            callback._close()

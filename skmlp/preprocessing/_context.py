@@ -1,0 +1,39 @@
+"""What an estimator's ``fit`` knows of a table that the preprocessor's parameters do not say."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from skmlp._base.typing import NDArray
+from skmlp.preprocessing._encoders import ENCODERS, Encoder
+from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
+from skmlp.preprocessing._input.detection import find_parsers
+from skmlp.preprocessing._input.parsers import CellParser
+from skmlp.preprocessing._input.reader import TableReader
+
+
+@dataclass(frozen=True, kw_only=True)
+class EncodingRules:
+    """The parts that fit a table. A checkpoint that holds no encoders brings its own."""
+
+    find_parsers: Callable[[TableReader, NDArray], dict[int, CellParser]] = find_parsers
+    encoders: tuple[type[Encoder], ...] = ENCODERS
+    fold_encoder: type[FoldEncoder] = FoldEncoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableContext:
+    """The ``context`` argument of `TabularPreprocessor.fit`."""
+
+    tokens: bool = False  # whether the networks can take bags of tokens
+    streamed: bool = False  # whether to leave room for what later batches may bring
+    text_features: Sequence[str | int | bool] | str | None = "auto"  # as the estimators' parameter
+    time_column: int | None = None  # along which predictions lie in the future
+    offset_column: int | None = None  # which the estimator adds to its outputs
+    monotone_columns: Sequence[int] = ()
+    rules: EncodingRules = field(default_factory=EncodingRules)
+
+    @property
+    def numeric_columns(self) -> list[int]:
+        """Those that must stay numbers, even if they look like codes."""
+        special = self.time_column, self.offset_column
+        return [*self.monotone_columns, *(column for column in special if column is not None)]
