@@ -1,4 +1,4 @@
-"""The default recipe: it learns, whatever the table's size, units and flaws."""
+"""The defaults: they learn, whatever the table's size, units and flaws."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.datasets import load_diabetes, load_wine, make_blobs
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, log_loss, r2_score
@@ -48,6 +49,14 @@ def test_diabetes():
     folds = KFold(5, shuffle=True, random_state=0)
     X, y = load_diabetes(return_X_y=True)
     assert cross_val_score(MLPRegressor(random_state=0), X, y, cv=folds).mean() >= 0.45
+
+
+def test_the_candidates_beat_boosted_trees_on_a_curved_table():
+    training, test = curved(800, 0), curved(2000, 1)
+    model = MLPRegressor(random_state=0).fit(*training)
+    trees = HistGradientBoostingRegressor(random_state=0).fit(*training)
+    assert len(model.candidates_["params"]) > 3
+    assert 1 - model.score(*test) < 0.5 * (1 - trees.score(*test))
 
 
 def test_wine():

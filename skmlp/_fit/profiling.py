@@ -58,5 +58,6 @@ def _numeric_columns(sample: Matrix) -> NDArray:
 
 def _text_features(preprocessor: TabularPreprocessor) -> list[str] | list[int] | None:
     """The columns that are read as text, as ``text_features`` would list them."""
-    names = getattr(preprocessor, "feature_names_in_", np.arange(preprocessor.n_features_in_))
-    return names[preprocessor.table_encoder_.kinds_read() == "text"].tolist() or None
+    texts = np.flatnonzero(preprocessor.table_encoder_.kinds_read() == "text")
+    names = getattr(preprocessor, "feature_names_in_", None)
+    return (texts if names is None else names[texts]).tolist() or None

@@ -68,6 +68,8 @@ def unpacked(state: dict[str, Any]) -> Predictor | None:
         return predictor
     pools, members = (state["preprocessors"][part] for part in ("pools", "members"))
     encoding = SharedEncoding(pools, [Share(**share) for share in from_plain(members)])
+    if len(members) != sum(len(candidate.members) for candidate in predictor.candidates):
+        raise ValueError("This saved state is damaged: not every member has one preprocessor.")
     return predictor.with_preprocessors(encoding.preprocessors())
 
 

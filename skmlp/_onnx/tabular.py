@@ -151,6 +151,7 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
 
 def _ids(cells: Cells, encoder: Ids) -> Parts:
     for ids, values in zip(encoder.ids, encoder.values, strict=True):
+        cells.inputs.expect(cells.columns[ids["column"]], form_of(ids))
         levels = find_levels(cells.inputs, cells.columns[ids["column"]], ids)
         value = levels.graph.constant(np.append(0, values), FLOAT).shaped("Gather", levels)
         cells.tokens.append(((levels - 1).apply("Max", 0), value))

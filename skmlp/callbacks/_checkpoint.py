@@ -40,10 +40,11 @@ class Checkpoint(Callback, Option):
     Notes
     -----
     Each attempt has its own files. They hold the weights, the optimizer's state, the schedule, the
-    patience, the best weights so far, the history and the callbacks' ``state.memory``. They hold no
-    rows, so the transformers are fitted again: one with randomness of its own needs a
-    ``random_state``, as does a splitter. If the splits, the preprocessed rows or an ``"auto"``
-    value come out differently, ``fit`` warns and starts afresh.
+    patience, the best weights so far, the history and the callbacks' ``state.memory``. One more
+    file holds what the fit decided: its candidates, its folds and the fitted built-in encoders. So
+    a release with other defaults resumes it unchanged. No file holds the rows. A transformer of
+    your own is fitted again, so one with randomness needs a ``random_state``: if it gives other
+    rows, ``fit`` warns and starts afresh.
 
     The fingerprint covers the settings, the arguments of ``fit`` and a warm start's weights, by
     value. It ignores ``verbose``, ``n_threads``, ``n_jobs`` and ``callbacks``. A function counts

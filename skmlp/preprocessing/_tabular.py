@@ -162,7 +162,7 @@ default="from_dtype"
         y: Any = None,
         sample_weight: Any = None,
         *,
-        context: TableContext = _NO_CONTEXT,
+        context: TableContext | None = None,
     ) -> Self:
         """Learn the transformation.
 
@@ -178,7 +178,7 @@ default="from_dtype"
         self : object
             The fitted transformer.
         """
-        self._fit(as_table(X), y, sample_weight, context)
+        self._fit(as_table(X), y, sample_weight, context or _NO_CONTEXT)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from sklearn.base import clone
 
@@ -40,7 +41,8 @@ VOCABULARY = np.array(["good", "bad", "fine", "odd"])
 PROSE = np.column_stack([scattered(len(VOCABULARY), 20 + place) for place in range(8)])
 RAW = TABLE[["size", "shop"]].assign(
     grade=np.where(np.arange(N_ROWS) % 199 == 0, "rare", np.array(["a", "b"])[scattered(2, 13)]),
-    colour=np.array(["red", "blue", None])[scattered(3, 14)],
+    # Some versions of pandas would turn None into NaN, and so change the fingerprint.
+    colour=pd.Series(np.array(["red", "blue", None])[scattered(3, 14)], dtype=object),
     ticket=[f"T{7 * row}" for row in range(N_ROWS)],
     review=[" ".join(words) for words in VOCABULARY[PROSE]],
     day=(np.datetime64("2021-01-01") + scattered(900, 15)).astype(str),

@@ -10,6 +10,7 @@ which hides the last bits in which processors differ. Add to what is here, but c
 import pickle
 import sys
 import warnings
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest import mock
@@ -122,9 +123,14 @@ class Watch(Callback):
             state.stop(scope="fit")
 
 
+@contextmanager
 def processor(bfloat16):
     """``precision="auto"`` follows the machine. Fixtures are those of one that does not round."""
-    return mock.patch("skmlp._params.recipes.second.bfloat16_is_faster", lambda: bfloat16)
+    with (
+        mock.patch("skmlp._params.defaults.tabular.bfloat16_is_faster", lambda: bfloat16),
+        mock.patch("skmlp._io.legacy.defaults.tabular.bfloat16_is_faster", lambda: bfloat16),
+    ):
+        yield
 
 
 def fit(case, last, folder=None):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-#: They leave the default recipe's ingredients on, so that a new one is met by the tests.
+#: They leave the defaults' ingredients on, so that a new one is met by the tests.
 QUICK = {"hidden_layer_sizes": (8, 6), "max_iter": 3, "random_state": 0}
 QUICK_SEARCH = {
     "max_iter": 4,

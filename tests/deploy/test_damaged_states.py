@@ -1,8 +1,9 @@
-"""A damaged saved state may raise anything, but must never take the process down."""
+"""A damaged saved state may be refused, but must never take the process down."""
 
 import copy
 import pickle
 import warnings
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -16,6 +17,8 @@ pytestmark = pytest.mark.slow
 
 MEMBERS = ("predictor", "candidates", 0, "members")
 NAMES = ["mixed classifier", "options", "sparse multilabel", "evolved regressor"]
+#: What Python and NumPy raise for a wrong value. A SystemError is no refusal.
+REFUSALS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, MemoryError)
 
 
 def places(value, path=()):
@@ -68,7 +71,7 @@ DAMAGES = {
 def fitted_paths(name, part):
     """The paths through one part of the state, leaving out the constructor's parameters."""
     paths = (path for path in places(fitted(name)[0].__getstate__()) if part in path and path[1:])
-    return [path for path in paths if path[0] == "predictor"]
+    return [path for path in paths if path[0] in ("predictor", "preprocessors")]
 
 
 def damage_somewhere(data, state, paths):
@@ -88,17 +91,14 @@ def damage_somewhere(data, state, paths):
 def test_damage_raises_or_gives_an_answer_for_each_row(name, data):
     model, X, y = fitted(name)
     state, expected = model.__getstate__(), model.predict(X)
-    parts = data.draw(st.sampled_from(["network", "members", "predictor"]))
+    parts = data.draw(st.sampled_from(["network", "members", "predictor", "preprocessors"]))
     loaded = object.__new__(type(model))
     with warnings.catch_warnings(action="ignore"):
         state = damage_somewhere(data, state, fitted_paths(name, parts))
-        try:
+        with suppress(*REFUSALS):
             loaded.__setstate__(state)
-            predicted = loaded.predict(X)
+            assert len(loaded.predict(X)) == len(expected)
             train_on(loaded, X, y)
-        except Exception:
-            predicted = expected
-    assert predicted.shape[0] == expected.shape[0]
     # Had a kernel written out of bounds, the sound model would be the first to show it.
     assert not (model.predict(X) != expected).sum()
 

@@ -45,9 +45,9 @@ def assert_answers(model, X, expected):
             assert found[method] == values
 
 
-def test_every_format_has_fixtures():
+def test_every_released_format_has_fixtures():
     assert {f.parent.name for f in FIXTURES.glob("*/*.pickle")} >= {
-        f"format_{v + 1}" for v in range(FORMAT_VERSION)
+        f"format_{v + 1}" for v in range(FORMAT_VERSION - 1)
     }
 
 
@@ -63,10 +63,10 @@ def test_a_saved_model_predicts_and_trains_on(path):
             assert_allclose(found, values, atol=2e-4)
     assert clone(model).get_params().keys() == model.get_params().keys()
 
-    n_rows = len(model.history_["epoch"])
+    n_rows, before = len(model.history_["epoch"]), model.score(X, y)
     train_on(model, X, y)
     assert len(model.history_["epoch"]) > n_rows
-    assert np.isfinite(model.score(X, y))
+    assert model.score(X, y) > before - 0.1  # It goes on from its weights, and does not start anew.
     if name.startswith("classic"):  # This needs the optimizer's state and the shuffles too.
         assert_answers(model, X, expected[f"{name}, trained on"])
 

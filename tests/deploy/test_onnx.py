@@ -46,7 +46,7 @@ NEW = 2 * numeric_table(50, seed=1)[0]
 
 
 @pytest.mark.parametrize("labels", [None, ["no", "yes"], ["a", "b", "c"]])
-def test_default_recipe_on_a_mixed_table(labels):
+def test_the_defaults_on_a_mixed_table(labels):
     table, target = mixed_table()
     if labels is None:
         model = MLPRegressor(max_iter=5, random_state=0).fit(table, target)

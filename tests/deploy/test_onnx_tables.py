@@ -181,10 +181,11 @@ def test_a_table_without_names():
 @pytest.mark.parametrize("part", ["encoder", "category", "wide", "outputs"])
 def test_unknown_parts_of_the_state_are_refused(part):
     model = linear_model(*untidy_table(["text"], 40, 0, 0), max_categories=8)
-    (encoder,) = model.preprocessor_._encoders
+    encoder = model.preprocessor_.table_encoder_.encoders[-1]
     category = encoder.categories[0]
     if part == "outputs":
         encoder.sources = np.append(encoder.sources, 1)
+        del vars(model.preprocessor_.table_encoder_)["blocks"]
     elif part == "encoder":
         encoder.__class__ = type("Novel", (type(encoder),), {})
     else:

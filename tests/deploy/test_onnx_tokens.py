@@ -39,7 +39,7 @@ def test_the_graph_reads_tokens_as_predict_does(task):
         X, y.round() % 3 if task == "classes" else y
     )
     assert model.feature_kinds_[2:4].tolist() == ["text", "tags"]
-    assert model.preprocessor_._token_sources().tolist() == [0, 1, 2, 3]
+    assert model.preprocessor_.table_encoder_.token_sources.tolist() == [0, 1, 2, 3]
     assert_same_answers(model, pd.concat([X[:50], NEW]))
 
 

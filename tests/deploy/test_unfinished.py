@@ -1,4 +1,4 @@
-"""Fits that an earlier release began go on as they would have, under that release's recipe."""
+"""Fits that an earlier release began go on as they would have, under that release's defaults."""
 
 import lzma
 import pickle
@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from same_bits.records import differences, flatten
-from sklearn.base import clone
 
 from deploy import make_candidates as several
 from deploy.make_unfinished import (
@@ -67,17 +66,17 @@ def assert_outputs(model, case, expected):
     assert_allclose(outputs(model, case.X), expected["outputs"], rtol=0, atol=tolerance)
 
 
-def assert_same_recipe(model, expected):
+def assert_same_params(model, expected):
     params = model.resolved_params_ | {"callbacks": None}
     assert not list(differences(dict(flatten(expected["params"])), dict(flatten(params))))
 
 
 @pytest.mark.parametrize("name", CHECKPOINTS)
-def test_a_checkpoint_resumes_under_its_own_recipe(folder, name, tmp_path):
+def test_a_checkpoint_resumes_under_its_own_defaults(folder, name, tmp_path):
     case, expected = CHECKPOINTS[name], load(folder, f"checkpoint_{name}")
     model, epochs = fit(case, case.compared, shutil.copytree(folder / name, tmp_path / name))
     assert epochs == expected["epochs"]
-    assert_same_recipe(model, expected)
+    assert_same_params(model, expected)
     assert_outputs(model, case, expected)
 
 
@@ -97,22 +96,15 @@ def test_a_trainer_goes_on_from_the_middle_of_an_epoch(folder, name):
     trainer = trainer_for(case).set_state(expected["state"])
     assert_array_equal(trainer.weights, expected["weights"])
     model = trainer_for(case).set_state(trainer.get_state()).finish()
-    assert_same_recipe(model, expected)
-    assert_outputs(model, case, expected)
-
-
-@pytest.mark.parametrize("name", ["classifier", "regressor", "options", "words", "evolved"])
-def test_released_resolved_params_train_the_networks_that_they_described(folder, name):
-    case, expected = CHECKPOINTS[name], load(folder, f"checkpoint_{name}")
-    model = type(case.model)(**expected["params"]).fit(case.X, case.y, **case.arguments)
+    assert_same_params(model, expected)
     assert_outputs(model, case, expected)
 
 
 @pytest.mark.parametrize("name", TRANSFORMERS)
 def test_a_transformer_that_was_saved_alone_opens(folder, name):
-    (_, X, y), saved = TRANSFORMERS[name], load(folder, f"transformer_{name}")
+    (_, X, _), saved = TRANSFORMERS[name], load(folder, f"transformer_{name}")
     loaded = saved["model"]
-    for transformer in loaded, pickle.loads(pickle.dumps(loaded)), clone(loaded).fit(X, y):
+    for transformer in loaded, pickle.loads(pickle.dumps(loaded)):
         assert_allclose(outputs(transformer, X), saved["outputs"], rtol=1e-10, atol=1e-12)
         assert transformer.get_feature_names_out().tolist() == saved["names"]
 

@@ -64,4 +64,4 @@ def classification_shortfall(**table):
 @given(st.fixed_dictionaries(TABLES))
 def test_the_share_of_the_loss_that_is_explained(shortfall, table):
     # On few rows, chance has a large part in which model is better.
-    assert shortfall(**table) < 0.1 + 3 / table["n_rows"]
+    assert shortfall(**table) < 0.04 + 3 / table["n_rows"]

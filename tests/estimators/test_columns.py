@@ -237,7 +237,7 @@ def test_forward_folds_by_hand():
 @pytest.mark.parametrize(
     ("time_feature", "message"),
     [
-        ("when", "time_feature.*name of a column"),
+        ("when", "time_feature names 'when'"),
         (8, "time_feature.*from 0 to 7"),
         (True, "time_feature"),
         ("title", "Column 'title' is the time_feature, but holds text"),

@@ -276,7 +276,7 @@ FREE = {"offset_feature": "free"}
         (UP | {"preprocessor": StandardScaler()}, "monotonic_cst.*StandardScaler"),
         (UP | {"target_transformer": PowerTransformer()}, "monotonic_cst.*PowerTransformer"),
         ({"offset_feature": -1}, "offset_feature"),
-        ({"offset_feature": 4}, "offset_feature=4"),
+        ({"offset_feature": 4}, "offset_feature.*Got 4"),
         ({"offset_feature": "up"}, "'up' is the offset_feature"),
         ({"offset_feature": "shop"}, "'shop' is the offset_feature"),
         (FREE | {"categorical_features": ["free"]}, "'free' is the offset_feature"),

@@ -1,4 +1,4 @@
-"""Promises of the public interface, tried with the default recipe's members and embeddings on."""
+"""Promises of the public interface, tried with the default's members and embeddings on."""
 
 import inspect
 import pickle
@@ -17,7 +17,7 @@ from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp.callbacks import Callback, Checkpoint
 from skmlp.losses import Quantile
 
-#: Shortens a fit, and leaves the rest of the recipe alone.
+#: Shortens a fit, and leaves the other defaults alone.
 SHORT = {"max_iter": 3, "random_state": 0}
 NAMES = ["MLPClassifier", "MLPRegressor"]
 

@@ -140,7 +140,11 @@ def test_every_way_to_write_a_missing_cell(kind):
 
 def test_a_later_batch_may_lack_a_target():
     model = MLPRegressor(**QUICK).partial_fit(X, holed(VALUES))
-    assert np.isfinite(model.partial_fit(X, VALUES * [1, np.nan, 1]).predict(X)).all()
+    before = r2_score(VALUES, model.predict(X), multioutput="raw_values")
+    for _ in range(20):
+        model.partial_fit(X, VALUES * [1, np.nan, 1])
+    gains = r2_score(VALUES, model.predict(X), multioutput="raw_values") - before
+    assert min(gains[0], gains[2]) > max(0.1, gains[1])
 
 
 class ByRow(Cubic):

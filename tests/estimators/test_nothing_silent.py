@@ -32,12 +32,10 @@ def test_no_time_at_all_warns():
         MLPRegressor(**QUICK, max_time=1e-9).fit(X, y)
 
 
-def test_columns_that_a_streams_first_batch_drops_are_named():
+def test_a_stream_keeps_the_columns_that_are_constant_in_its_first_batch():
     table = pd.DataFrame({"x": X[:, 0], "flag": 0})
-    with pytest.warns(UserWarning, match=r"\['flag'\].*every later batch"):
-        MLPRegressor(preset="classic", preprocessor="tabular").partial_fit(table, y)
-    with pytest.warns(UserWarning, match=r"\['x', 'flag'\]"):
-        MLPRegressor(preset="classic", preprocessor="tabular").partial_fit(table[:1], y[:1])
+    model = MLPRegressor(preset="classic", preprocessor="tabular").partial_fit(table[:1], y[:1])
+    assert model.feature_kinds_.tolist() == ["number", "number"]
 
 
 @pytest.mark.filterwarnings("error")

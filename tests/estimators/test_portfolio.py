@@ -1,13 +1,13 @@
-"""The candidates that the recipe proposes."""
+"""The candidates that the defaults propose."""
 
 from itertools import islice
 
 import numpy as np
 import pytest
 import scipy.sparse
-from skmlp._params.recipes import MLP_RECIPES, portfolio
 
 from skmlp import MLPClassifier, MLPRegressor
+from skmlp._params.defaults import candidates
 
 pytestmark = [
     pytest.mark.slow,
@@ -52,10 +52,12 @@ def test_the_default_has_at_most_twice_the_size_of_one_setting(n_classes, n_rows
     ],
 )
 def test_drawn_candidates_suit_whatever_the_user_has_fixed(fixed, sparse, monkeypatch, recwarn):
-    def only_drawn(*arguments):
-        return portfolio.Portfolio([*islice(portfolio.propose(*arguments).more, 12)])
+    propose = candidates.propose
 
-    monkeypatch.setitem(MLP_RECIPES, 2, MLP_RECIPES[2]._replace(propose=only_drawn))
+    def only_drawn(*arguments):
+        return candidates.Portfolio([*islice(propose(*arguments).more, 12)])
+
+    monkeypatch.setattr(candidates, "propose", only_drawn)
     X, y = table(60)
     X = scipy.sparse.csr_array(X) if sparse else X
     model = MLPRegressor(preset="best", **QUICK, **fixed).fit(X, y)

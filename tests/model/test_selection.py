@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
-from skmlp._model.selection import choose_weights, fit_calibration
+from skmlp._model.calibration import fit_calibration
+from skmlp._model.selection import choose_weights
 
 
 def problem(link, noises, n_rows=2000, seed=0):

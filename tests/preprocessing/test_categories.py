@@ -226,7 +226,8 @@ def test_target_encoding_can_be_off_or_useless():
     off = TabularPreprocessor(target_encoding=False)
     assert_array_equal(off.fit_transform(train, codes), expected)
     for constant in 1, 0.5:
-        assert_array_equal(TabularPreprocessor().fit_transform(train, [constant] * 3000), expected)
+        names = TabularPreprocessor().fit(train, [constant] * 3000).get_feature_names_out()
+        assert names[-1].endswith("_frequency")
 
 
 def test_counting_stops_admitting_levels(monkeypatch):

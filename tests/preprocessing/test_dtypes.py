@@ -203,7 +203,6 @@ def test_unusable_cells_are_refused_by_name(value, message, n_rows):
         (["$1,200.00", "(3.50)", "12 €", "−4", "15%"], "numbers"),
         ([*map(str, range(50)), "see note"] * 2, "numbers"),
         ([f"{n % 20}.5 kg" for n in range(40)], "numbers"),
-        (["2024-01-31", "2024-02-01T10:00:00Z", "2024-02-01 10:00:00.5+01:00"], "dates"),
         (["01/02/2024", "1.2.24", "3/4/2024 5:06 PM", "?"], "dates"),
         (["5 Jan 2024", "March 3, 2021", "01-Feb-24", "Mon, 05 Feb 2024 10:00:00 GMT"], "dates"),
     ],

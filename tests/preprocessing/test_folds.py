@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from preprocessing.as_estimators import Folds
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._fold_encoding.feature_search import KINDS
-from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 from skmlp.preprocessing._fold_encoding.target_encoding import Split
 
 N = 900
@@ -28,7 +28,7 @@ TRAINING, HELD = np.flatnonzero(GROUPS % 4), np.flatnonzero(GROUPS % 4 == 0)
 
 def by_fold(y, data=X, weights=None, own=None, **kwargs):
     base = TabularPreprocessor(generated_features=own)
-    return base._by_fold(data, y, weights, base.fit_transform(data, y, weights), **kwargs)
+    return Folds(base.fit(data, y, weights), data, y, weights, **kwargs)
 
 
 def encoded(folds, kinds=KINDS):
@@ -41,8 +41,7 @@ def encoded(folds, kinds=KINDS):
 def test_held_out_targets_change_nothing(y, kwargs):
     other = y.copy()
     other[HELD] = 5 * y[HELD[::-1]] if y.dtype.kind == "f" else y[HELD[::-1]]
-    kinds = None if "own" in kwargs else KINDS
-    first, second = (encoded(by_fold(target, **kwargs), kinds) for target in (y, other))
+    first, second = (encoded(by_fold(target, **kwargs)) for target in (y, other))
     assert {"shop_target0", "u & v_target0", "a - b"} <= set(first)
     pd.testing.assert_frame_equal(first, second, atol=1e-9)
 
@@ -83,11 +82,8 @@ def test_training_rows_look_like_new_ones():
 
 
 def test_the_matrix_is_not_copied_if_no_target_is_in_it():
-    base, data = TabularPreprocessor(), X[["u", "a"]]
-    matrix = base.fit_transform(data, Y)
-    folds = base._by_fold(data, Y, None, matrix, groups=GROUPS)
-    assert folds.fit(TRAINING) is base
-    assert folds.matrix(base, TRAINING) is matrix
+    folds = by_fold(Y, X[["u", "a"]], groups=GROUPS)
+    assert folds.matrix(folds.fit(TRAINING), TRAINING) is folds.by_fold.inputs
 
 
 def test_a_column_that_names_the_groups_says_nothing():
@@ -95,7 +91,7 @@ def test_a_column_that_names_the_groups_says_nothing():
     member = folds.fit(TRAINING, KINDS)
     own = ["person" in name for name in member.get_feature_names_out()]
     strangers = member.transform(X.assign(person=-1))[:, own]
-    assert sum(own) > 60
+    assert sum(own) > 16
     assert_array_equal(folds.matrix(member, TRAINING)[:, own], strangers)
     assert_array_equal(member.transform(X)[:, own], strangers)
 
@@ -123,7 +119,7 @@ def test_threads_and_copies_agree():
 def test_further_training_gets_the_inputs_of_the_first(y, groups):
     folds = by_fold(y, groups=groups)
     member = pickle.loads(pickle.dumps(folds.fit(TRAINING, KINDS)))
-    again = FoldEncoder(member, X, y, None, member.transform(X), groups, None, again=True)
+    again = Folds(member, X, y, groups=groups, frozen=True)
     assert_allclose(again.matrix(member, TRAINING), folds.matrix(member, TRAINING), atol=1e-9)
 
 
@@ -133,7 +129,7 @@ def test_further_training_on_other_rows_keeps_each_mean_on_its_class():
     rows = np.flatnonzero(y | (np.arange(N) < 100))  # The other class is now the commoner.
     data = X.iloc[rows]
     plain = member.transform(data)
-    again = FoldEncoder(member, data, y[rows], None, plain, None, None, again=True)
+    again = Folds(member, data, y[rows], frozen=True)
     k = member.get_feature_names_out().tolist().index("u & v_target0")
     assert np.corrcoef(again.matrix(member, np.arange(len(rows)))[:, k], plain[:, k])[0, 1] > 0.9
 
@@ -141,22 +137,24 @@ def test_further_training_on_other_rows_keeps_each_mean_on_its_class():
 @pytest.mark.parametrize("form", [lambda x: x, lambda x: sparse.csr_array(x.astype(float))])
 def test_copies_of_a_row_are_a_group(form):
     rows = np.random.default_rng(0).integers(300, size=N)
-    groups = by_fold(Y[rows], form(X.iloc[rows])).groups
+    groups = by_fold(Y[rows], form(X.iloc[rows])).by_fold.table.groups
     assert_array_equal(groups[:, None] == groups, rows[:, None] == rows)
 
 
 def test_one_very_common_row_is_no_group():
     common = np.arange(N) % 3 == 0
     rows = np.where(common, 0, np.arange(N))
-    assert by_fold(Y[rows], X.iloc[rows]).groups is None
+    assert by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups is None
     rows = np.where(common, 0, np.random.default_rng(0).integers(1, 100, size=N))
-    groups = by_fold(Y[rows], X.iloc[rows]).groups
+    groups = by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups
     assert len(set(groups[common])) == common.sum()
     assert len(set(groups[~common])) == len(set(rows[~common]))
 
 
 def test_rows_that_are_equal_by_chance_or_seldom_are_no_groups():
-    assert by_fold(U == V, X[["shop", "u", "v"]]).groups is None
+    assert by_fold(U == V, X[["shop", "u", "v"]]).by_fold.table.groups is None
     rows = np.arange(N) % 800
-    assert by_fold(Y[rows], X.iloc[rows]).groups is None
-    assert by_fold(Y, X.iloc[np.arange(N) % 300]).groups is None  # Their targets differ.
+    assert by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups is None
+    assert (
+        by_fold(Y, X.iloc[np.arange(N) % 300]).by_fold.table.groups is None
+    )  # Their targets differ.

@@ -1,6 +1,5 @@
 """Generated columns: what the search finds, what they compute, and how they are shared."""
 
-import copy
 import pickle
 
 import numpy as np
@@ -8,8 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from skmlp.preprocessing._sharing import pack, share, unpack
 
+from preprocessing.as_estimators import Folds
+from skmlp._data.shared_encoding import SharedEncoding
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._fold_encoding.feature_search import KINDS
 
@@ -132,7 +132,7 @@ def test_the_derivative_matches_finite_differences(fitted, column):
 
 def test_an_output_uses_all_its_columns(fitted):
     output = fitted.get_feature_names_out().tolist().index("b / c")
-    assert X.columns[fitted._used_columns([output])].tolist() == ["b", "c"]
+    assert X.columns[fitted.table_encoder_.used_columns([output])].tolist() == ["b", "c"]
 
 
 @pytest.mark.parametrize(
@@ -161,30 +161,25 @@ def test_tables_with_nothing_to_find(columns, n_rows):
 
 @pytest.fixture(scope="module")
 def family():
-    base = TabularPreprocessor()
-    folds = base._by_fold(X, Y, None, base.fit_transform(X, Y))
+    folds = Folds(TabularPreprocessor().fit(X, Y), X, Y)
     kinds = None, KINDS, "pairs", ["ratios", "differences"]
-    members = [folds.fit(np.flatnonzero(np.arange(N) % 3 != k), g) for g in kinds for k in range(3)]
-    # Copies stand for members that come back from workers.
-    return [*members[:6], *map(copy.deepcopy, members[6:])]
+    return [folds.fit(np.flatnonzero(np.arange(N) % 3 != k), g) for g in kinds for k in range(3)]
 
 
-@pytest.mark.parametrize("join", [share, lambda x: unpack(pickle.loads(pickle.dumps(pack(x))))])
-def test_shared_preprocessors_encode_once_and_give_the_same(family, join):
-    cache = {}
-    for before, after in zip(family, join(family), strict=True):
-        assert_array_equal(after._transform_checked(X, cache), before.transform(X))
+def test_shared_preprocessors_encode_once_and_give_the_same(family):
+    shared = SharedEncoding.of(family)
+    assert len(shared.pools) == 1
+    inputs = shared.transform(X, [np.dtype(float)] * len(family))
+    for before, after, matrix in zip(family, shared.preprocessors(), inputs, strict=True):
+        assert_array_equal(matrix, before.transform(X))
         assert_array_equal(pickle.loads(pickle.dumps(after)).transform(X), before.transform(X))
         assert after.get_params() == before.get_params()
-    assert sum(isinstance(kept, np.ndarray) for kept in cache.values()) == 1
 
 
-def test_packed_preprocessors_hold_each_part_once(family, fitted):
-    packed = pickle.dumps(pack(family))
-    assert len(packed) < 1.5 * len(pickle.dumps(fitted))
-    assert b"skmlp.preprocessing._" not in packed
+def test_shared_preprocessors_hold_each_part_once(family, fitted):
+    assert len(pickle.dumps(SharedEncoding.of(family).pools)) < 1.5 * len(pickle.dumps(fitted))
     others = [None, AffineScaler(), family[0], TabularPreprocessor(clip=1).fit(X)]
-    assert [getattr(t, "clip", t) for t in unpack(pack(others))] == [*others[:2], 3, 1]
+    assert SharedEncoding.of(others).preprocessors() == others
 
 
 def test_a_ratio_is_found_beside_integer_codes():
@@ -192,7 +187,6 @@ def test_a_ratio_is_found_beside_integer_codes():
     table = X[["a", "c"]].assign(shop=rng.integers(60, size=N))
     y = np.log(table.a / table.c) ** 2 / 4 + rng.normal(size=60)[table.shop] + NOISE
     reader = TabularPreprocessor(generated_features=list(KINDS))
-    reader._recipe = 2
     names = reader.fit(table, y).get_feature_names_out().tolist()
     assert {"shop", "shop_frequency"} <= set(names)  # It is both a number and a category.
     assert {"a / c", "c / a"} & set(names)

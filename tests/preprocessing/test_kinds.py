@@ -13,7 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import MultiLabelBinarizer, StandardScaler, normalize
 
+from preprocessing.as_estimators import Folds, kinds, updated
 from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._context import TableContext
 from skmlp.preprocessing._encoders import vocabulary as _vocabulary
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -23,11 +25,9 @@ HINDI = ["अच्छा", "बुरा", "खाना", "बहुत", "न
 CHINESE = ["很好", "不好", "东西", "质量", "快递", "喜欢", "失望", "价格"]
 
 
-def reader(**private):
-    preprocessor = TabularPreprocessor(clip=None)
-    settings = {"recipe": 2, "tokens": True, "text_features": "auto"} | private
-    vars(preprocessor).update({f"_{name}": value for name, value in settings.items()})
-    return preprocessor
+def read(X, y=None, *, params=None, **context):
+    preprocessor = TabularPreprocessor(clip=None, **(params or {}))
+    return preprocessor.fit(X, y, context=TableContext(tokens=True, **context))
 
 
 def table(values):
@@ -39,7 +39,9 @@ def sentences(words, n_words=12, joint=" ", n_rows=200):
 
 
 def vocabulary(fitted):
-    return next(e for e in fitted._encoders if hasattr(e, "vocabularies")).vocabularies[0]
+    return next(
+        e for e in fitted.table_encoder_.encoders if hasattr(e, "vocabularies")
+    ).vocabularies[0]
 
 
 def tag_lists(n_tags=12, n_rows=200):
@@ -49,7 +51,7 @@ def tag_lists(n_tags=12, n_rows=200):
 
 def test_prose_is_tf_idf_of_words_and_pairs():
     texts = sentences(ENGLISH)
-    fitted = reader().fit(table(texts))
+    fitted = read(table(texts))
     theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True, norm=None).fit(texts)
     tokens, new = vocabulary(fitted).tokens, [texts[0].upper(), "unheard of", None, texts[1] * 2]
     assert sorted(tokens) == sorted(theirs.vocabulary_)
@@ -69,8 +71,8 @@ def test_prose_is_tf_idf_of_words_and_pairs():
     ],
 )
 def test_text_is_found_in_any_script(texts, form, token):
-    fitted = reader().fit(table(texts))
-    assert fitted._feature_kinds().tolist() == ["text"]
+    fitted = read(table(texts))
+    assert kinds(fitted) == ["text"]
     assert vocabulary(fitted).form == form
     assert token in vocabulary(fitted).tokens
 
@@ -87,32 +89,32 @@ def test_text_is_found_in_any_script(texts, form, token):
     ],
 )
 def test_ordinary_categories_and_codes_are_no_text(values):
-    assert reader().fit(table(values))._feature_kinds().tolist() == ["category"]
+    assert kinds(read(table(values))) == ["category"]
 
 
 def test_text_features_overrides_the_content():
     X = table(sentences(ENGLISH)).assign(code=[f"E{k % 50}" for k in range(200)])
     with pytest.warns(UserWarning, match="Column 'c' never repeats.*text_features"):
-        fitted = reader(text_features=["code"]).fit(X)
-    assert fitted._feature_kinds().tolist() == ["ignored", "text"]
+        fitted = read(X, text_features=["code"])
+    assert kinds(fitted) == ["ignored", "text"]
     with pytest.raises(ValueError, match="Column 'c' is in both"):
-        reader(text_features=[0]).set_params(categorical_features=["c"]).fit(X)
-    with pytest.raises(ValueError, match=r"text_features holds \['d'\]"):
-        reader(text_features=["d"]).fit(X)
+        read(X, params={"categorical_features": ["c"]}, text_features=[0])
+    with pytest.raises(ValueError, match="text_features names 'd'"):
+        read(X, text_features=["d"])
 
 
 @pytest.mark.parametrize("n_words", [3, 12])
 def test_the_fitted_state_holds_no_text_of_a_row(n_words):
     texts = sentences(ENGLISH, n_words)
     texts[0] = texts[1] = "my secret " + texts[0]
-    assert b"secret" not in pickle.dumps(reader().fit(table(texts[n_words < 6 :])))
+    assert b"secret" not in pickle.dumps(read(table(texts[n_words < 6 :])))
 
 
 def test_limits_cut_cells_and_vocabularies(monkeypatch):
     monkeypatch.setitem(_vocabulary.MOST_TOKENS, "words", 25)
     texts = sentences(ENGLISH)
     with pytest.warns(UserWarning, match="Column 'c' .* first 20000 characters"):
-        fitted = reader().fit(table([*texts, "x " * 10_000 + "bring"]))
+        fitted = read(table([*texts, "x " * 10_000 + "bring"]))
     assert sorted(vocabulary(fitted).tokens) == sorted(ENGLISH)
     assert fitted._transform_checked(table(["x " * 10_000 + "bring"])).tokens.nnz == 0
 
@@ -120,10 +122,10 @@ def test_limits_cut_cells_and_vocabularies(monkeypatch):
 @pytest.mark.parametrize("pack", [list, tuple, set, np.array, "|".join, ", ".join, ";".join, str])
 def test_tags_are_indicators(pack):
     lists = tag_lists()
-    fitted, binarizer = reader().fit(table(map(pack, lists))), MultiLabelBinarizer().fit(lists)
+    fitted, binarizer = read(table(map(pack, lists))), MultiLabelBinarizer().fit(lists)
     names = fitted.get_feature_names_out().tolist()
     places = [names.index(f"c_has_{tag}") for tag in binarizer.classes_]
-    assert fitted._feature_kinds().tolist() == ["tags"]
+    assert kinds(fitted) == ["tags"]
     for rows in table(map(pack, lists)), pl.DataFrame({"c": lists}), pa.table({"c": lists}):
         for part in slice(None), slice(1):
             assert_array_equal(
@@ -133,7 +135,7 @@ def test_tags_are_indicators(pack):
 
 def test_rarer_tags_are_tokens():
     lists = tag_lists(100, 600)
-    fitted = reader().fit(table(lists))
+    fitted = read(table(lists))
     inputs = fitted._transform_checked(table(lists))
     expected = MultiLabelBinarizer(classes=vocabulary(fitted).tokens).fit_transform(lists)
     assert inputs.fields == (("tags", 100),)
@@ -142,7 +144,7 @@ def test_rarer_tags_are_tokens():
 
 
 def test_lists_of_whole_numbers_of_several_lengths_are_tags():
-    fitted = reader().fit(table([[1, 2], [2], [1.0, 3, 2], []]))
+    fitted = read(table([[1, 2], [2], [1.0, 3, 2], []]))
     assert fitted.get_feature_names_out()[-2:].tolist() == ["c_has_2", "c_has_1"]
 
 
@@ -164,14 +166,14 @@ VECTORS = np.random.default_rng(0).normal(5, 3, (30, 3))
     ids=range(8),
 )
 def test_vectors_are_standardized(X):
-    fitted = reader().fit(X)
-    assert fitted._feature_kinds()[0] == "vector"
+    fitted = read(X)
+    assert kinds(fitted)[0] == "vector"
     assert_allclose(fitted.transform(X), StandardScaler().fit_transform(VECTORS))
     assert_array_equal(fitted.transform(X[:1]), fitted.transform(X)[:1])
 
 
 def test_missing_vectors_and_reordered_keys():
-    fitted = reader().fit(table([{"x": 0, "y": 1}, {"y": 5, "x": 2}, None]))
+    fitted = read(table([{"x": 0, "y": 1}, {"y": 5, "x": 2}, None]))
     assert fitted.get_feature_names_out().tolist() == ["c_x", "c_y", "c_missing"]
     new = table([{"y": 7, "x": 0}, {"x": None, "y": 1}, None])
     assert_allclose(fitted.transform(new), [[-1, 2, 0], [0, -1, 0], [0, 0, 1]])
@@ -184,10 +186,10 @@ def test_unusable_vectors_are_refused_by_name():
         ([[0.5, np.inf], [0, 1]], "infinity"),
     ]:
         with pytest.raises(ValueError, match=f"Column 'c' .*{message}"):
-            reader().fit(table(cells))
+            read(table(cells))
     for cell in [1, 2], "abc", 7, {"x": 1, "y": 2, "z": 3}:
         with pytest.raises(ValueError, match="Column 'c' should hold vectors of 3 numbers"):
-            reader().fit(table(VECTORS)).transform(table([cell]))
+            read(table(VECTORS)).transform(table([cell]))
 
 
 TIMES = pd.Series(pd.date_range("2021-12-25 03:30", periods=40, freq="31h"))
@@ -203,9 +205,12 @@ TIMES = pd.Series(pd.date_range("2021-12-25 03:30", periods=40, freq="31h"))
 def test_unambiguous_text_is_dates(form):
     text = TIMES.dt.strftime(form)
     dates = pd.to_datetime(text, format=form).mask(text.index == 5).to_frame("c")
-    X, expected = table(text.mask(text.index == 5, "n/a")), reader().fit_transform(dates)
-    fitted = reader().fit(X)
-    assert fitted._feature_kinds().tolist() == ["date"]
+    X, expected = (
+        table(text.mask(text.index == 5, "n/a")),
+        TabularPreprocessor(clip=None).fit_transform(dates),
+    )
+    fitted = read(X)
+    assert kinds(fitted) == ["date"]
     for rows in X, dates, X[:1]:
         assert_array_equal(fitted.transform(rows), expected[: len(rows)])
     with pytest.raises(ValueError, match="Column 'c' held dates .* now holds 'soon'"):
@@ -214,23 +219,25 @@ def test_unambiguous_text_is_dates(form):
 
 def test_zones_in_text_and_text_for_typed_dates():
     zoned = TIMES.dt.tz_localize("Asia/Kolkata").to_frame("c")
-    text, fitted = table(map(str, zoned["c"])), reader().fit(zoned)
+    text, fitted = table(map(str, zoned["c"])), read(zoned)
     assert_array_equal(fitted.transform(text), fitted.transform(zoned))
     with pytest.warns(UserWarning, match="Column 'c' has dates with and without a time zone"):
-        mixed = reader().fit_transform(table(["2021-12-24 22:00", *text["c"][1:]]))
+        mixed = TabularPreprocessor(clip=None).fit_transform(
+            table(["2021-12-24 22:00", *text["c"][1:]])
+        )
     assert_array_equal(mixed, fitted.transform(zoned))
 
 
 def test_doubt_between_day_and_month_is_reported():
     with pytest.warns(UserWarning, match="Column 'c' .* either the day or the month"):
-        fitted = reader().fit(table(["01/02/2024", "03/02/2024", "05/06/2024"]))
-    assert fitted._feature_kinds().tolist() == ["category"]
+        fitted = read(table(["01/02/2024", "03/02/2024", "05/06/2024"]))
+    assert kinds(fitted) == ["category"]
 
 
 def test_the_time_between_dates_is_an_input():
     days = np.arange(40) % 5
     X = pd.DataFrame({"sent": TIMES, "paid": TIMES + pd.to_timedelta(days, "D")})
-    fitted = reader().fit(X)
+    fitted = read(X)
     z = (days - 2) / 2
     place = fitted.get_feature_names_out().tolist().index("paid - sent")
     assert_allclose(fitted.transform(X)[:, place], z / np.sqrt(1 + (z / 3) ** 2))
@@ -239,13 +246,13 @@ def test_the_time_between_dates_is_an_input():
 def test_rows_past_the_training_dates_get_a_warning():
     X = TIMES.to_frame("c")
     with pytest.warns(UserWarning, match="Column 'c' lies well past.*2022-01-18.*time_feature"):
-        reader().fit(X[:20]).transform(X[20:])
-    reader().fit(X[:20]).transform(X[:30])
-    reader(time_feature=0).fit(X[:20]).transform(X[20:])
+        read(X[:20]).transform(X[20:])
+    read(X[:20]).transform(X[:30])
+    read(X[:20], time_column=0).transform(X[20:])
 
 
 def test_ids_share_unknown_with_rare_levels():
-    fitted = reader().fit(table([f"u{k:02}" for k in range(70)] * 3 + ["rare"]))
+    fitted = read(table([f"u{k:02}" for k in range(70)] * 3 + ["rare"]))
     inputs = fitted._transform_checked(table(["u00", "rare", "u69", "new", None]))
     assert inputs.fields == (("id", 70),)
     assert_array_equal(
@@ -256,11 +263,8 @@ def test_ids_share_unknown_with_rare_levels():
 def test_ids_that_name_a_group_get_no_tokens():
     rows = np.arange(1400)
     X, y = pd.DataFrame({"patient": rows // 14, "drug": rows % 70}).astype("category"), rows % 3 / 2
-    fitted = reader()
-    folds = fitted._by_fold(
-        X, y, None, fitted.fit(X, y)._transform_training(X, y), groups=rows // 14
-    )
-    for inputs in folds.matrix(folds.base, rows[:700]), folds.base._transform_checked(X):
+    folds = Folds(read(X, y), X, y, groups=rows // 14)
+    for inputs in folds.matrix(folds.shared, rows[:700]), folds.shared._transform_checked(X):
         assert inputs.fields == (("id", 70),)
         assert_array_equal(inputs.tokens[:70].toarray(), inputs.tokens[70:140].toarray())
 
@@ -268,9 +272,8 @@ def test_ids_that_name_a_group_get_no_tokens():
 def test_an_id_that_is_hidden_in_training_has_no_token_either():
     patient = np.arange(600) // 4
     X, y = pd.DataFrame({"c": pd.Categorical(patient)}), np.sin(patient * 7.0)
-    fitted = reader()
-    folds = fitted._by_fold(X, y, None, fitted.fit(X, y)._transform_training(X, y))
-    inputs, unknown = folds.matrix(folds.base, np.arange(600)), fitted.transform(table([-1]))
+    folds = Folds(fitted := read(X, y), X, y)
+    inputs, unknown = folds.matrix(folds.shared, np.arange(600)), fitted.transform(table([-1]))
     is_hidden = (inputs.numbers == unknown).all(axis=1)
     assert 100 < is_hidden.sum() < 200
     assert_array_equal(np.diff(inputs.tokens.indptr) == 0, is_hidden)
@@ -280,16 +283,16 @@ def test_whole_numbers_are_codes_only_if_their_order_says_nothing():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.integers(200, size=(3000, 3)), columns=["store", "amount", "noise"])
     y = rng.normal(size=200)[X["store"]] + np.sin(X["amount"] / 20) + rng.normal(size=3000)
-    assert reader().fit(X, y)._feature_kinds().tolist() == ["category", "number", "number"]
-    assert not reader().set_params(categorical_features=[]).fit(X, y).is_categorical_.any()
-    assert not reader().fit(pd.concat([X[:60]] * 5), np.tile(y[:60], 5)).is_categorical_.any()
+    assert kinds(read(X, y)) == ["category", "number", "number"]
+    assert not read(X, y, params={"categorical_features": []}).is_categorical_.any()
+    assert not read(pd.concat([X[:60]] * 5), np.tile(y[:60], 5)).is_categorical_.any()
 
 
 def test_a_stream_admits_new_words_and_ids():
     first = table(sentences(ENGLISH[:10])).assign(user=[f"u{k % 70}" for k in range(200)])
     later = table(sentences(ENGLISH[10:])).assign(user=[f"v{k % 70}" for k in range(200)])
-    before = reader(streamed=True).fit(first)
-    after = before._updated(later)
+    before = read(first, streamed=True)
+    after = updated(before, later)
     old, kept, new = (
         p._transform_checked(X) for p, X in [(before, first), (after, first), (after, later)]
     )
@@ -313,12 +316,11 @@ def every_kind():
 
 def test_shards_and_pickles_give_the_same_reading():
     X = every_kind()
-    whole, joint = reader().fit(X), reader()
-    joint._fit_summaries(
-        [joint._summarize(X[rows]) for rows in (slice(100), slice(0), slice(100, None))]
-    )
+    whole, joint, context = read(X), TabularPreprocessor(clip=None), TableContext(tokens=True)
+    shards = slice(100), slice(0), slice(100, None)
+    joint._fit_summaries([joint._summarize(X[rows], context=context) for rows in shards], context)
     expected = whole._transform_checked(X)
-    assert whole._feature_kinds().tolist() == ["text", "text", "tags", "vector", "category", "date"]
+    assert kinds(whole) == ["text", "text", "tags", "vector", "category", "date"]
     for other in joint, pickle.loads(pickle.dumps(whole)):
         inputs = other._transform_checked(X)
         assert_allclose(inputs.numbers, expected.numbers, atol=1e-12)
@@ -327,7 +329,7 @@ def test_shards_and_pickles_give_the_same_reading():
 
 @pytest.fixture(scope="module")
 def fitted_on_every_kind():
-    return reader().fit(every_kind())
+    return read(every_kind())
 
 
 @pytest.mark.filterwarnings("ignore:.*hardly any value")

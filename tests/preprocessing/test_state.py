@@ -107,7 +107,8 @@ def test_a_shard_cross_fits_against_the_other_shards():
     transformer = TabularPreprocessor(target_type="classes")
     shards = slice(0, 0), slice(0, 299), slice(299, 300)
     transformer._fit_summaries([transformer._summarize(X[s], Y[s]) for s in shards])
-    empty, _, last = (transformer._transform_training(X[s], Y[s]) for s in shards)
+    encoder = transformer.table_encoder_
+    empty, _, last = (encoder.transform_training(X[s], Y[s], None) for s in shards)
     assert empty.shape == (0, last.shape[1])
     assert 0 < last[0, -1] < transformer.transform(X[299:])[0, -1]
 

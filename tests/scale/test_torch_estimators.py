@@ -33,7 +33,7 @@ def engine(request):
     return request.param
 
 
-def test_the_tabular_recipe_on_a_raw_table(engine):
+def test_the_tabular_preset_on_a_raw_table(engine):
     table, labels, _ = raw_table()
     ours, theirs = (MLPClassifier(engine=e, **SMALL).fit(table, labels) for e in (engine, "auto"))
     assert ours.engine_ == engine

@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.model_selection import ShuffleSplit
+from sklearn.random_projection import GaussianRandomProjection
 
 import skmlp
+from skmlp._params.defaults import Defaults
 from skmlp.callbacks import CancelToken, Checkpoint, RelativeConvergence, Smoothing, ValidateAtStart
 from skmlp.losses import Huber
 from steering.cases import (
@@ -94,7 +96,7 @@ def test_the_moments_of_saving_and_pruning(tmp_path):
         judge = On(validation=lambda state: setattr(state, "validation_score", next(scores)))
         callbacks = [checkpoint, listener, judge, *more]
         regressor(callbacks=callbacks, early_stopping=True).fit(X, y)
-        return moments, len(list((tmp_path / name).iterdir()))
+        return moments, len(list((tmp_path / name).glob("*.ckpt")))
 
     force = On(update=lambda state: state.update == 5 and state.request_checkpoint())
     assert saved_at("periodic", every=2) == ([8, 16, 24], 2)
@@ -168,11 +170,42 @@ def test_a_warm_start_is_known_by_its_weights(tmp_path):
     assert essence(models[0]) == essence(models[2])
 
 
-def test_a_splitter_with_its_own_randomness_is_not_resumed(tmp_path):
+def test_a_splitter_with_its_own_randomness_keeps_its_folds(tmp_path):
     params = {"validation_split": ShuffleSplit(1)}
     crashed(tmp_path, **params)
-    with pytest.warns(UserWarning, match="differs from this fit in the splits"):
+    assert epochs_trained(regressor(callbacks=[Checkpoint(tmp_path)], **params)) == 3
+
+
+def test_a_transformer_with_its_own_randomness_is_not_resumed(tmp_path):
+    params = {"preprocessor": GaussianRandomProjection(3)}
+    crashed(tmp_path, **params)
+    with pytest.warns(UserWarning, match="differs from this fit in"):
         assert epochs_trained(regressor(callbacks=[Checkpoint(tmp_path)], **params)) == 6
+
+
+def test_other_defaults_between_the_kill_and_the_resume_change_no_bit(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(450, 3)).astype(object)
+    table[:, 2] = rng.choice(list("abcdefghijkl"), 450)
+    target = table[:, :2].astype(float).prod(axis=1) + (table[:, 2] == "a")
+
+    def fit(*callbacks):
+        model = skmlp.MLPRegressor(max_iter=2, n_threads=1, random_state=0, callbacks=callbacks)
+        return model.fit(table, target).predict(table).tobytes()
+
+    expected = fit()
+    with pytest.raises(Crash):
+        fit(Checkpoint(tmp_path), crash_after(13))
+
+    of_mlp, portfolio = Defaults.of_mlp, Defaults.portfolio
+    changes = {"learning_rate_init": 0.003, "n_members": 3, "hidden_layer_sizes": (8, 8, 8)}
+    monkeypatch.setattr(Defaults, "of_mlp", lambda *given: of_mlp(*given) | changes)
+    monkeypatch.setattr(
+        Defaults, "portfolio", lambda *given: portfolio(*given)._replace(candidates=[])
+    )
+    monkeypatch.setattr("skmlp.preprocessing._encoders.categories._ONLY_ONE_HOT", 100)
+    assert fit() != expected
+    assert fit(Checkpoint(tmp_path)) == expected
 
 
 def test_a_parameter_that_a_later_release_adds_does_not_hide_a_checkpoint(tmp_path):
@@ -244,9 +277,10 @@ def test_a_full_disk_is_named_and_harms_nothing(tmp_path, monkeypatch):
 
 
 def test_a_full_disk_does_not_hide_ctrl_c(tmp_path, monkeypatch):
-    fill_the_disk(monkeypatch)
+    fill = On(fit_begin=lambda state: fill_the_disk(monkeypatch))
     for every in (None, 1):
-        callbacks = [Checkpoint(tmp_path, every), crash_after(1, error=KeyboardInterrupt)]
+        monkeypatch.undo()
+        callbacks = [Checkpoint(tmp_path, every), fill, crash_after(1, error=KeyboardInterrupt)]
         with warnings.catch_warnings(action="ignore"), pytest.raises(KeyboardInterrupt):
             regressor(callbacks=callbacks).fit(X, y)
 
@@ -321,12 +355,12 @@ def test_the_folder_is_synced_after_the_rename_and_before_the_pruning(tmp_path, 
 
     def fsync(descriptor):
         if stat.S_ISDIR(os.fstat(descriptor).st_mode):
-            seen.append(sorted(path.name[-6:] for path in tmp_path.iterdir()))
+            seen.append(sorted(path.name[-6:] for path in tmp_path.glob("*.ckpt")))
             raise OSError(errno.EINVAL, "This file system has no need of it")
 
     monkeypatch.setattr(os, "fsync", fsync)
     regressor(callbacks=[Checkpoint(tmp_path, keep=1)]).fit(X, y)
-    assert seen[:3] == [["1.ckpt"], ["1.ckpt", "2.ckpt"], ["2.ckpt", "3.ckpt"]]
+    assert seen[:4] == [[], ["1.ckpt"], ["1.ckpt", "2.ckpt"], ["2.ckpt", "3.ckpt"]]
 
 
 def test_diverged_weights_are_not_saved(tmp_path):

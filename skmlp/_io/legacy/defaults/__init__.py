@@ -1,9 +1,13 @@
-"""What ``"auto"`` stood for in the releases whose checkpoints do not hold their own decisions."""
+"""What ``"auto"`` stood for in the releases whose checkpoints do not hold their own decisions.
 
+The modules here are 0.2's rules, frozen: any change would alter how such a fit goes on.
+"""
+
+from skmlp._io.legacy.defaults import candidates, solvers, tabular, validation
 from skmlp._io.legacy.encoders import FORMAT_1_RULES, FORMAT_2_RULES
 from skmlp._params import validators
 from skmlp._params.declare import Params
-from skmlp._params.defaults import Defaults, solvers, validation
+from skmlp._params.defaults import Defaults
 from skmlp._params.defaults.candidates import Portfolio
 from skmlp._params.profile import DataProfile
 from skmlp.losses import Quantile
@@ -14,8 +18,21 @@ from skmlp.schedules import Cosine
 class Format2Defaults(Defaults):
     """Those of skmlp 0.2."""
 
+    def before_data(self, fixed: Params, float32_input: bool) -> Params:
+        if fixed.get("preset") == "classic":
+            return super().before_data(fixed, float32_input)
+        return tabular.before_data(fixed)
+
     def encoding_rules(self, preset: str) -> EncodingRules:
         return FORMAT_1_RULES if preset == "classic" else FORMAT_2_RULES
+
+    def of_mlp(self, fixed: Params, profile: DataProfile) -> Params:
+        if fixed["preset"] == "classic":
+            return super().of_mlp(fixed, profile)
+        return tabular.after_data(fixed, profile)
+
+    def portfolio(self, first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
+        return candidates.propose(first, fixed, profile, seed)
 
 
 class Format1Defaults(Format2Defaults):

@@ -1,4 +1,4 @@
-"""What the estimators' own preprocessor does beyond a lone one: tails, sparse columns, streams."""
+"""Long tails, sparse columns, streams and wide categories."""
 
 import pickle
 
@@ -8,16 +8,19 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from preprocessing.as_estimators import updated
 from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._context import TableContext
 
 rng = np.random.default_rng(0)
 LONG = np.column_stack([rng.lognormal(0, 2, (1000, 2)), rng.normal(size=1000)])
 
 
-def own(streamed=False, **params):
-    preprocessor = TabularPreprocessor(target_type="continuous", **params)
-    preprocessor._recipe, preprocessor._streamed = 2, streamed
-    return preprocessor
+STREAM = TableContext(streamed=True)
+
+
+def own(**params):
+    return TabularPreprocessor(target_type="continuous", **params)
 
 
 def test_a_line_in_a_long_tail_gets_an_unclipped_column():
@@ -30,7 +33,6 @@ def test_a_line_in_a_long_tail_gets_an_unclipped_column():
     assert_allclose(fitted.transform(rows)[:2, 3], [(x.max() - x.mean()) / x.std(), 0])
     assert_allclose(fitted._derivative(rows)[2][:, 3], [0, 0, 1 / x.std()])
     assert own().fit_transform(LONG, np.log(x)).shape[1] == 3
-    assert TabularPreprocessor().fit_transform(LONG, y).shape[1] == 3
     shards = [own()._summarize(LONG[s], y[s]) for s in (slice(0, 0), slice(500), slice(500, None))]
     assert_allclose(own()._fit_summaries(shards).transform(LONG), fitted.transform(LONG))
 
@@ -46,9 +48,7 @@ def test_sparse_years_and_wild_values_do_not_flatten_their_columns():
     assert output.nnz <= X.nnz and type(output) is type(X)
     assert (output.toarray()[4:].std(axis=0) > 0.1).all()
     assert output[3, 2] == 6
-    assert_array_equal(
-        output[:, 3:].toarray(), TabularPreprocessor().fit_transform(X)[:, 3:].toarray()
-    )
+    assert_allclose(output[:, 3:].toarray(), dense[:, 3:] / np.abs(dense[:, 3:]).max(axis=0))
     assert_array_equal(fitted.transform(dense).toarray(), output.toarray())
     assert_allclose(fitted.transform([[0, np.nan, 0, 0, 0]]).toarray(), [[-6, 0, 0, 0, 0]])
     moved = (fitted.transform(dense + 1e-3) - output).toarray() / 1e-3
@@ -62,8 +62,8 @@ LATER = pd.DataFrame(
 
 
 def test_a_stream_reads_what_later_batches_bring():
-    first = own(streamed=True).fit(FIRST)
-    saved, later = pickle.dumps(first), first._updated(LATER)
+    first = own().fit(FIRST, context=STREAM)
+    saved, later = pickle.dumps(first), updated(first, LATER)
     assert pickle.dumps(first) == saved
     assert_array_equal(later.transform(FIRST), first.transform(FIRST))
     assert not first.transform(LATER)[:, :2].any()
@@ -72,15 +72,15 @@ def test_a_stream_reads_what_later_batches_bring():
     assert_allclose(output["empty"], [-0.95, 0.95, 0, 0], atol=0.005)
     expected = [[0, 0, -1, 0, 0], [1, 0, 1, 0, 0], [0, 1, 0, 1, 0], [0, 1, 0, 0, 1]]
     assert_array_equal(output[["one_b", "one_c", "two_q", "two_r", "two_missing"]], expected)
-    assert_array_equal(later._updated(LATER).transform(LATER), output)
-    assert_array_equal(first._updated(LATER, [1, 0, 0, 0]).transform(LATER)[:, 2:18], 0)
+    assert_array_equal(updated(later, LATER).transform(LATER), output)
+    assert_array_equal(updated(first, LATER, [1, 0, 0, 0]).transform(LATER)[:, 2:18], 0)
 
 
 def test_a_wide_column_of_a_stream_takes_new_levels():
     first = pd.DataFrame({"c": [f"v{k % 20}" for k in range(100)]})
-    fitted = own(streamed=True).fit(first, np.arange(100) % 20)
+    fitted = own().fit(first, np.arange(100) % 20, context=STREAM)
     rows = pd.DataFrame({"c": ["new", "new", "once"]})
-    change = fitted._updated(rows).transform(rows) - fitted.transform(rows)
+    change = updated(fitted, rows).transform(rows) - fitted.transform(rows)
     assert_array_equal(change.sum(axis=1), [1, 1, 0])
 
 
@@ -90,7 +90,7 @@ def test_a_wide_column_of_a_stream_takes_new_levels():
 )
 def test_a_stream_names_what_it_cannot_take(change, message):
     with pytest.warns(UserWarning, match=message):
-        own(streamed=True, max_categories=1).fit(FIRST)._updated(FIRST.assign(**change))
+        updated(own(max_categories=1).fit(FIRST, context=STREAM), FIRST.assign(**change))
 
 
 def test_target_means_take_the_place_of_most_one_hot_columns_of_a_wide_column():
@@ -103,4 +103,3 @@ def test_target_means_take_the_place_of_most_one_hot_columns_of_a_wide_column():
     assert n_hot(own(max_categories=20)) == 20
     assert n_hot(own(max_categories=16)) == 4
     assert n_hot(own(max_categories=16, target_encoding=False)) == 16
-    assert n_hot(TabularPreprocessor(max_categories=16)) == 16
