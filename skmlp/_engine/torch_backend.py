@@ -138,7 +138,8 @@ class CudaBackend(TorchBackend):
         target.copy_(_wrap(values).pin_memory(), non_blocking=True)
 
     def keep(self, values: NDArray) -> Tensor:
-        return torch.tensor(values, device=self.device)  # A memory map needs no copy on the host.
+        # torch refuses negative strides. A memory map is in order, and needs no copy on the host.
+        return torch.tensor(np.ascontiguousarray(values), device=self.device)
 
     def can_hold(self, arrays: list[NDArray]) -> bool:
         cached = torch.cuda.memory_reserved(self.device) - torch.cuda.memory_allocated(self.device)

@@ -29,6 +29,9 @@ class RecordedGraph(TorchDispatchMode):
         assert name != "lift_fresh" or not arguments[0].ndim, "an array would be sent to the device"
         if name.startswith("index") and isinstance(arguments[1], list):
             assert all(i is None or i.dtype != torch.bool for i in arguments[1]), "a mask index"
+        # Where vmap batches an index, torch before 2.7 adds a further one that is on the CPU.
+        if name == "index":
+            assert len(arguments[1]) == 1, "an index for each member"
         if operation._schema.is_mutable:
             target = named.get("out", arguments[0])
             self.overwritten.append((target, target.clone()))

@@ -72,7 +72,10 @@ class Embedder(Stage):
 
     def forward(self, values: Tensor, tape: Tape) -> Tensor:
         xp, arrays = tape.xp, tape.arrays
-        x = values.T[arrays["embedded_columns"]][:, :, None]  # (columns, rows, 1)
+        # Under vmap, torch before 2.7 indexes through a CPU tensor, which no CUDA graph can hold.
+        columns = arrays["embedded_columns"]
+        x = values.T[columns] if xp is np else values.T.index_select(0, columns)
+        x = x[:, :, None]  # (columns, rows, 1)
         angles = math.tau * (x * arrays["frequency"][:, None] + arrays["phase"][:, None])
         ramps = (x - arrays["ramp_start"][:, None]) * arrays["ramp_slope"][:, None]
         bases = xp.concatenate([xp.cos(angles), xp.clip(ramps, 0, 1)], axis=2)
