@@ -41,6 +41,8 @@ def split_rows(context: FitContext, draft: Draft) -> Splitting:
         whole = Fold(training.counted, held.counted if held else None)
         folds = [whole] * first.params.settings.n_members
     own = {"random_state": context.seed, "engine": resolve_engine(first.params.settings.engine)}
+    if is_word(first.params.settings.verbose, "auto"):
+        own["verbose"] = False
     return Splitting(folds, first, first.params.written | own)
 
 

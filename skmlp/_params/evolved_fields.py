@@ -141,7 +141,7 @@ class EvolvedParameters:
         "callbacks", text="""list of Callback or None
         See `skmlp.callbacks`. An epoch is a generation, and the weights are those of the winner so
         far; during ``on_gradient`` and ``on_update``, those of the individual in training.""")
-    verbose: bool | int = _like("verbose")
+    verbose: As[bool | int | Auto, int | str] = _like("verbose")
     warm_start: bool = _like("warm_start", text="""bool
         Let ``fit`` keep the transformers, and evolve further from the fitted graph.""")
     random_state: int | np.random.RandomState | None = _like(

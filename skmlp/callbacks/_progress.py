@@ -4,6 +4,7 @@ import math
 import multiprocessing
 import shutil
 import sys
+import threading
 import time
 from collections.abc import Sequence
 
@@ -17,12 +18,18 @@ _NOTEBOOK_COLUMNS, _BAR_CELLS = 110, 20
 
 
 class ProgressBar(Callback):
-    """Writes to standard output. With ``every_epoch``, a log gets a line for each epoch."""
+    """Writes to standard output. With ``every_epoch``, a log gets a line for each epoch.
+
+    It shows nothing for ``delay`` seconds, and a ``transient`` one is erased at the end.
+    """
 
     _travels = False
 
-    def __init__(self, every_epoch: bool) -> None:
-        self.every_epoch = every_epoch
+    def __init__(
+        self, *, every_epoch: bool = False, transient: bool = False, delay: float = 0
+    ) -> None:
+        self.every_epoch, self.transient = every_epoch, transient
+        self.due = time.monotonic() + delay  # of the next display
         self.runs: dict[tuple[float, float], RunStatus] = {}
         self.going: dict[str, TrainingState] = {}  # on this process's threads
         self.ended_members: set[int] = set()
@@ -33,7 +40,8 @@ class ProgressBar(Callback):
     def on_fit_begin(self, fit: FitState) -> None:
         self.fit, self.stream, self.medium = fit, sys.stdout, _medium()
         self.began = time.monotonic()
-        self.due = self.began + (_INTERVALS["log"] if self.medium == "log" else 0)
+        if self.medium == "log":
+            self.due = self.began + _INTERVALS["log"]
 
     def _events(self) -> set[str]:
         return super()._events() - (set() if self.every_epoch else {"on_epoch_end"})
@@ -67,7 +75,7 @@ class ProgressBar(Callback):
             self.began = time.monotonic() - 0.05
             if self.medium == "log":
                 self.due = self.began + _INTERVALS["log"]
-            elif not self.width:
+            elif not self.width and time.monotonic() >= self.due:
                 self._replace_line("  0% starting the workers")
                 self.stream.flush()
         for run in sorted(runs, key=lambda run: (run.share < 1, -run.slot, -run.attempt)):
@@ -76,13 +84,16 @@ class ProgressBar(Callback):
             self._show()
 
     def on_fit_end(self, fit: FitState) -> None:
+        if self.transient:
+            return
         reason = fit.estimator.stop_reason_  # Any but an interruption is only the first member's.
         self._show(reason if fit.n_members == 1 or reason in INTERRUPTIONS else "done")
 
     def _close(self) -> None:
         if self.width:
+            ending = f"\r{' ' * self.width}\r" if self.transient else "\n"
             self.width = 0
-            print(file=self.stream, flush=True)
+            print(end=ending, file=self.stream, flush=True)
 
     def _note(self, run: RunStatus) -> None:
         self.runs[run.slot, -1 if run.refit else run.attempt] = self.latest = run
@@ -157,6 +168,11 @@ class ProgressBar(Callback):
     def _replace_line(self, line: str) -> None:
         self.stream.write("\r" + line.ljust(self.width))
         self.width = len(line)
+
+
+def is_watched() -> bool:
+    """Whether a person sees standard output, and no other worker of a search draws on it."""
+    return _medium() != "log" and threading.current_thread() is threading.main_thread()
 
 
 def _medium() -> str:

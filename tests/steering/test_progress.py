@@ -2,14 +2,17 @@ import contextlib
 import io
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import pytest
 
+from skmlp._fit import watchers
 from skmlp.callbacks import _progress
 from steering.cases import RICH, Crash, X, crash_after, essence, regressor, y
 
 pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
+AUTO = {"verbose": "auto", "preset": "tabular", "n_members": 1}
 
 
 class Terminal(io.StringIO):
@@ -71,6 +74,24 @@ def test_a_terminal_gets_one_line_that_fits(eager, monkeypatch, columns):
 def test_a_notebook_gets_a_bar_without_escape_codes(eager):
     text = shown(Notebook())
     assert text.count("\n") == 1 and "\r" in text and "█" in text and "\x1b" not in text
+
+
+@pytest.mark.parametrize("stream", [Terminal, Notebook])
+def test_auto_shows_a_bar_once_a_fit_is_long_and_erases_it(stream, eager, monkeypatch):
+    monkeypatch.setattr(watchers, "_DELAY", 1e9)
+    assert shown(stream(), **AUTO) == ""
+    monkeypatch.setattr(watchers, "_DELAY", 0)
+    *frames, blank, rest = shown(stream(), **AUTO).split("\r")
+    assert "left" in frames[-1] and "\n" not in "".join(frames)
+    assert blank == " " * len(frames[-1].rstrip()) and rest == ""
+
+
+def test_auto_leaves_logs_the_classic_preset_and_a_searchs_threads_alone(eager, monkeypatch):
+    monkeypatch.setattr(watchers, "_DELAY", 0)
+    assert shown(io.StringIO(), **AUTO) == ""
+    assert shown(Terminal(), **AUTO | {"preset": "classic"}) == ""
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(shown, Terminal(), **AUTO).result() == ""
 
 
 def test_an_error_ends_the_line(eager):
