@@ -111,14 +111,6 @@ def test_wild_inputs_do_little_harm():
     assert quick_regressor().fit(X, y).score(*curved(500, 1)) > 0.8
 
 
-def test_wild_targets_are_cut_with_a_warning():
-    X, y = curved(400, 0)
-    y[:3] = [99999, -1e12, 4000]
-    with pytest.warns(UserWarning, match="has 3 far outside .* such as 99999"):
-        model = quick_regressor().fit(X, y)
-    assert model.score(*curved(500, 1)) > 0.8
-
-
 @pytest.mark.parametrize("share", [0.002, 0.05, 1])
 def test_a_heavy_tail_is_not_wild(share):
     rng = np.random.default_rng(0)

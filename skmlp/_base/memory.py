@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 _SMALL = 2**26
+_TOO_MUCH = "more than is available"
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -31,6 +32,11 @@ def require_memory(n_bytes: int, what: str, advice: str) -> None:
             return
     except MemoryError:
         pass
-    raise MemoryError(
-        f"{what} needs {n_bytes / 2**30:,.1f} GiB of memory, more than is available. {advice}"
-    )
+    raise MemoryError(f"{what} needs {n_bytes / 2**30:,.1f} GiB of memory, {_TOO_MUCH}. {advice}")
+
+
+def explained(error: MemoryError, what: str, advice: str) -> MemoryError:
+    """The error to raise for an allocation that failed, unless it says all that already."""
+    if _TOO_MUCH in str(error):
+        return error
+    return MemoryError(f"{what} ran out of memory: it needs {_TOO_MUCH}. {advice}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -50,6 +50,14 @@ class Dataset:
     def table(self) -> Table:
         """The rows of X that go with the arrays."""
         return self.X if self.kept is None else shards.take(self.X, self.kept)
+
+    def take(self, rows: NDArray) -> Self:
+        """Some of its rows, as if the others had a weight of zero."""
+        arrays = {
+            name: getattr(self, name) for name in ("y", "weights", "groups", "time", "offsets")
+        }
+        taken = {name: array[rows] for name, array in arrays.items() if array is not None}
+        return replace(self, kept=rows if self.kept is None else self.kept[rows], **taken)
 
 
 def read_dataset(

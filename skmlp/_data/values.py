@@ -52,6 +52,8 @@ class Values(Target):
     quantiles: NDArray  # none, but for a quantile loss
     transformer: Any  # an `AffineScaler`, a user's invertible transformer, or None
     averaged: bool = False  # whether the answer is the mean of the quantiles
+    #: In a stream whose scale still settles: each target's weight so far, mean and deviation.
+    moments: NDArray | None = None
 
     task = "regression"
 
@@ -81,6 +83,17 @@ class Values(Target):
     def attributes(self) -> dict[str, Any]:
         own = {"n_outputs_": self.n_targets, "target_transformer_": self.transformer}
         return own | ({"quantiles_": self.quantiles} if self.has_quantiles else {})
+
+    def usual_range(self) -> NDArray | None:
+        """Two deviations either side of each target's mean, if its scaler knows them."""
+        scaler = self.transformer
+        if self.moments is not None:
+            _, mean, std = self.moments
+        elif isinstance(scaler, AffineScaler):
+            mean, std = scaler.offset_, scaler.scale_
+        else:
+            return None
+        return np.array([mean - 2 * std, mean + 2 * std])
 
     def under(self, loss: Loss) -> "Values":
         levels, averaged = loss._settings().constants, isinstance(loss, QuantileMean)

@@ -18,6 +18,7 @@ from skmlp._data.target import Target
 from skmlp._estimators.notebook import overview
 from skmlp._explain.explain import Explainer, Explanation, no_summary
 from skmlp._fit.call import Call
+from skmlp._fit.capacity import out_of_memory
 from skmlp._fit.fit import fit
 from skmlp._fit.planning import threads_allowed
 from skmlp._io import estimators as saving
@@ -85,7 +86,13 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
             The fitted estimator.
         """
         arguments = Arguments(X, y, sample_weight, X_val, y_val, sample_weight_val, groups)
-        fit(self._call(arguments), self._install)
+        return self._fit(self._call(arguments))
+
+    def _fit(self, call: Call) -> Self:
+        try:
+            fit(call, self._install)
+        except MemoryError as error:
+            raise out_of_memory(error, call.arguments).with_traceback(error.__traceback__) from None
         return self
 
     def _call(self, arguments: Arguments, *, incremental: bool = False) -> Call:
@@ -303,6 +310,11 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
             for name in ("sparse", "allow_nan", "string", "categorical", "positive_only"):
                 setattr(tags.input_tags, name, getattr(theirs, name))
         return tags
+
+    def __dir__(self) -> list[str]:
+        # scikit-learn's display reads every attribute that is listed, and this one predicts.
+        names = (name for name in object.__dir__(self) if name != "feature_importances_")
+        return [name for name in names if hasattr(self, name)]
 
     @property
     def _repr_html_(self) -> Callable[[], str]:

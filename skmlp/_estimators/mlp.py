@@ -1,6 +1,7 @@
 """The two multilayer perceptrons."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -12,11 +13,11 @@ from skmlp import optimizers
 from skmlp._base.public import public
 from skmlp._base.typing import NDArray, Table
 from skmlp._data.dataset import Arguments
+from skmlp._data.missing_codes import OnlyCodesError
 from skmlp._estimators import docstrings
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._fit.fit import fit
 from skmlp._fit.planning import layered_plan
 from skmlp._network.dense import DenseNetwork
 from skmlp._params.fields import ClassifierParameters, MLPParameters, RegressorParameters
@@ -125,7 +126,8 @@ class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
         """Train every member for one epoch on these rows, continuing from the last call or ``fit``.
 
-        Nothing is held out. The transformers and the ``"auto"`` values are those of the first call.
+        Nothing is held out. The first call settles each column's kind and the ``"auto"`` values.
+        The scales follow the rows as they arrive, unless ``fit`` came first.
 
         Parameters
         ----------
@@ -141,8 +143,7 @@ class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
             The fitted estimator.
         """
         arguments = Arguments(X, y, sample_weight, classes=classes)
-        fit(self._call(arguments, incremental=True), self._install)
-        return self
+        return self._fit(self._call(arguments, incremental=True))
 
 
 @public("skmlp")
@@ -175,7 +176,8 @@ class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
     def partial_fit(self, X: Table, y: Any, sample_weight: Any = None) -> Self:
         """Train every member for one epoch on these rows, continuing from the last call or ``fit``.
 
-        Nothing is held out. The transformers and the ``"auto"`` values are those of the first call.
+        Nothing is held out. The first call settles each column's kind and the ``"auto"`` values.
+        The scales follow the rows as they arrive, unless ``fit`` came first.
 
         Parameters
         ----------
@@ -188,5 +190,6 @@ class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
         self : object
             The fitted estimator.
         """
-        fit(self._call(Arguments(X, y, sample_weight), incremental=True), self._install)
+        with suppress(OnlyCodesError):  # A warning has said so.
+            self._fit(self._call(Arguments(X, y, sample_weight), incremental=True))
         return self

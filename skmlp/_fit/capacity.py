@@ -7,8 +7,9 @@ from typing import Any
 
 import scipy.sparse
 
-from skmlp._base.memory import require_memory
+from skmlp._base.memory import explained, require_memory
 from skmlp._base.typing import Table
+from skmlp._data.dataset import Arguments
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.profile import DataProfile
 
@@ -18,6 +19,8 @@ _BYTES_PER_WEIGHT = 16
 _BYTES_PER_MEMBER = 2**15
 #: Held-out outputs, their sums and their blend, in float64.
 _BYTES_PER_ANSWER = 24
+#: The targets as they are read, scaled and described, in float64.
+_BYTES_PER_TARGET = 32
 _NARROWEST_AUTOMATIC_LAYER = 32
 
 
@@ -31,6 +34,27 @@ def require_room_for_columns(X: Table, settings: Settings) -> None:
             f"A network for the {X.shape[1]:,} columns of the sparse X",
             "Drop the empty columns, hash them into fewer, or use smaller hidden_layer_sizes.",
         )
+
+
+def require_room_for_targets(y: object) -> None:
+    """Several copies are made of a dense y. That of a sparse one is counted as it is read."""
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if len(shape) == 2 and not scipy.sparse.issparse(y):
+        require_memory(
+            shape[0] * shape[1] * _BYTES_PER_TARGET,
+            f"Learning {shape[1]:,} targets from {shape[0]:,} rows",
+            "Fit some columns of y at a time, or pass fewer rows at a time to partial_fit.",
+        )
+
+
+def out_of_memory(error: MemoryError, arguments: Arguments) -> MemoryError:
+    """For a fit that passed all those checks, and still did not have enough."""
+    X, y = (f" of shape {a.shape}" if hasattr(a, "shape") else "" for a in arguments[:2])
+    return explained(
+        error,
+        f"Fitting X{X} to y{y}",
+        "Use fewer columns, targets, n_members or n_jobs, or pass batches of rows to partial_fit.",
+    )
 
 
 def require_room_for_members(settings: Settings, profile: DataProfile) -> None:

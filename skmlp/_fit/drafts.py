@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from skmlp._data import inputs, shards
+from skmlp._fit import streaming
 from skmlp._fit.context import FitContext
 from skmlp._fit.encoding import Encoding
 from skmlp._fit.profiling import profile_of
@@ -14,8 +15,6 @@ from skmlp._params.fields import MLPSettings
 from skmlp._params.profile import DataProfile
 from skmlp._params.resolve import CandidateParams, comparable, without_conflicts
 from skmlp.losses import Tweedie
-from skmlp.preprocessing import TabularPreprocessor
-from skmlp.preprocessing._tabular import with_encoder
 
 #: Candidates that agree on these, and on the loss's domain, share an encoding.
 _OF_ENCODING = (
@@ -71,7 +70,7 @@ def draft_continued(context: FitContext, start: Candidate) -> Draft:
     assert call.earlier
     params = continued_params(call.estimator, call.earlier, start, incremental=call.incremental)
     if call.incremental:
-        start = _with_new_levels(context, start)
+        start = streaming.updated(start, context.inputs.training)
     return draft_candidate(context, f"candidate {start.number}", params, start=start)
 
 
@@ -97,14 +96,3 @@ def _encoding_key(values: Params) -> list[object]:
     loss = values.get("loss")
     domain = loss if isinstance(loss, Tweedie) else getattr(loss, "link", None)
     return comparable([domain, *(values.get(name) for name in _OF_ENCODING)])
-
-
-def _with_new_levels(context: FitContext, start: Candidate) -> Candidate:
-    """A stream's preprocessors learn the columns and levels that are new in each batch."""
-    dataset = context.inputs.training
-    updated = {id(preprocessor): preprocessor for preprocessor in start.preprocessors}
-    for key, own in updated.items():
-        if isinstance(own, TabularPreprocessor):
-            encoder = own.table_encoder_.updated(dataset.table(), dataset.weights)
-            updated[key] = with_encoder(own, encoder, own.generated_features)
-    return replace(start, preprocessors=[updated[id(own)] for own in start.preprocessors])

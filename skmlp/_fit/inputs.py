@@ -6,16 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from skmlp._base.checks import is_word
 from skmlp._base.warn import warn
 from skmlp._data import inputs, shards
 from skmlp._data.dataset import Dataset, read_dataset
 from skmlp._data.labels import read_labels
 from skmlp._data.missing import is_incomplete
+from skmlp._data.missing_codes import without_missing_codes
 from skmlp._data.time import read_time
 from skmlp._data.values import read_values
 from skmlp._fit.call import Call
-from skmlp._fit.capacity import require_room_for_columns
+from skmlp._fit.capacity import require_room_for_columns, require_room_for_targets
 from skmlp._fit.constraints import read_constraints
+from skmlp._params.defaults import Defaults
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import ClassifierParameters
 from skmlp.preprocessing._input.selection import chosen_column
@@ -31,6 +34,31 @@ class FitInputs(NamedTuple):
 
 def read_inputs(call: Call, settings: Settings) -> FitInputs:
     """Check the arguments, and the parameters that name columns."""
+    return with_real_targets(_read(call, settings), call, settings, Defaults())
+
+
+def with_real_targets(
+    given: FitInputs, call: Call, settings: Settings, defaults: Defaults
+) -> FitInputs:
+    """Without the codes for a missing target, if ``target_transformer`` says to leave them out."""
+    if isinstance(call.estimator, ClassifierParameters):
+        return given
+    chosen = settings.target_transformer
+    if is_word(chosen, "auto"):
+        chosen = defaults.before_data(vars(settings), False)["target_transformer"]
+    if not is_word(chosen, "tabular"):
+        return given
+    usual = call.earlier.target.usual_range() if call.earlier else None
+    training = without_missing_codes(given.training, usual)
+    _check_missing(call, settings, training)
+    if given.validation is None:
+        return given._replace(training=training)
+    y = training.y.reshape(len(training.y), -1)
+    usual = np.array([np.fmin.reduce(y), np.fmax.reduce(y)])
+    return FitInputs(given.columns, training, without_missing_codes(given.validation, usual))
+
+
+def _read(call: Call, settings: Settings) -> FitInputs:
     given, owner = call.arguments, type(call.estimator).__name__
     classifies = isinstance(call.estimator, ClassifierParameters)
     read_rows = partial(read_dataset, read_y=read_labels if classifies else read_values)
@@ -42,6 +70,7 @@ def read_inputs(call: Call, settings: Settings) -> FitInputs:
     else:
         columns = inputs.columns_of(shards.local(X), settings.preprocessor)
     require_room_for_columns(shards.local(X), settings)
+    require_room_for_targets(given.y)
     training = read_rows(X, given.y, given.sample_weight, given.groups, "")
     training = read_constraints(training, settings, columns)
     _check_missing(call, settings, training)

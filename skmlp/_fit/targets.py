@@ -1,5 +1,7 @@
 """The target that describes y: its classes, or its scale."""
 
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.utils import column_or_1d
 
+from skmlp._base.checks import is_word
 from skmlp._base.typing import NDArray
 from skmlp._base.warn import warn
 from skmlp._data import joint_fit, shards
@@ -17,6 +20,7 @@ from skmlp._data.missing import is_incomplete
 from skmlp._data.target import Target
 from skmlp._data.values import Values
 from skmlp._fit.call import Call
+from skmlp._fit.streaming import target_moments
 from skmlp._model.predictor import Candidate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import ClassifierParameters
@@ -32,13 +36,20 @@ def fit_target(call: Call, dataset: Dataset, settings: Settings, start: Candidat
         return _classes(call, dataset, settings, earlier)
     levels, link = settings.loss._settings().constants, settings.loss.link
     if earlier is None:
-        return _values(dataset, settings, link, levels)
+        target = _values(dataset, settings, link, levels)
+        return (
+            replace(target, moments=target_moments(target, dataset)) if call.incremental else target
+        )
     assert isinstance(earlier, Values)
     if link != earlier.link or not np.array_equal(levels, earlier.quantiles):
         raise ValueError(
             "loss changed to one with other outputs, so training cannot continue from the "
             "fitted weights. Restore it, or call fit with warm_start=False."
         )
+    if isinstance(scaler := earlier.transformer, AffineScaler) and scaler.limits_ is not None:
+        scaler = copy(scaler)
+        scaler.limits_ = None  # They were found in other rows, and would cap these.
+        return replace(earlier, transformer=scaler)
     return earlier
 
 
@@ -69,14 +80,16 @@ def _classes(call: Call, dataset: Dataset, settings: Settings, earlier: Classes 
 
 
 def _values(dataset: Dataset, settings: Settings, link: str, levels: NDArray) -> Values:
-    y, transformer = dataset.y, None
+    y, transformer = dataset.y, settings.target_transformer
     if settings.preset == "classic" and y.shape[1:] == (1,):
         y = column_or_1d(y, warn=True)  # as scikit-learn's MLP does
     form, y = "vector" if y.ndim == 1 else "matrix", y.reshape(len(y), -1)
-    if settings.target_transformer is not None:
+    if is_word(transformer, "tabular"):
+        transformer = AffineScaler("mean" if link == "log" else "standard")
+    if transformer is not None:
         if dataset.offsets is not None and link == "identity":
             y = y - dataset.offsets  # What is left for the network sets the scale.
-        transformer, table = clone(settings.target_transformer), y
+        transformer, table = clone(transformer), y
         if isinstance(dataset.X, shards.Sharded):
             table = (rows := dataset.table()).like(rows.own(y))
         if isinstance(transformer, AffineScaler) and is_incomplete(y):

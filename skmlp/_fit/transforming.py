@@ -66,7 +66,7 @@ def encode(context: FitContext, name: str, settings: Settings, start: Candidate 
 def _target(context: FitContext, name: str, settings: Settings, start: Candidate | None) -> Target:
     fit = partial(fit_target, context.call, context.inputs.training, settings, start)
     # A user's transformer need not pickle, so it is fitted again.
-    if start or type(settings.target_transformer) is not AffineScaler:
+    if start or type(settings.target_transformer) not in (AffineScaler, str):
         return fit()
     return context.decisions.settle(f"target of {name}", fit)
 

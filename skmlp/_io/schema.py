@@ -41,7 +41,7 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
     "sparse_background": (SparseBackground, "size n_columns columns values"),
     "fold": (Fold, "training validation"),
     "classes": (Classes, "classes form class_weight"),
-    "values": (Values, "n_targets form link quantiles transformer averaged"),
+    "values": (Values, "n_targets form link quantiles transformer averaged moments"),
     "member": (
         Member,
         "index network coefs intercepts extras rule slots progress history best_row loss_curve "

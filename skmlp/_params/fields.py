@@ -262,9 +262,11 @@ class MLPParameters:
     callbacks: As[Sequence[Callback] | None, list[Callback]] = parameter(
         None, read.callbacks, """list of Callback or None
         See `skmlp.callbacks`.""", opens="Running")
-    verbose: bool | int = parameter(False, read.verbosity, """bool or int
+    verbose: As[bool | int | Auto, int | str] = parameter(
+        "auto", read.verbosity, """bool, int or "auto"
         Show one progress bar for the fit. In a log file that is a line every ten seconds, or with 2
-        or more a line for each epoch.""")
+        or more a line for each epoch. ``"auto"`` shows it only in a terminal or notebook, once
+        ``fit`` has taken two seconds, and erases it at the end. Classic: False.""")
     warm_start: bool = parameter(False, check_flag, """bool
         Let ``fit`` keep the weights, transformers and optimizer state of the last call. It restarts
         the schedule, the patience and the best score.""")
@@ -311,10 +313,11 @@ class RegressorParameters:
         "squared_error", "absolute_error", "huber", "poisson", "gamma", or an object from
         `skmlp.losses`.""")
     target_transformer: Any = parameter("auto", read.target_transformer,
-        """"standard", "minmax", "mean", transformer, None or "auto"
+        """"tabular", "standard", "minmax", "mean", transformer, None or "auto"
         Fitted on y inside ``fit``. Predictions are in y's own units; the loss and ``tol`` in the
-        transformed ones. Tabular: standardised, with a few wild values cut; under a log link
-        ``"mean"``. Classic: None.""", opens="Columns and targets")
+        transformed ones. ``"auto"`` is ``"tabular"``: ``"standard"``, or under a log link
+        ``"mean"``, after leaving out codes for a missing value, which are all nines and far from
+        the other targets. Classic: None.""", opens="Columns and targets")
 # fmt: on
 
 

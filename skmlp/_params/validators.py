@@ -196,7 +196,9 @@ def column(name: str, value: Any) -> str | int:
     raise invalid(name, value, "the name or the position of a column, or None")
 
 
-def verbosity(name: str, value: Any) -> int:
+def verbosity(name: str, value: Any) -> int | str:
+    if isinstance(value, str):
+        return check_choice(name, value, ("auto",), "a bool or an int")
     return bool(value) if isinstance(value, np.bool_) else check_integer(name, value, 0)
 
 
@@ -230,7 +232,7 @@ learning_rate = _named(
 strength = _named(Schedule, {"constant": None, "cosine": Cosine(warmup=0.0)})
 preprocessor = _transformer({"tabular": TabularPreprocessor, **_SCALERS}, "transform")
 target_transformer = _transformer(
-    {"tabular": _SCALERS["standard"], **_SCALERS, "mean": partial(AffineScaler, "mean")},
+    {"tabular": lambda: "tabular", **_SCALERS, "mean": partial(AffineScaler, "mean")},
     "inverse_transform",
 )
 

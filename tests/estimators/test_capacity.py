@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from samples import QUICK, problem
+from sklearn.preprocessing import FunctionTransformer
 
 from skmlp import EvolvedClassifier, EvolvedRegressor, MLPClassifier, MLPRegressor, classic
 from skmlp._base import memory
@@ -42,6 +43,7 @@ CASES = {
         lambda: TabularPreprocessor().fit(sparse(10**9)),
     ],
     "20,000,000 columns": [lambda: MLPRegressor().fit(sparse(2 * 10**7), y)],
+    "60,000 targets": [lambda: MLPRegressor().fit(LONG, np.broadcast_to(LONG, (50_000, 60_000)))],
     "1,000,000,000 labels": [lambda: MLPClassifier().fit(X, sparse(10**9))],
 }
 
@@ -59,6 +61,12 @@ def test_the_refusal_names_the_cause_and_comes_before_the_work(cause, call, monk
     finally:
         tracemalloc.stop()
     assert peak < 2**25
+
+
+def test_an_allocation_that_no_check_foresaw_gets_the_sizes_and_advice():
+    greedy = FunctionTransformer(lambda rows: np.empty((len(rows), 2**50)))
+    with pytest.raises(MemoryError, match=r"Fitting X of shape \(200, .*partial_fit"):
+        MLPRegressor(preprocessor=greedy).fit(X, y)
 
 
 def test_more_members_than_rows_cannot_take_a_fold_each():

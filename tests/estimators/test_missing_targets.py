@@ -88,12 +88,10 @@ def test_scaling_and_target_statistics_use_the_known_cells():
     shop = np.arange(600) % 30
     table["shop"] = [f"shop {i}" for i in shop]
     y = np.c_[amount, 1e3 + 100.0 * (shop % 3)]
-    y[:400, 1], y[400, 1] = np.nan, 1e9
-    with pytest.warns(UserWarning, match="Column 1 .* has 1 far outside"):
+    y[:400, 1], y[400, 1] = np.nan, 99999
+    with pytest.warns(UserWarning, match="y holds 99999"):
         model = MLPRegressor(n_members=1, max_iter=30, random_state=0).fit(table, y)
-    assert model.target_transformer_.offset_[1] == pytest.approx(
-        np.minimum(y[400:, 1], 1200).mean()
-    )
+    assert model.target_transformer_.offset_[1] == pytest.approx(y[401:, 1].mean())
     assert r2_score(1e3 + 100.0 * (shop[:400] % 3), model.predict(table[:400])[:, 1]) > 0.7
 
 

@@ -10,7 +10,7 @@ from skmlp._params.defaults.solvers import NORMALIZED
 from skmlp._params.fields import PER_LAYER
 from skmlp._params.profile import DataProfile
 from skmlp.optimizers import LBFGS, Optimizer
-from skmlp.preprocessing import AffineScaler, Embedding, TabularPreprocessor
+from skmlp.preprocessing import Embedding, TabularPreprocessor
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Cosine
 
@@ -19,12 +19,9 @@ def before_data(fixed: Params) -> Params:
     """The values that encoding the table needs."""
     precise = "solver" in fixed and not fixed["solver"]._first_order
     affine = _is_linear(fixed) or (precise and fixed["solver"]._name == "lm")
-    tame = AffineScaler(cut_wild=True)  # One wild target would drown out all the others.
-    log_link = "loss" in fixed and fixed["loss"].link == "log"
-    whole = precise or fixed.get("offset_feature") is not None  # An offset may explain wild ones.
     return {
         "preprocessor": TabularPreprocessor(scaling="standard", clip=None) if affine else "tabular",
-        "target_transformer": "mean" if log_link else "standard" if whole else tame,
+        "target_transformer": "tabular",
         "dtype": "float64" if precise else "float32",
     }
 
@@ -145,7 +142,8 @@ def _embeddings(profile: DataProfile) -> list[Embedding] | None:
 def _regularization(solver: Optimizer, fixed: Params, profile: DataProfile) -> Params:
     normalized = solver._name in NORMALIZED
     # The gradient that a useless input gets by chance falls with the root of the rows.
-    chance = 1 / math.sqrt(profile.n_rows)
+    # In a stream, a stretch without signal would let the L1 terms switch off every input for good.
+    chance = 0.0 if profile.incremental else 1 / math.sqrt(profile.n_rows)
     n_hidden = len(fixed.get("hidden_layer_sizes", range(_n_layers(fixed, default=3))))
     return {
         "input_scales": InputScales(l1=0.015 * chance, decay=0.05 if normalized else 0.0),

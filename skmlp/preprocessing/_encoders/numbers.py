@@ -9,6 +9,7 @@ from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.levels import changed_kind
+from skmlp.preprocessing._encoders.settling import Reservoir
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._formulas import representable, smooth_clip, smooth_clip_slope, standardize
 from skmlp.preprocessing._input.cells import (
@@ -46,6 +47,7 @@ class Numbers(Encoder):
     flagged: np.ndarray
     clip: Any  # None, a number, or one for each of `scaled`
     dtype: str
+    reservoir: Reservoir | None = None  # in a stream
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
@@ -68,16 +70,19 @@ class Numbers(Encoder):
         offset, scale = median, spread
         if options.scaling == "standard":
             offset, scale = moments.mean[free[scaled]], moments.std[free[scaled]]
-        fill = (median - offset) / scale
+        fill, reservoir = (median - offset) / scale, None
         if options.streamed:  # An infinite scale keeps an output at 0 until its column varies.
             scaling = np.array([np.nan_to_num(moments.low[free]), np.inf + 0 * free, 0 * free])
             scaling[:, scaled] = offset, scale, fill
             scaled, (offset, scale, fill) = np.arange(len(free)), scaling
+            reservoir = Reservoir(np.empty((0, len(free))), 0, options.scaling)
+            reservoir = reservoir.with_rows(summary.sample[:, free])
         clip: Any = options.clip
         if clip is not None and options.time is not None:
             clip = np.where(free[scaled] == options.time, _TIME_CLIP, clip)
         outputs = free, free[np.append(scaled, flagged)], ["_missing"] * len(flagged)
-        return cls(*outputs, kinds[free], scaled, offset, scale, fill, flagged, clip, options.dtype)
+        new = cls(*outputs, kinds[free], scaled, offset, scale, fill, flagged, clip, options.dtype)
+        return replace(new, reservoir=reservoir)
 
     def kinds_read(self) -> dict[int, str]:
         return dict.fromkeys(self.columns[self.kinds & ANY_DATE > 0].tolist(), "date")
@@ -95,12 +100,20 @@ class Numbers(Encoder):
         out[:, : len(self.scaled)] = smooth_clip(z, self.clip)
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
-        waiting = np.flatnonzero(np.isinf(self.scale))
-        if len(waiting) == 0:
-            return self
+        values, kinds = table.numbers(slice(0, table.n_rows), self.columns)
+        new = self._with_first_scales(table, values[weights > 0], kinds)
+        if self.reservoir is None:
+            return new
+        new = replace(new, reservoir=(reservoir := self.reservoir.with_rows(values[weights > 0])))
+        if reservoir.has_outgrown(self.reservoir):
+            new.offset, new.scale, new.fill = reservoir.settled(new.offset, new.scale, new.fill)
+        return new
+
+    def _with_first_scales(self, table: TableReader, values: np.ndarray, kinds: np.ndarray) -> Self:
+        """Give a scale to the columns that vary for the first time."""
         new = replace(self, kinds=self.kinds.copy(), offset=self.offset.copy(), scale=+self.scale)
-        values, kinds = table.numbers(slice(0, table.n_rows), self.columns[waiting])
-        for k, x, kind in zip(waiting, values[weights > 0].T, kinds, strict=True):
+        for k in np.flatnonzero(np.isinf(self.scale)):
+            x, kind = values[:, k], kinds[k]
             x = x[x == x]
             if self.kinds[k] == MISSING and kind not in _PURE_KINDS:
                 message = "was empty in the first batch, so what it holds now is ignored."
