@@ -14,7 +14,7 @@ from skmlp.preprocessing._encoders import Categories
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.vocabulary import Vocabulary
 from skmlp.preprocessing._input.cells import GAP, MISSING, TEXT, level_name
-from skmlp.preprocessing._input.parsers import Vector
+from skmlp.preprocessing._input.parsers import Vector, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 
 #: Several float64 copies are made of the sample, so that of a wide table has fewer rows.
@@ -108,6 +108,7 @@ def _read(X: Table, preprocessor: Any) -> _Sample:
     if tabular:
         is_coded[[*_vocabularies(preprocessor)]] = True
         is_coded |= preprocessor.is_categorical_
+        is_coded[[*parsed_with_levels(table.parsers)]] = False
     numbers, kinds = np.zeros((table.n_rows, table.n_columns)), np.zeros(table.n_columns, np.intp)
     others = np.flatnonzero(~is_coded)
     numbers[:, others], kinds[others] = table.numbers(span, others)

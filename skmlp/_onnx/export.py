@@ -25,8 +25,9 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     -------
     onnx.ModelProto
         A table of numbers is its one input ``"X"``, a float64 matrix. Any other table is an input
-        of shape (n_samples, 1) for each column, in order: strings for text, else float64. A date is
-        its seconds since 1970 in UTC, and a duration its seconds. A missing value is NaN or ``""``.
+        of shape (n_samples, 1) for each column, in order: strings for what ``fit`` got as text,
+        which the graph parses if it spelled numbers or dates, and else float64. A typed date is its
+        seconds since 1970 in UTC, and a duration its seconds. A missing value is NaN or ``""``.
 
         A classifier's outputs are ``"label"`` and ``"probabilities"``. A regressor's are
         ``"prediction"`` and, under a quantile loss, ``"quantiles"``. ``predict_interval`` is not

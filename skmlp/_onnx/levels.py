@@ -9,12 +9,23 @@ import numpy as np
 from onnx import numpy_helper
 
 from skmlp._onnx import table
-from skmlp._onnx.graph import INTEGER, STRING, Value, encodable, side_by_side
+from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, STRING, Value, encodable, side_by_side
 from skmlp.preprocessing._encoders.levels import Levels
-from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, NUMBER, level_name, number_name
+from skmlp.preprocessing._input.cells import (
+    ANY_DATE,
+    DURATION,
+    MISSING_WORDS,
+    NUMBER,
+    TEXT,
+    fold_case,
+    level_name,
+    number_name,
+)
 
 #: From here on, float64 cannot tell all whole numbers apart.
 EXACT = 2**53
+# RE2 limits the size of a pattern.
+_BLOCK = 1023
 
 
 def form_of(category: Levels) -> str:
@@ -33,14 +44,15 @@ def find_levels(inputs: table.GraphInputs, column: table.Column, category: Level
     """The level of each cell, as a column. It is 0 for an unknown one."""
     form, missing = form_of(category), category["levels"].get("", 0)
     levels = {name: level for name, level in category["levels"].items() if name}
+    keys: dict[Any, int]
     if form == table.TEXT:
         text = _stripped(inputs.text(column))
         inputs.mark_unreadable(text.apply("RegexFullMatch", pattern=_other_padding()))
         levels |= category.get("spellings", {})
-        return look_up(text, _text_keys(levels, missing, bool(category["kinds"] & NUMBER)))
+        keys = _text_keys(levels, missing, bool(category["kinds"] & NUMBER))
+        return _look_up_text(text, keys, category)
     numbers = inputs.numbers([column])
     inputs.mark_unreadable(numbers.apply("IsInf"))
-    keys: dict[Any, int]
     if form == table.DATES:
         numbers = (numbers * 1000).apply("Round")
         keys = {np.datetime64(name, "ms").astype(np.int64): n for name, n in levels.items()}
@@ -49,6 +61,57 @@ def find_levels(inputs: table.GraphInputs, column: table.Column, category: Level
     else:
         keys = {x: n for name, n in levels.items() for x in _numbers_named(name)}
     return look_up(numbers, keys).replace(numbers.apply("IsNaN"), missing)
+
+
+def find_parsed_levels(numbers: Value, text: Value, category: Levels) -> Value:
+    """The same for text that has been parsed as numbers. Its other cells may be levels too."""
+    levels = category["levels"]
+    words = {name: level for name, level in levels.items() if name and number_name(name) != name}
+    missing = levels.get("", 0)
+    found = _look_up_text(_stripped(text), _text_keys(words, 0, False), category)
+    is_missing = text.apply("RegexFullMatch", pattern=rf"(?i)\s*(?:{MISSING_WORDS.pattern})\s*")
+    others = found.replace(is_missing, missing) if words else found.like(missing)
+    # The last bit of a parsed fraction may differ, so those are compared in float32.
+    rounded = numbers.cast(FLOAT).cast(DOUBLE)
+    rounded = rounded.replace(numbers.apply("Floor").apply("Equal", numbers), numbers)
+    values = {float(name): level for name, level in levels.items() if name and name not in words}
+    keys = {x if x.is_integer() else float(np.float32(x)): level for x, level in values.items()}
+    return look_up(rounded, keys).replace(numbers.apply("IsNaN"), others)
+
+
+def _look_up_text(text: Value, keys: dict[str, int], category: Levels) -> Value:
+    """Find the keys as they are, and else the levels in another case.
+
+    ONNX cannot lower a string without a locale. So the levels are numbered within blocks, and one
+    pattern for each bit lists those that have it.
+    """
+    if "cases" not in category or not category["kinds"] & TEXT:
+        return look_up(text, keys)
+    by_fold = {name: level for name, level in category["levels"].items() if name == fold_case(name)}
+    by_fold |= category["cases"]
+    names = sorted(name for name, level in by_fold.items() if level and name != name.upper())
+    gaps = {gap: level for gap in table.SPELLED_GAPS if (level := by_fold.get(gap.lower()))}
+    found, caseless = look_up(text, keys | gaps), text.fill(0, INTEGER)
+    for start in range(0, len(names), _BLOCK):
+        block, place = names[start : start + _BLOCK], text.fill(0, INTEGER)
+        patterns = [any_case(name) for name in block]
+        for bit in range(len(block).bit_length()):
+            listed = "|".join(p for k, p in enumerate(patterns, 1) if k >> bit & 1)
+            has_bit = text.apply("RegexFullMatch", pattern=f"(?i){listed}")
+            place += has_bit.cast(INTEGER) * 2**bit
+        known = text.graph.constant([0, *(by_fold[name] for name in block)], INTEGER)
+        caseless += known.shaped("Gather", place)
+    return found.replace(found.apply("Equal", 0), caseless)
+
+
+def any_case(folded: str) -> str:
+    """A pattern that, under the flag i, matches the texts that `fold_case` spells like this."""
+    return re.sub("ss|[^a-hj-z0-9]", lambda found: _any_form(found[0]), encodable(folded))
+
+
+def _any_form(letters: str) -> str:
+    special = {"ss": "(?:ss|ß)", "i": "[iİı]", " ": "[ \N{NO-BREAK SPACE}]"}
+    return special.get(letters) or rf"\x{{{ord(letters):x}}}"
 
 
 def _numbers_named(name: str) -> set[float]:

@@ -67,6 +67,8 @@ class GraphInputs:
         self.tokens: list[tuple[Value | None, Value]] = []
         #: Which tokens each row has, by the identity of a vocabulary. Members share those.
         self.present: dict[int, Value] = {}
+        #: Likewise what a parser makes of a column of text.
+        self.parsed: dict[tuple[Column, str], tuple[Value, Value]] = {}
 
     def label(self, column: Column) -> str:
         """Name a column at the start of a message."""

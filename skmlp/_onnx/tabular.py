@@ -1,6 +1,6 @@
 """The automatic preprocessor: one converter for each encoder, whose docstring says what it does."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, refuse_unknown, side_by_side
-from skmlp._onnx.levels import find_levels, form_of, look_up
+from skmlp._onnx.levels import find_levels, find_parsed_levels, form_of, look_up
+from skmlp._onnx.parsers import parse
 from skmlp._onnx.table import Column, GraphInputs, columns_of
 from skmlp._onnx.tokens import bags, present_tokens
 from skmlp.preprocessing import TabularPreprocessor
@@ -19,14 +20,17 @@ from skmlp.preprocessing._encoders.base import Encoder
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
 from skmlp.preprocessing._encoders.ids import Ids
+from skmlp.preprocessing._encoders.levels import Levels
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._formulas import _FAR
 from skmlp.preprocessing._input.cells import ANY_DATE, DURATION
+from skmlp.preprocessing._input.date_text import DateText
+from skmlp.preprocessing._input.parsers import CellParser, TextParser
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
 _CATEGORY_FIELDS = (
-    *("column", "kinds", "levels", "aliases", "spellings", "is_open"),
+    *("column", "kinds", "levels", "aliases", "spellings", "cases", "is_open"),
     *("first_level", "wide", "spare"),
 )
 _WIDE_FIELDS = ("first_output", "values", "target_means")
@@ -42,11 +46,42 @@ class Cells:
 
     numbers: Value
 
-    def __init__(self, inputs: GraphInputs, columns: Sequence[Column]) -> None:
-        self.inputs, self.columns = inputs, columns
+    def __init__(
+        self, inputs: GraphInputs, columns: Sequence[Column], parsers: Mapping[int, CellParser]
+    ) -> None:
+        self.inputs, self.columns = inputs, list(columns)
+        self.texts: dict[int, Column] = {}  # the columns whose parsed values are in `columns`
+        self.offsets: dict[int, Value] = {}  # from UTC, of dates whose cycles follow their clock
+        for position, parser in parsers.items():
+            if isinstance(parser, TextParser):
+                self._parse(position, parser)
         self.tokens: list[tuple[Value | None, Value]] = []  # for each field
         self.names: dict[int, Collection[str]] = {}  # the levels of each categorical column
         self.levels: dict[int, Value] = {}  # by input column, each numbered from 0
+
+    def _parse(self, position: int, parser: TextParser) -> None:
+        column = self.texts[position] = self.columns[position]
+        if (key := (column, repr(parser))) not in self.inputs.parsed:
+            self.inputs.parsed[key] = parse(self.inputs.text(column), parser)
+        values, offsets = self.inputs.parsed[key]
+        self.columns[position] = columns_of(values, 1)[0]
+        if isinstance(parser, DateText) and parser.is_local:
+            self.offsets[position] = offsets
+
+    def local_times(self, positions: NDArray, columns: NDArray) -> Value:
+        """The twin of `Chunk.local_times`."""
+        seconds = self.numbers.columns(positions)
+        for column, offsets in self.offsets.items():
+            seconds += offsets * (columns == column)
+        return seconds
+
+    def find_levels(self, category: Levels) -> Value:
+        """The level of each cell of a categorical column."""
+        column = category["column"]
+        if column not in self.texts:
+            return find_levels(self.inputs, self.columns[column], category)
+        numbers = self.inputs.numbers([self.columns[column]])
+        return find_parsed_levels(numbers, self.inputs.text(self.texts[column]), category)
 
 
 def tabular(
@@ -54,7 +89,7 @@ def tabular(
 ) -> list[Column]:
     """The preprocessor's outputs."""
     refuse_unknown(_NAME, (type(e).__name__ for e in step.table_encoder_.encoders), _CONVERTERS)
-    cells = Cells(inputs, columns)
+    cells = Cells(inputs, columns, step.table_encoder_.parsers)
     parts = [
         part
         for e in step.table_encoder_.encoders
@@ -120,7 +155,8 @@ def _tails(cells: Cells, encoder: Tails) -> Parts:
 
 
 def _cycles(cells: Cells, encoder: Cycles) -> Parts:
-    seconds, periods = cells.numbers.columns(encoder.positions.repeat(2)), encoder.periods.repeat(2)
+    seconds = cells.local_times(encoder.positions.repeat(2), encoder.sources)
+    periods = encoder.periods.repeat(2)
     angles = seconds.apply("Mod", periods, fmod=1) / periods * (2 * np.pi)
     # A quarter turn makes every second sine a cosine.
     waves = (angles + np.tile([0, np.pi / 2], len(encoder.periods))).apply("Sin")
@@ -138,7 +174,7 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
         outputs = np.flatnonzero(encoder.sources == category["column"])
         if len(outputs) == 0 and len(category["levels"]) < 2:
             continue
-        cells.levels[category["column"]] = levels = find_levels(inputs, column, category)
+        cells.levels[category["column"]] = levels = cells.find_levels(category)
         if len(hot := outputs[outputs < wide["first_output"]] if wide else outputs):
             own = np.arange(len(category["levels"]) + 1) + category["first_level"]
             places = graph.constant(encoder.hot_output[own], INTEGER).shaped("Gather", levels)
@@ -152,7 +188,7 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
 def _ids(cells: Cells, encoder: Ids) -> Parts:
     for ids, values in zip(encoder.ids, encoder.values, strict=True):
         cells.inputs.expect(cells.columns[ids["column"]], form_of(ids))
-        levels = find_levels(cells.inputs, cells.columns[ids["column"]], ids)
+        levels = cells.find_levels(ids)
         value = levels.graph.constant(np.append(0, values), FLOAT).shaped("Gather", levels)
         cells.tokens.append(((levels - 1).apply("Max", 0), value))
     yield from ()
@@ -232,6 +268,7 @@ _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Offsets": _offsets,
     "DateDifferences": lambda cells, encoder: _arithmetic(cells, encoder.arithmetic),
     "Horizon": lambda *_: iter(()),
+    "Ranges": lambda *_: iter(()),
     "Ids": _ids,
     "Bags": _bags,
     "Vectors": _vectors,

@@ -12,7 +12,7 @@ from typing import Any
 from skmlp._network.inputs import Inputs
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, Value, refusal, side_by_side
-from skmlp._onnx.levels import look_up
+from skmlp._onnx.levels import any_case, look_up
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders.vocabulary import (
     LONGEST_CELL,
@@ -21,6 +21,7 @@ from skmlp.preprocessing._encoders.vocabulary import (
     Vocabulary,
     lower,
 )
+from skmlp.preprocessing._input.cells import fold_case
 
 #: What Unicode's normal form would join to the character before it.
 _COMBINING = r"[\x{300}-\x{36f}\x{1160}-\x{11ff}\x{3099}\x{309a}]"
@@ -52,7 +53,7 @@ def present_tokens(
         unreadable += f"|.{{{LONGEST_CELL['letters']}}}.+"
         patterns = (_letters_pattern(run) for run in vocabulary.tokens)
     else:
-        patterns = (_tag_pattern(tag, vocabulary.separator) for tag in vocabulary.tokens)
+        patterns = (_tag_pattern(tag, vocabulary) for tag in vocabulary.tokens)
     inputs.mark_unreadable(text.apply("RegexFullMatch", pattern=unreadable))
     found = [text.apply("RegexFullMatch", pattern=f"(?s){pattern}") for pattern in patterns]
     return side_by_side(found).cast(DOUBLE)
@@ -90,7 +91,9 @@ def _letters_pattern(run: str) -> str:
     return before + "".join(_one_of([c, *_forms().get(c, ())]) for c in run.strip(" ")) + after
 
 
-def _tag_pattern(tag: str, separator: str) -> str:
-    padding, mark = _one_of(TAG_PADDING + "\N{NO-BREAK SPACE}") + "*", _one_of(separator)
+def _tag_pattern(tag: str, vocabulary: Vocabulary) -> str:
+    padding, mark = _one_of(TAG_PADDING + "\N{NO-BREAK SPACE}") + "*", _one_of(vocabulary.separator)
     letters = "".join(_one_of(" \N{NO-BREAK SPACE}" if c == " " else c) for c in tag)
+    if (folded := fold_case(tag)) in vocabulary.caseless_tags:
+        letters = f"(?i:{any_case(folded)})"
     return f"(.*{mark})?{padding}{letters}{padding}({mark}.*)?"

@@ -14,11 +14,13 @@ from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._base.weights import shard_weights
 from skmlp._network.inputs import Field, Inputs, numbers_of
 from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
+from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Chunk, Encoder
 from skmlp.preprocessing._encoders.generated import Generated
 from skmlp.preprocessing._encoders.vectors import Vectors
-from skmlp.preprocessing._input.parsers import CellParser
+from skmlp.preprocessing._input.parsers import CellParser, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._input.strays import refuse_changed_columns, warn_of_strays
 
 _SHORT_VECTOR = 16
 
@@ -92,9 +94,10 @@ class TableEncoder:
     def kinds_read(self) -> NDArray:
         """Say in a word what each input column was taken for."""
         kinds = np.full(self.n_columns, "number", dtype=object)
-        for encoder in self.encoders:
+        for encoder in sorted(self.encoders, key=lambda encoder: isinstance(encoder, Bags)):
             for column, kind in encoder.kinds_read().items():
                 kinds[column] = kind
+        kinds[list(parsed_with_levels(self.parsers))] = "number"
         return kinds
 
     def feature_kinds(self) -> NDArray:
@@ -154,7 +157,13 @@ class TableEncoder:
 
     def reader(self, X: Table) -> TableReader:
         """Read X as the fitted table was read."""
-        return TableReader(X, self.parsers)
+        return TableReader(X, self.parsers, self._fitted_kinds)
+
+    @cached_property
+    def _fitted_kinds(self) -> dict[int, int]:
+        if (found := self.find(Numbers)) is None:
+            return {}
+        return dict(zip(found[0].columns.tolist(), found[0].kinds.tolist(), strict=True))
 
     def transform(self, table: TableReader, *, review: bool = True) -> Matrix:
         """The inputs: a matrix, or `Inputs` if there are tokens. A review warns of odd rows."""
@@ -171,6 +180,9 @@ class TableEncoder:
             if self.fields:
                 tokens = chunk.bags[0] if len(chunk.bags) == 1 else sparse.hstack(chunk.bags, "csr")
                 bags.append(tokens.astype(self.dtype))
+        if review and table.strays:
+            refuse_changed_columns(table, self.parsers)
+            warn_of_strays(table)
         if not self.fields:
             return output
         if not bags:

@@ -27,12 +27,13 @@ from skmlp.preprocessing._encoders.summary import (
 from skmlp.preprocessing._fold_encoding.feature_search import check_kinds
 from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 from skmlp.preprocessing._fold_encoding.table import TrainingTable
-from skmlp.preprocessing._input.cells import DATE, TEXT, ZONED_DATE
+from skmlp.preprocessing._input.cells import TEXT
 from skmlp.preprocessing._input.column_names import require_rows, set_columns
 from skmlp.preprocessing._input.containers import as_table
-from skmlp.preprocessing._input.parsers import DateText
+from skmlp.preprocessing._input.parsers import parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.selection import chosen_columns
+from skmlp.preprocessing._input.strays import warn_of_strays
 from skmlp.preprocessing._table_encoder import TableEncoder
 
 _NO_CONTEXT = TableContext()
@@ -101,7 +102,8 @@ default="from_dtype"
 
     Levels are matched by value: ``1``, ``1.0``, ``"1"``, ``"1.0"`` and ``"TRUE"`` are one level, as
     are intervals with equal edges, while ``"01"`` and ``"1.10"`` stay apart from ``"1"`` and
-    ``"1.1"``. Surrounding spaces and Unicode normalization are ignored, and case is not. Missing,
+    ``"1.1"``. Surrounding spaces and Unicode normalization are ignored, and so is case,
+    unless `fit` saw a level in several. Missing,
     or an empty string, is a level of its own. Two levels make one column of −1 and 1, and an unseen
     level is all zeros. Above 16 levels a one-hot column needs two rows, and above `max_categories`
     five rows and 0.2% of all. Counting stops admitting new levels after about a million.
@@ -273,6 +275,8 @@ default="from_dtype"
         n_sampled = sample_size(table.n_columns)
         summary = summarize_numbers(table, weights, declared, n_sampled, self._seed())
         summary.parsers, summary.texts = dict(table.parsers), texts
+        summary.codes = parsed_with_levels(table.parsers) - {*context.numeric_columns}
+        warn_of_strays(table)
         if is_word(self.categorical_features, "from_dtype"):
             summary.may_be_codes = ~np.isin(range(table.n_columns), context.numeric_columns)
         if self.categorical_features is None and (summary.kinds & TEXT).any():
@@ -321,11 +325,8 @@ default="from_dtype"
                 encoders.insert(0, encoder)
                 taken = np.setdiff1d(encoder.columns, list(summary.codes))
                 free = np.setdiff1d(free, taken, assume_unique=True)
-        # A service gets its dates as text.
-        dates = np.flatnonzero(np.isin(summary.kinds, (DATE, ZONED_DATE)) & ~summary.declared)
-        parsers = dict.fromkeys(dates.tolist(), DateText()) | summary.parsers
         self.table_encoder_ = TableEncoder(
-            encoders, parsers, options.dtype, len(summary.kinds), context.streamed, seed
+            encoders, summary.parsers, options.dtype, len(summary.kinds), context.streamed, seed
         )
         self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
         set_columns(self, len(summary.kinds), summary.names, summary.labels)

@@ -195,26 +195,6 @@ def test_unusable_cells_are_refused_by_name(value, message, n_rows):
 
 
 @pytest.mark.parametrize(
-    ("values", "meaning"),
-    [
-        (["1,5", "2,25", "3"], "numbers"),
-        (["1 200", "13\u00a0400", "1'000.50", "1.234,5"], "numbers"),
-        ([1.5, 2, "n/a"], "numbers"),
-        (["$1,200.00", "(3.50)", "12 €", "−4", "15%"], "numbers"),
-        ([*map(str, range(50)), "see note"] * 2, "numbers"),
-        ([f"{n % 20}.5 kg" for n in range(40)], "numbers"),
-        (["01/02/2024", "1.2.24", "3/4/2024 5:06 PM", "?"], "dates"),
-        (["5 Jan 2024", "March 3, 2021", "01-Feb-24", "Mon, 05 Feb 2024 10:00:00 GMT"], "dates"),
-    ],
-)
-def test_text_that_looks_like_something_else_gets_a_warning(values, meaning):
-    table = pd.DataFrame({"c": values})
-    with pytest.warns(UserWarning, match=f"Column 'c' .* like {meaning}.*categorical_features"):
-        TabularPreprocessor().fit(table)
-    TabularPreprocessor(categorical_features=["c"]).fit(table)
-
-
-@pytest.mark.parametrize(
     "values",
     [["jan", "may"], ["A1", "B2"], ["1-5", "6-10"], ["2", "4", "more"], ["<0", "0<=X<200", "no"]],
 )

@@ -195,28 +195,6 @@ def test_unusable_vectors_are_refused_by_name():
 TIMES = pd.Series(pd.date_range("2021-12-25 03:30", periods=40, freq="31h"))
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        *("%Y-%m-%d", "%Y-%m-%dT%H:%M:%S.%f", "%Y/%m/%d %H:%M", "%d/%m/%Y", "%d.%m.%Y %H:%M:%S"),
-        *("%m/%d/%Y %I:%M %p", "%d %b %Y", "%B %d, %Y"),
-    ],
-)
-def test_unambiguous_text_is_dates(form):
-    text = TIMES.dt.strftime(form)
-    dates = pd.to_datetime(text, format=form).mask(text.index == 5).to_frame("c")
-    X, expected = (
-        table(text.mask(text.index == 5, "n/a")),
-        TabularPreprocessor(clip=None).fit_transform(dates),
-    )
-    fitted = read(X)
-    assert kinds(fitted) == ["date"]
-    for rows in X, dates, X[:1]:
-        assert_array_equal(fitted.transform(rows), expected[: len(rows)])
-    with pytest.raises(ValueError, match="Column 'c' held dates .* now holds 'soon'"):
-        fitted.transform(table(["soon"]))
-
-
 def test_zones_in_text_and_text_for_typed_dates():
     zoned = TIMES.dt.tz_localize("Asia/Kolkata").to_frame("c")
     text, fitted = table(map(str, zoned["c"])), read(zoned)
@@ -226,12 +204,6 @@ def test_zones_in_text_and_text_for_typed_dates():
             table(["2021-12-24 22:00", *text["c"][1:]])
         )
     assert_array_equal(mixed, fitted.transform(zoned))
-
-
-def test_doubt_between_day_and_month_is_reported():
-    with pytest.warns(UserWarning, match="Column 'c' .* either the day or the month"):
-        fitted = read(table(["01/02/2024", "03/02/2024", "05/06/2024"]))
-    assert kinds(fitted) == ["category"]
 
 
 def test_the_time_between_dates_is_an_input():

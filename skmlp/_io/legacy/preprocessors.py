@@ -21,13 +21,26 @@ def from_format_2(state: dict[str, Any]) -> dict[str, Any]:
     public["table_encoder_"] = {
         TAG: "table_encoder",
         "encoders": state["_encoders"],
-        "parsers": state.get("_readings", {}),
+        "parsers": _parsers(state.get("_readings", {})),
         "dtype": state["_dtype"],
         "n_columns": state["n_features_in_"],
         "streamed": state.get("_streamed", False),
         "seed": 0,
     }
     return public
+
+
+def _parsers(saved: dict[str, Any]) -> dict[str, Any]:
+    """Typed dates had a parser for ISO 8601 too, which they now get when text turns up."""
+    kept = [
+        [column, {name: value for name, value in parser.items() if name != "assume_utc"}]
+        for column, parser in saved.get("items", [])
+        if parser.get("day_format") != "%Y-%m-%d"
+    ]
+    for _, parser in kept:
+        if parser[TAG] == "reading.tags":
+            parser["ignores_case"] = False
+    return {TAG: "pairs", "items": kept}
 
 
 def from_format_1(state: dict[str, Any]) -> dict[str, Any]:

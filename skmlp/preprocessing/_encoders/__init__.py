@@ -8,6 +8,7 @@ from skmlp.preprocessing._encoders.dates import Cycles
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.numbers import Numbers
 from skmlp.preprocessing._encoders.offsets import Offsets
+from skmlp.preprocessing._encoders.ranges import Ranges
 from skmlp.preprocessing._encoders.spans import DateDifferences, Horizon
 from skmlp.preprocessing._encoders.sparse import SparseNumbers
 from skmlp.preprocessing._encoders.tails import Tails
@@ -17,6 +18,6 @@ __all__ = ["ENCODERS", "Categories", "Cycles", "Encoder", "Numbers", "SparseNumb
 
 #: In the order of their outputs. They choose their columns from the last to the first.
 ENCODERS: tuple[type[Encoder], ...] = (
-    *(Numbers, Tails, Cycles, DateDifferences, Horizon),
+    *(Numbers, Tails, Cycles, DateDifferences, Horizon, Ranges),
     *(Ids, Categories, Codes, Bags, Vectors, SparseNumbers, Offsets),
 )

@@ -21,7 +21,7 @@ from skmlp.preprocessing._encoders.vocabulary import (
     text_form,
 )
 from skmlp.preprocessing._input.column_names import column_label
-from skmlp.preprocessing._input.parsers import TagList
+from skmlp.preprocessing._input.parsers import TagList, Vector
 from skmlp.preprocessing._input.reader import TableReader
 
 
@@ -51,7 +51,7 @@ class Bags(Encoder):
             label = column_label(summary.names, column)
             warn(f"{label} has cells that are cut to their first {LONGEST_CELL[form]} characters.")
         if form == "tags":
-            summary.parsers[column] = TagList(vocabulary.separator)
+            summary.parsers.setdefault(column, TagList(vocabulary.separator))
             n_indicators = min(len(vocabulary.tokens), options.max_categories)
         if not options.tokens:
             del vocabulary.tokens[n_indicators:]
@@ -62,7 +62,9 @@ class Bags(Encoder):
         self.n_indicators.append(n_indicators)
         self.sources = np.append(self.sources, np.full(n_indicators, column))
         self.suffixes += [f"_has_{tag}" for tag in vocabulary.tokens[:n_indicators]]
-        if form == "words" or is_identifier(counts) or _mostly_single(counts):
+        if column in summary.vectors:
+            del summary.counts[column]
+        elif form == "words" or is_identifier(counts) or _mostly_single(counts):
             self.columns = np.append(self.columns, column)
             del summary.counts[column]
 
@@ -102,7 +104,7 @@ def _mostly_single(counts: Counts) -> bool:
 
 def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabulary | None:
     counts = summary.counts[column]
-    if isinstance(summary.parsers.get(column), TagList):
+    if isinstance(summary.parsers.get(column), TagList | Vector):
         return Vocabulary.fit(column, counts, "tags", TagList().separator)
     if summary.texts is not None and summary.texts[column]:
         label = column_label(summary.names, column)
@@ -112,7 +114,7 @@ def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabular
         if vocabulary is None:
             warn(f"{label} is in text_features, but its cells have no words or letters in common.")
         return vocabulary
-    if summary.declared[column] or not may_hold_tokens(counts):
+    if summary.declared[column] or column in summary.codes or not may_hold_tokens(counts):
         return None
     name = "" if summary.names is None else summary.names[column]
     if separator := find_separator(counts, name):

@@ -9,6 +9,7 @@ import numpy as np
 from skmlp._network.inputs import Field
 from skmlp._network.monotone import MUTED
 from skmlp.preprocessing._encoders.summary import Summary
+from skmlp.preprocessing._input.date_text import DateText
 from skmlp.preprocessing._input.reader import TableReader
 
 
@@ -35,6 +36,15 @@ class Chunk:
     def __init__(self, table: TableReader, span: slice) -> None:
         self.table, self.span = table, span
         self.bags: list[Any] = []  # a CSR matrix for each of the encoders' `fields`
+
+    def local_times(self, positions: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """Return some dates of `numbers`: by their own clocks if `fit` met several, else in UTC."""
+        seconds = self.numbers[:, positions]
+        for column, parser in self.table.parsers.items():
+            if isinstance(parser, DateText) and parser.is_local and column in columns:
+                offsets = np.nan_to_num(self.table.utc_offsets(self.span, column, parser))
+                seconds[:, columns == column] += offsets[:, np.newaxis]
+        return seconds
 
     def take(self, span: slice) -> "Chunk":
         """Return what has been read of some of these rows."""

@@ -9,17 +9,19 @@ import numpy as np
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
-from skmlp.preprocessing._encoders.counts import Counts, count_levels, merge_spellings
+from skmlp.preprocessing._encoders.counts import Counts, count_levels
 from skmlp.preprocessing._encoders.levels import (
     HARDLY_ANY,
     Levels,
     admit_numbers,
     column_levels,
+    distinct_levels,
     find_level,
+    other_cases,
     table_levels,
     warn_if_unmatched,
+    with_levels,
 )
-from skmlp.preprocessing._encoders.misread import describe_ignored, describe_misread_text
 from skmlp.preprocessing._encoders.summary import Summary, add_counts, merge_categories
 from skmlp.preprocessing._encoders.target_means import (
     TargetMeans,
@@ -27,7 +29,7 @@ from skmlp.preprocessing._encoders.target_means import (
     fit_target_means,
 )
 from skmlp.preprocessing._formulas import smooth_clip
-from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, read_cell
+from skmlp.preprocessing._input.cells import UnreadableCell, read_cell
 from skmlp.preprocessing._input.column_names import column_label
 from skmlp.preprocessing._input.reader import TableReader
 
@@ -71,7 +73,7 @@ class Categories(Encoder):
     hot_value: np.ndarray
     clip: float | None
 
-    _distinct_levels = staticmethod(merge_spellings)
+    _distinct_levels = staticmethod(distinct_levels)
     #: Among many levels, target means say more than one-hot columns that are seldom hot.
     _ONE_HOT_DIVISOR = 4
 
@@ -148,7 +150,8 @@ class Categories(Encoder):
                 for output, name in places.items():
                     new.suffixes[output] = f"_{name or 'missing'}"
                 added = {name: level for level, name in enumerate(places.values(), len(known) + 1)}
-                category |= {"levels": known | added, "spare": category["spare"][len(places) :]}
+                category = with_levels(category, added)
+                category["spare"] = category["spare"][len(places) :]
                 if wide := category["wide"]:  # Their extras stay those of an unknown level.
                     values = np.vstack([wide["values"], wide["values"][[0] * len(places)]])
                     category["wide"] = wide | {"values": values, "target_means": None}
@@ -165,7 +168,7 @@ class Categories(Encoder):
                 warn_if_unmatched(category, rows.table)
 
     def _read(self, table: TableReader, span: slice) -> np.ndarray:
-        categories, few_rows = self.categories, table.few_rows()
+        categories, few_rows = self.categories, table.few_rows
         if few_rows is None:
             return np.array([c["first_level"] + column_levels(c, table, span) for c in categories])
         levels = []
@@ -187,15 +190,8 @@ class Categories(Encoder):
 
     def _add_column(self, summary: Summary, column: int, options: Options) -> None:
         counts, max_categories = summary.counts[column], options.max_categories
-        problem = None
-        if counts.kinds & TEXT and not summary.declared[column] and counts.levels:
-            problem = describe_misread_text(counts)
-        if problem is None and is_identifier(counts):
-            problem = describe_ignored(
-                counts, None if summary.names is None else summary.names[column]
-            )
-        if problem is not None:
-            warn(f"{column_label(summary.names, column)} {problem}")
+        if is_identifier(counts) and column not in summary.codes:
+            _warn_of_ignored(summary, column)
         is_wide = len(counts.levels) > max_categories
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
         kept = _kept_levels(counts)
@@ -225,6 +221,7 @@ class Categories(Encoder):
             "wide": self._wide(summary, column, kept) if has_extras and any(names) else None,
         }
         category["is_open"] = bool(2 * np.count_nonzero(counts.rows == 1) > counts.rows.sum() > 16)
+        category["cases"] = other_cases(category["levels"], counts.levels)
         admit_numbers(category, is_wide)
         self.categories.append(category)
         self.hot_output = np.append(self.hot_output, hot_output)
@@ -267,6 +264,24 @@ def is_identifier(counts: Counts) -> bool:
     """Whether nearly every cell of a column occurs nowhere else."""
     known = counts.rows[np.array([level != "" for level in counts.levels], bool)]
     return len(known) > _FEW_LEVELS and (known == 1).sum() >= _IDENTIFIER_SHARE * known.sum()
+
+
+def _warn_of_ignored(summary: Summary, column: int) -> None:
+    levels, name = (
+        summary.counts[column].levels,
+        "" if summary.names is None else summary.names[column],
+    )
+    example = levels[len(levels) // 2]
+    if any(mark in name and mark in example for mark in ";,\t|"):
+        advice = "Check the file's separator."
+    elif example.count(" ") > 2:
+        advice = "If it is free text, the estimators' text_features or a vectorizer can read it."
+    else:
+        advice = "If it is an identifier, leave it out; if not, convert it to numbers or dates."
+    warn(
+        f"{column_label(summary.names, column)} never repeats a value, or hardly ever, so it is "
+        f"ignored. It holds {example[:64]!r}. {advice}"
+    )
 
 
 def _kept_levels(counts: Counts) -> np.ndarray:

@@ -39,7 +39,7 @@ class Codes(Encoder):
         columns = [c for c in numbers.tolist() if not np.nan_to_num(summary.sample[:, c] % 1).any()]
         if columns:
             targets = _targets(read_targets(y, table.n_rows, options.target_type).matrix, summary)
-            summary.codes = {c for c in columns if _is_code(summary.sample[:, c], targets)}
+            summary.codes |= {c for c in columns if _is_code(summary.sample[:, c], targets)}
 
     @classmethod
     def merge(cls, merged: Summary, shards: Sequence[Summary]) -> None:

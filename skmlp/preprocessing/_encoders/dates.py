@@ -37,13 +37,13 @@ class Cycles(Encoder):
         return cls(free[:0], free[positions].repeat(2), suffixes, positions, periods)
 
     def transform(self, rows: Chunk, out: np.ndarray) -> None:
-        angles = _angle(rows.numbers[:, self.positions], self.periods)
+        angles = _angle(rows.local_times(self.positions, self.sources[::2]), self.periods)
         known = angles == angles
         np.copyto(out[:, 0::2], np.sin(angles), where=known)
         np.copyto(out[:, 1::2], np.cos(angles), where=known)
 
     def derivative(self, rows: Chunk, out: np.ndarray) -> None:
-        angles = _angle(rows.numbers[:, self.positions], self.periods)
+        angles = _angle(rows.local_times(self.positions, self.sources[::2]), self.periods)
         out[:, 0::2] = np.cos(angles) * (2 * np.pi / self.periods)
         out[:, 1::2] = -np.sin(angles) * (2 * np.pi / self.periods)
 

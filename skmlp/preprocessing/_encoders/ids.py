@@ -10,7 +10,14 @@ from skmlp._base.plain import saved_as
 from skmlp._network.inputs import Field
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.counts import count_levels
-from skmlp.preprocessing._encoders.levels import Levels, admit_numbers, column_levels, table_levels
+from skmlp.preprocessing._encoders.levels import (
+    Levels,
+    admit_numbers,
+    column_levels,
+    other_cases,
+    table_levels,
+    with_levels,
+)
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._input.reader import TableReader
 
@@ -44,6 +51,7 @@ class Ids(Encoder):
                     "kinds": counts.kinds,
                     "levels": levels,
                     "aliases": {},
+                    "cases": other_cases(levels, counts.levels),
                 }
                 admit_numbers(ids, is_wide=True)
                 encoder.ids.append(ids)
@@ -76,7 +84,7 @@ class Ids(Encoder):
             unknown = table_levels(ids, table) == 0
             names = count_levels(table, ids["column"], weights * unknown, None).levels
             added = dict(zip(filter(None, names), range(len(known) + 1, size + 1), strict=False))
-            grown.append(ids | {"levels": known | added} if added else ids)
+            grown.append(with_levels(ids, added) if added else ids)
         return replace(self, ids=grown)
 
     def only(self, kept: np.ndarray) -> Self:
@@ -88,6 +96,8 @@ class Ids(Encoder):
                 names = [name for name, level in ids["levels"].items() if mask[level - 1]]
                 levels = {name: level for level, name in enumerate(names, 1)}
                 new.ids.append(ids | {"levels": levels, "aliases": {}})
+                if "cases" in ids:
+                    new.ids[-1]["cases"] = other_cases(levels, ids["levels"])
                 new.sizes.append(len(names))
                 new.values.append(values[mask])
                 admit_numbers(new.ids[-1], is_wide=True)

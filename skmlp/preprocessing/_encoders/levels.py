@@ -1,12 +1,13 @@
 """Find the level of a categorical cell, from its name. Level 0 stands for an unknown one."""
 
-from collections import Counter
-from itertools import islice
-from typing import NotRequired, TypedDict
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NotRequired, TypedDict, TypeVar
 
 import numpy as np
 
 from skmlp._base.warn import warn
+from skmlp.preprocessing._encoders.counts import Counts, merge_counts, merge_spellings
 from skmlp.preprocessing._input.cells import (
     MISSING,
     NUMBER,
@@ -14,6 +15,7 @@ from skmlp.preprocessing._input.cells import (
     Cell,
     UnreadableCell,
     describe_kinds,
+    fold_case,
     level_name,
     number_name,
     spellings,
@@ -22,7 +24,7 @@ from skmlp.preprocessing._input.reader import TableReader
 
 #: The share of known levels below which a column is thought to be spelled in another way.
 HARDLY_ANY = 0.1
-_ENOUGH_ROWS, _LEVELS_COMPARED = 10, 256
+_ENOUGH_ROWS = 10
 
 
 class Levels(TypedDict):
@@ -33,7 +35,12 @@ class Levels(TypedDict):
     levels: dict[str, int]  # by `level_name`, from 1
     aliases: dict[str, int]  # for cells that are numbers: "7" finds the text level "007"
     spellings: NotRequired[dict[str, int]]  # for text: "7.0" finds the level "7"
+    #: By `fold_case`, where that changes the name. Level 0 marks one that `fit` saw in two cases.
+    cases: NotRequired[dict[str, int]]
     is_open: NotRequired[bool]  # whether new rows are expected to have new levels
+
+
+L = TypeVar("L", bound=Levels)
 
 
 def changed_kind(fitted: int, given: int) -> str:
@@ -53,6 +60,9 @@ def find_level(category: Levels, cell: Cell) -> int:
     fitted = category["kinds"]
     if name in category.get("spellings", ()):
         return category["spellings"][name]
+    if kind == TEXT and fitted & TEXT and "cases" in category:
+        folded = fold_case(name)
+        return category["cases"].get(folded, category["levels"].get(folded, 0))
     if kind == NUMBER and name in category["aliases"]:
         if category["aliases"][name] == 0:
             raise UnreadableCell(changed_kind(TEXT, NUMBER))
@@ -80,7 +90,7 @@ def table_levels(category: Levels, table: TableReader) -> np.ndarray:
 
 
 def warn_if_unmatched(category: Levels, table: TableReader) -> None:
-    """Warn if hardly any cell of a column is a known level, as when all are in capitals now."""
+    """Warn if hardly any cell of a column is a known level, as when their codes have changed."""
     levels, column = category["levels"], category["column"]
     if category.get("is_open") or not any(levels):
         return
@@ -97,14 +107,11 @@ def warn_if_unmatched(category: Levels, table: TableReader) -> None:
             return
     if not rows_by_name or n_matched > HARDLY_ANY * (n_matched + rows_by_name.total()):
         return
-    example = rows_by_name.most_common(1)[0][0]
-    some = [level for level in islice(levels, _LEVELS_COMPARED) if level]
-    twin = next((level for level in some if level.casefold() == example.casefold()), None)
-    # A few rows may all be new by chance.
-    if twin is not None or rows_by_name.total() >= _ENOUGH_ROWS:
+    if rows_by_name.total() >= _ENOUGH_ROWS:  # A few rows may all be new by chance.
+        example, known = rows_by_name.most_common(1)[0][0], next(filter(None, levels))
         problem = (
             f"has hardly any value that fit saw: it holds {example[:60]!r}, and held "
-            f"{(twin or some[0])[:60]!r}. Such values count as unknown. Check their spelling."
+            f"{known[:60]!r}. Such values count as unknown. Check their spelling."
         )
         warn(str(table.error(column, problem)))
 
@@ -127,3 +134,35 @@ def admit_numbers(category: Levels, is_wide: bool) -> None:
             category["aliases"][number] = 0 if number in category["aliases"] else levels[name]
     if spelled and not is_wide and None not in spelled.values():
         category["kinds"] |= NUMBER
+
+
+def other_cases(levels: dict[str, int], seen: Iterable[str]) -> dict[str, int]:
+    """Make the `cases` of some levels, given all the names that `fit` saw."""
+    n_names = Counter(map(fold_case, seen))
+    pairs = ((fold_case(name), name) for name in levels)
+    return {
+        folded: levels[name] if n_names[folded] == 1 else 0
+        for folded, name in pairs
+        if folded != name or n_names[folded] > 1
+    }
+
+
+def with_levels(category: L, added: dict[str, int]) -> L:
+    """Return a copy that also knows the new levels of a stream."""
+    grown = category.copy()
+    grown["levels"] = category["levels"] | added
+    if "cases" in category:
+        grown["cases"] = other_cases(added, added) | category["cases"]
+    return grown
+
+
+def distinct_levels(counts: Counts) -> Counts:
+    """Merge equal values, and take a spelling of one row for a slip in the case of a common one."""
+    counts, common = merge_spellings(counts), defaultdict(list)
+    for k in np.flatnonzero(counts.rows > 1).tolist():
+        common[fold_case(counts.levels[k])].append(counts.levels[k])
+    names = list(counts.levels)
+    for k in np.flatnonzero(counts.rows == 1).tolist() if common else ():
+        if len(meant := common.get(fold_case(names[k]), [])) == 1:
+            names[k] = meant[0]
+    return counts if names == counts.levels else merge_counts([counts._replace(levels=names)])

@@ -25,7 +25,7 @@ from skmlp.preprocessing._input.column_names import column_label
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import median_and_spread
 
-_PURE_KINDS = MISSING, NUMBER, DATE, ZONED_DATE, DURATION
+_PURE_KINDS = MISSING, NUMBER, DATE, ZONED_DATE, ANY_DATE, DURATION
 # Time is all but unclipped, so that a trend goes on past the training rows.
 _TIME_CLIP = 1000.0
 
@@ -60,6 +60,9 @@ class Numbers(Encoder):
                 f"{describe_kinds(kinds[column])}. "
                 "Convert it to one dtype, or name it in categorical_features."
             )
+        for column in free[kinds[free] == ANY_DATE]:
+            label = column_label(summary.names, column)
+            warn(f"{label} has dates with and without a time zone. The latter are taken as UTC.")
         scaled = np.flatnonzero(moments.varies[free])
         flagged = np.flatnonzero((summary.has_missing & (moments.weight > 0))[free])
         median, spread = np.empty((2, len(scaled)))

@@ -11,7 +11,7 @@ from scipy import sparse
 from skmlp.preprocessing._encoders.counts import Counts, count_levels, merge_counts
 from skmlp.preprocessing._input.cells import MISSING, TEXT, describe_kinds
 from skmlp.preprocessing._input.column_names import column_label, column_names, other_labels
-from skmlp.preprocessing._input.parsers import CellParser
+from skmlp.preprocessing._input.parsers import CellParser, joint_parser, plain_parser
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._sparse import read_sparse, sparse_moments
@@ -41,7 +41,7 @@ class Summary:
     texts: np.ndarray | None = None  # by `text_features`; None if their content is to decide
     in_bags: set[int] = field(default_factory=set)  # the columns that were taken for text or tags
     may_be_codes: np.ndarray | None = None
-    codes: set[int] = field(default_factory=set)  # whole numbers that are taken for categories
+    codes: set[int] = field(default_factory=set)  # numbers that are taken for categories too
     classes: np.ndarray | None = None
     target_moments: Moments | None = None
     tail_gains: dict[int, float] = field(default_factory=dict)  # of `Tails`, times `weight`
@@ -184,7 +184,8 @@ def merge_categories(merged: Summary, shards: Sequence[Summary]) -> None:
                 )
             parts.append(_on_classes(shard.counts[column], shard.classes, merged.classes))
         counts = merge_counts(parts)
-        merged.kinds[column] = counts.kinds
+        if column not in merged.codes:
+            merged.kinds[column] = counts.kinds
         if counts.kinds != MISSING:
             merged.counts[column] = counts
 
@@ -199,14 +200,16 @@ def _on_classes(counts: Counts, own: np.ndarray | None, classes: np.ndarray | No
 
 
 def merge_parsers(shards: Sequence[Summary]) -> dict[int, CellParser]:
-    """Shards must agree, except where one's column is empty."""
-    parsers = {column: r for shard in shards for column, r in shard.parsers.items()}
-    for shard in shards:
-        for column, parser in parsers.items():
-            own = shard.parsers.get(column)
-            if own != parser and (own or shard.kinds[column]):
-                raise ValueError(
-                    f"{column_label(shard.names, column)} is read in different ways in different "
-                    "shards. Convert it to one dtype, or name it in categorical_features."
-                )
+    """Shards must agree, except where one's column is empty, or typed where others hold text."""
+    parsers = {}
+    for column in sorted({column for shard in shards for column in shard.parsers}):
+        own = [shard.parsers[column] for shard in shards if column in shard.parsers]
+        others = [shard.kinds[column] for shard in shards if column not in shard.parsers]
+        parser = joint_parser(own)
+        if parser is None or any(k and type(plain_parser(k)) is not type(parser) for k in others):
+            raise ValueError(
+                f"{column_label(shards[0].names, column)} is read in different ways in different "
+                "shards. Convert it to one dtype, or name it in categorical_features."
+            )
+        parsers[column] = parser
     return parsers

@@ -1,9 +1,10 @@
 """Cut a column's text into tokens, and decide by its content whether and how to do that."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +12,8 @@ from scipy import sparse
 
 from skmlp._base.plain import saved_as
 from skmlp.preprocessing._encoders.counts import Counts
-from skmlp.preprocessing._encoders.misread import describe_misread_text
 from skmlp.preprocessing._formulas import standardize
-from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, level_name
+from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, fold_case, level_name
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
 
@@ -67,6 +67,7 @@ class Vocabulary:
     tokens: list[str]
     weights: np.ndarray
     n_spare: int = 0  # tokens that wait for the later batches of a stream
+    ignores_case: bool = True  # of a tag that is known in only one. Words and letters always do
 
     @classmethod
     def fit(
@@ -137,6 +138,15 @@ class Vocabulary:
         return replace(self, tokens=tokens, weights=weights, n_spare=self.n_spare - len(new))
 
     @cached_property
+    def caseless_tags(self) -> dict[str, str]:
+        """The tags that are found in any case, by `fold_case`."""
+        n_tags = Counter(map(fold_case, self.tokens if self.ignores_case else ()))
+        return {folded: tag for tag in self.tokens if n_tags[folded := fold_case(tag)] == 1}
+
+    def _tags(self, text: str) -> list[str]:
+        return [self.caseless_tags.get(fold_case(t), t) for t in _split_tags(text, self.separator)]
+
+    @cached_property
     def _fitted(self) -> Any:
         return self._vectorizer(self.tokens)
 
@@ -145,7 +155,7 @@ class Vocabulary:
 
         options: dict[str, Any] = {"preprocessor": lower, "ngram_range": self.lengths}
         if self.form == "tags":
-            options = {"analyzer": partial(_split_tags, separator=self.separator)}
+            options = {"analyzer": self._tags}
         elif self.form == "letters":
             options["analyzer"] = "char_wb"
         else:
@@ -201,11 +211,14 @@ def text_form(counts: Counts) -> str:
 def find_separator(counts: Counts, name: str) -> str | None:
     """Return the separator of a column whose cells are made from a smaller stock of tags."""
     cells = _some(counts)
-    for separator in "|;,":
+    are_codes = all(cell.replace(" ", "").isdigit() for cell in cells)
+    for separator in " " if are_codes else "|;,":
         pieces = [_split_tags(cell, separator) for cell in cells]
         tags = [tag for cell in pieces for tag in cell]
         # With the separator in its name too, the column is a whole file that was not split.
-        if separator in name or 5 * sum(len(cell) > 1 for cell in pieces) <= len(cells):
+        if separator in name.replace(" ", "") or 5 * sum(len(cell) > 1 for cell in pieces) <= len(
+            cells
+        ):
             continue
         # Commas also stand in names and addresses, whose parts recur a little.
         recur = len(set(tags)) <= (0.9 if separator == "|" else 0.4) * len(tags)
@@ -244,7 +257,5 @@ def _are_codes(cells: Sequence[str]) -> bool:
 
 
 def may_hold_tokens(counts: Counts) -> bool:
-    """Whether a column is text of many values, and not numbers or dates that were left as text."""
-    return (
-        bool(counts.kinds & TEXT) and len(counts.levels) > 16 and not describe_misread_text(counts)
-    )
+    """Whether a column is text of many values."""
+    return bool(counts.kinds & TEXT) and len(counts.levels) > 16

@@ -34,9 +34,11 @@ GAP: Cell = (MISSING, math.nan)
 DAY = 86_400
 _EPOCH_DAY = datetime.date(1970, 1, 1).toordinal()
 
-#: What people and programs write where a value is missing.
-MISSING_WORDS = re.compile(
-    r"|[-–—?.*_/]+|#?n[./]?a\.?|nan|nat|<na>|null|none|nil|missing|unknown|\\n|#[a-z/0]+[!?]",
+#: What programs write for a missing value. Among numbers or dates it needs no mention.
+MISSING_WORDS = re.compile(r"|#?n/?a|nan|nat|<na>|null|none", re.IGNORECASE)
+#: What people and spreadsheets write. However many there are, the other cells decide the kind.
+PLACEHOLDERS = re.compile(
+    r"[-–—?.*_/\s]+|n\.[ad]\.?|nil|missing|unknown|tb[acd]|\\n|#[a-z/0]+[!?]|(?:0+[-/.: ]){2,}0+",
     re.IGNORECASE,
 )
 _FLAGS = ("0", "0.0", "false", "False", "FALSE"), ("1", "1.0", "true", "True", "TRUE")
@@ -75,6 +77,8 @@ def read_cell(value: Any) -> Cell:
         return (TEXT, unicodedata.normalize("NFC", text)) if text else GAP
     if type(value) is float:
         return (NUMBER, value) if value == value else GAP
+    if type(value) is datetime.datetime:  # Parsers make many, so they skip the tests below.
+        return _read_time(value)
     if isinstance(value, enum.Enum):
         return read_cell(value.value)
     if isinstance(value, np.datetime64 | np.timedelta64):
@@ -138,6 +142,11 @@ def level_name(cell: Cell) -> str:
     # A float32 0.1 is the category 0.1, not 0.10000000149.
     single = np.float32(value)
     return str(single) if float(single) == value else repr(value)
+
+
+def fold_case(text: str) -> str:
+    """Spell a text so that its capitals make no difference, in Turkish either."""
+    return text.replace("İ", "i").replace("ı", "i").casefold()
 
 
 def number_name(text: str) -> str | None:

@@ -137,6 +137,11 @@ def column_values(column: Any) -> np.ndarray:
     return _arrow_values(column) if hasattr(column, "to_pylist") else np.asarray(column)
 
 
+def column_objects(column: Any) -> list[Any]:
+    """Return any library's column as Python's objects, whose dates have their time zone."""
+    return column.to_pylist() if hasattr(column, "to_pylist") else list(column)
+
+
 def _arrow_values(column: Any) -> np.ndarray:
     import pyarrow as pa
 
@@ -144,7 +149,10 @@ def _arrow_values(column: Any) -> np.ndarray:
     if getattr(kind, "extension_name", "").startswith("pandas."):  # Periods and intervals.
         return np.asarray(column.to_pandas(), dtype=object)
     if pa.types.is_dictionary(kind):
-        return _arrow_values(column.cast(kind.value_type))
+        # Arrow cannot decode string views, in which polars keeps a Categorical's levels.
+        is_view = str(kind.value_type) == "string_view"
+        levels = pa.large_string() if is_view else kind.value_type
+        return _arrow_values(column.cast(pa.dictionary(kind.index_type, levels)).cast(levels))
     if pa.types.is_time(kind):
         return np.asarray(column.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns")))
     is_time = pa.types.is_temporal(kind) and not pa.types.is_interval(kind)

@@ -1,14 +1,13 @@
-"""Columns whose cells need a step before they can be read: dates as text, lists and vectors.
+"""Columns whose cells need a step before they can be read: lists, vectors, and values as text.
 
 `fit` chooses each such column's parser once, and the fitted model keeps it.
 """
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 from numbers import Number
 from typing import Any
 
@@ -16,89 +15,21 @@ import numpy as np
 
 from skmlp._base.plain import saved_as
 from skmlp.preprocessing._input.cells import (
+    ANY_DATE,
+    DURATION,
     INFINITY,
     MISSING,
-    MISSING_WORDS,
+    NUMBER,
     UnreadableCell,
+    fold_case,
     level_name,
     read_cell,
 )
+from skmlp.preprocessing._input.date_text import ISO, DateText, TimeText
+from skmlp.preprocessing._input.number_text import NumberText
 
 CONTAINERS = list, tuple, set, frozenset, np.ndarray, Mapping
 LONGEST_VECTOR = 16_384
-
-#: What may stand in the place of ISO 8601's day. Years of two digits say too little.
-_DAY_FORMATS = (
-    *(
-        mark.join(order)
-        for mark in "/-."
-        for order in (("%Y", "%m", "%d"), ("%d", "%m", "%Y"), ("%m", "%d", "%Y"))
-    ),
-    *(
-        form.replace("%b", month)
-        for month in ("%b", "%B")
-        for form in ("%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%b %d %Y", "%b %Y", "%b-%Y")
-    ),
-    "%Y-%m",
-    "%Y年%m月%d日",
-)
-
-
-@saved_as("reading.dates")
-@dataclass(frozen=True)
-class DateText:
-    """Text in ISO 8601, or with another form of the day."""
-
-    day_format: str = "%Y-%m-%d"
-    assume_utc: bool = False  # where only some cells have a zone
-
-    def parse(self, text: str) -> datetime | None:
-        """Return the date that a text spells, if any."""
-        if date := _from_iso(text):
-            return date
-        time = ("", " %H:%M", " %H:%M:%S")[min(text.count(":"), 2)]
-        if text[-2:].upper() in ("AM", "PM"):
-            time = time.replace("%H", "%I") + " %p"
-        with suppress(ValueError):
-            return datetime.strptime(text, self.day_format + time)
-        return None
-
-    def __call__(self, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        date = self.parse(text := value.strip())
-        if date is None and not MISSING_WORDS.fullmatch(text):
-            example = datetime(2001, 12, 31).strftime(self.day_format)
-            raise UnreadableCell(
-                f"held dates during fit, but now holds {text[:60]!r}. Give them as dates, or as "
-                f"text like {example!r}."
-            )
-        return date.replace(tzinfo=UTC) if date and self.assume_utc and not date.tzinfo else date
-
-
-def _from_iso(text: str) -> datetime | None:
-    try:  # Eight digits without a hyphen may be any number.
-        return datetime.fromisoformat(text.replace(" UTC", "Z")) if text[4:5] == "-" else None
-    except ValueError:
-        return None
-
-
-def date_parsers(texts: Iterable[str]) -> list[DateText]:
-    """Return the parsers that make a date of every text. Several leave the day in doubt."""
-    parsers = [DateText(), *map(DateText, _DAY_FORMATS)]
-    zoned, differ = set(), False
-    for text in texts:
-        if date := _from_iso(text):
-            zoned.add(date.tzinfo is not None)
-        if date or MISSING_WORDS.fullmatch(text):
-            continue
-        dates = {parser: date for parser in parsers if (date := parser.parse(text))}
-        if not (parsers := list(dates)):
-            return []
-        zoned.add(False)
-        differ |= len(set(dates.values())) > 1
-    parsers = parsers if differ else parsers[: bool(zoned)]
-    return [DateText(parser.day_format, len(zoned) == 2) for parser in parsers]
 
 
 @saved_as("reading.tags")
@@ -107,6 +38,7 @@ class TagList:
     """Lists, tuples, sets and dicts, which are read as one text with a separator between tags."""
 
     separator: str = "|"
+    ignores_case: bool = True  # in the order of the tags
 
     def __call__(self, value: Any) -> Any:
         if not isinstance(value, CONTAINERS):
@@ -115,12 +47,13 @@ class TagList:
             tags = {f"{key}={name}" for key, item in value.items() if (name := _tag(item))}
         else:
             tags = set(map(_tag, value.ravel() if isinstance(value, np.ndarray) else value))
-        return self.separator.join(sorted(tag.replace(self.separator, "/") for tag in tags if tag))
+        names = sorted(tag.replace(self.separator, "/") for tag in tags if tag)
+        return self.separator.join(sorted(names, key=fold_case) if self.ignores_case else names)
 
 
 def _tag(item: Any) -> str:
     if isinstance(item, set | frozenset):
-        return TagList()(item)
+        return TagList(ignores_case=False)(item)
     item = item.tolist() if isinstance(item, np.ndarray) else item
     return str(item) if isinstance(item, CONTAINERS) else level_name(read_cell(item))
 
@@ -128,13 +61,14 @@ def _tag(item: Any) -> str:
 @saved_as("reading.vectors")
 @dataclass(frozen=True)
 class Vector:
-    """Arrays, tuples and dicts of numbers. Readers of single values see an empty column."""
+    """Arrays, tuples and dicts of numbers. Readers of single values see no more than tags."""
 
     size: int
     keys: list[str] | None = None  # of dicts
+    has_tags: bool = False  # whether the numbers may just as well be codes
 
-    def __call__(self, value: Any) -> None:
-        return None
+    def __call__(self, value: Any) -> Any:
+        return TagList()(unpacked(value)) if self.has_tags else None
 
     def matrix(self, values: Sequence[Any]) -> np.ndarray:
         """Return a row of float64 for each cell, with NaN for what is missing."""
@@ -177,4 +111,43 @@ def as_numbers(value: Any) -> np.ndarray | None:
     return None
 
 
-CellParser = DateText | TagList | Vector
+TextParser = NumberText | DateText | TimeText
+CellParser = TextParser | TagList | Vector
+
+
+def plain_parser(kinds: int) -> TextParser | None:
+    """Return the parser for text among typed cells. It takes only forms that have one meaning."""
+    if kinds and not kinds & ~ANY_DATE:
+        return DateText()
+    return NumberText() if kinds == NUMBER else TimeText() if kinds == DURATION else None
+
+
+def parsed_with_levels(parsers: Mapping[int, CellParser]) -> set[int]:
+    """Return the columns of numbers whose other cells are the levels of a category."""
+    return {
+        k for k, parser in parsers.items() if isinstance(parser, NumberText) and parser.has_levels
+    }
+
+
+def joint_parser(parsers: Sequence[CellParser]) -> CellParser | None:
+    """Return a parser that reads the cells of several shards as their own did, if there is one."""
+    first = parsers[0]
+    if all(parser == first for parser in parsers):
+        return first
+    numbers = [parser for parser in parsers if isinstance(parser, NumberText)]
+    if len(numbers) == len(parsers):
+        # A shard may lack the cells that show a currency or a unit.
+        joint = max(numbers, key=lambda parser: len(parser.units) + bool(parser.currency))
+        agree = (
+            (p.decimal, p.currency or joint.currency) == (joint.decimal, joint.currency)
+            and p.units.items() <= joint.units.items()
+            for p in numbers
+        )
+        return joint if all(agree) else None
+    dates = [parser for parser in parsers if isinstance(parser, DateText)]
+    forms = {(p.day_format, p.first_year) for p in dates} - {(ISO, DateText.first_year)}
+    if len(dates) < len(parsers) or len(forms) > 1:
+        return None
+    offsets = sorted({offset for parser in dates for offset in parser.offsets})
+    joint_date = DateText(*forms.pop()) if forms else DateText()
+    return replace(joint_date, offsets=tuple(sorted({*offsets[:1], *offsets[-1:]})))

@@ -1,9 +1,11 @@
 """Read any dense table, some rows at a time, as float64 numbers or as coded cells."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from datetime import datetime, timedelta
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from skmlp.preprocessing._input.cells import (
     GAP,
     INFINITY,
     MISSING,
+    MISSING_WORDS,
     NUMBER,
     TEXT,
     ZONED_DATE,
@@ -23,8 +26,15 @@ from skmlp.preprocessing._input.cells import (
     to_seconds,
 )
 from skmlp.preprocessing._input.column_names import column_label, column_names, table_shape
-from skmlp.preprocessing._input.containers import as_table, column_values, container_of, is_instance
-from skmlp.preprocessing._input.parsers import CellParser, DateText, Vector
+from skmlp.preprocessing._input.containers import (
+    as_table,
+    column_objects,
+    column_values,
+    container_of,
+    is_instance,
+)
+from skmlp.preprocessing._input.date_text import DateText
+from skmlp.preprocessing._input.parsers import CellParser, TagList, TextParser, Vector, plain_parser
 
 # A chunk's float64 temporaries should stay in the processor's cache.
 _CHUNK_CELLS = 2**17
@@ -165,18 +175,20 @@ def _quick_matrix(X: Any, container: str) -> np.ndarray | None:
 class TableReader:
     """One interface to arrays, lists, sparse matrices and pandas, polars or Arrow frames.
 
-    Nothing is copied beyond the rows that are asked for.
+    Nothing is copied beyond the rows that are asked for. If text turns up in a column that had
+    other `fitted_kinds`, the column gets their plain parser.
     """
 
     def __init__(
         self,
         X: Any,
         parsers: Mapping[int, CellParser] | None = None,
+        fitted_kinds: Mapping[int, int] | None = None,
         *,
         allow_no_rows: bool = False,
     ) -> None:
         self.source = X = as_table(X)
-        self.parsers = parsers or {}
+        self.parsers, self._fitted_kinds = parsers or {}, fitted_kinds or {}
         self._matrix: Any = None
         self._readers: list[partial[Measured | Coded]] = []
         self.container = container = container_of(X)
@@ -207,6 +219,8 @@ class TableReader:
         self._few_objects = dtype_kind == "O" and self.n_rows <= FEW_ROWS
         #: A dict here keeps what has been read, for a table that is read several times.
         self.memory: dict[Any, Any] | None = None
+        #: By column, the rows of each text that its parser could not read, and left missing.
+        self.strays: defaultdict[int, Counter[str]] = defaultdict(Counter)
 
     def error(self, column: int, problem: object) -> ValueError:
         """Make an error that starts with the column's name."""
@@ -217,6 +231,24 @@ class TableReader:
         if self._matrix is None:
             return column_values(self._readers[column].args[0][rows])
         return self._dense(rows)[:, column]
+
+    def holds_objects(self, column: int) -> bool:
+        """Whether a column's dtype lets each cell have a type of its own."""
+        source = self._readers[column].args[0] if self._matrix is None else self._matrix
+        return isinstance(source, np.ndarray) and source.dtype == object
+
+    def utc_offsets(self, rows: slice, column: int, parser: DateText) -> np.ndarray:
+        """Return how many seconds each date's clock is ahead of UTC, or NaN if it has no zone."""
+        if self._matrix is None:
+            values = column_objects(self._readers[column].args[0][rows])
+        else:
+            values = self._dense(rows)[:, column].tolist()
+        offsets = np.full(len(values), np.nan)
+        for row, value in enumerate(values):
+            date = parser.parse(value.strip()) if isinstance(value, str) else value
+            if isinstance(date, datetime) and date.tzinfo:
+                offsets[row] = (date.utcoffset() or timedelta()).total_seconds()
+        return offsets
 
     def declared_categorical(self) -> np.ndarray:
         """Tell which columns have a categorical dtype."""
@@ -247,9 +279,14 @@ class TableReader:
             part = part if len(columns) == self.n_columns else part[:, columns]
             values, kinds = part.astype(np.float64), np.full(len(columns), NUMBER)
         else:
-            read = self._numbers_by_cell if self._few_objects else self._numbers_by_column
+            read = self._numbers_by_cell if self.few_rows else self._numbers_by_column
             values, kinds = self._once(rows, columns.tobytes(), lambda: read(rows, columns))
         if not np.isfinite(values).all():
+            for k in (kinds & TEXT).nonzero()[0]:
+                if parser := plain_parser(self._fitted_kinds.get(int(columns[k]), MISSING)):
+                    self.parsers = {**self.parsers, int(columns[k]): parser}
+                    vars(self).pop("few_rows", None)
+                    values[:, [k]], kinds[[k]] = self._numbers_by_column(rows, columns[[k]])
             infinite = np.isinf(values).any(axis=0)
             if infinite.any():
                 raise self.error(columns[infinite.argmax()], INFINITY)
@@ -269,21 +306,24 @@ class TableReader:
             self.memory[key] = read()
         return self.memory[key]
 
+    @cached_property
     def few_rows(self) -> list[list[Any]] | None:
-        """Return the raw cells of a table that is quickest to read cell by cell."""
-        if self._few_objects or (self.all_numbers and self.n_rows <= FEW_ROWS):
-            return self._listed(slice(None))
-        return None
-
-    def _listed(self, rows: slice) -> list[list[Any]]:
-        listed = self._dense(rows).tolist()
-        for column, parser in self.parsers.items():
-            try:
-                for row in listed:
-                    row[column] = parser(row[column])
-            except UnreadableCell as problem:
-                raise self.error(column, problem) from None
-        return listed
+        """The parsed cells of a table that is quickest to read cell by cell."""
+        if not (self._few_objects or (self.all_numbers and self.n_rows <= FEW_ROWS)):
+            return None
+        rows = self._dense(slice(None)).tolist()
+        try:
+            for column, parser in self.parsers.items():
+                for row in rows:
+                    if isinstance(parser, TagList | Vector):
+                        row[column] = parser(row[column])
+                    elif isinstance(text := row[column], str | bytes):
+                        row[column] = parser.parse(text.strip()) if type(text) is str else None
+                        if row[column] is None:
+                            return None  # Reading by column knows what to do with it.
+        except UnreadableCell as problem:
+            raise self.error(column, problem) from None
+        return rows
 
     def _dense(self, rows: slice) -> np.ndarray:
         part = self._matrix[rows]
@@ -292,25 +332,38 @@ class TableReader:
     def _read(self, rows: slice, column: int, *, coded: bool) -> Measured | Coded:
         parser = self.parsers.get(column)
         try:
-            if isinstance(parser, Vector):
+            if isinstance(parser, Vector) and not parser.has_tags:
                 return Coded([GAP], np.zeros(rows.stop - rows.start, np.intp))
-            if parser and not isinstance(parser, DateText):
+            if isinstance(parser, TagList | Vector):
                 return _code(map(parser, self.values(rows, column).tolist()))
             if self._matrix is None:
                 part = self._readers[column](rows, coded)
             else:
                 part = _read_numpy(self._dense(rows)[:, column], slice(None), coded)
             if parser and isinstance(part, Coded):
-                cells = [read_cell(parser(c[1])) if c[0] == TEXT else c for c in part.cells]
-                return part._replace(cells=cells)
+                return self._parsed(part, column, parser, coded=coded)
             return part
         except UnreadableCell as problem:
             raise self.error(column, problem) from None
 
+    def _parsed(self, part: Coded, column: int, parser: TextParser, *, coded: bool) -> Coded:
+        """Text that the parser cannot read is missing, unless it is read as a level."""
+        cells = [read_cell(parser.parse(c[1])) if c[0] == TEXT else c for c in part.cells]
+        unread = [k for k, cell in enumerate(cells) if cell is GAP and part.cells[k][0] == TEXT]
+        strays = [k for k in unread if not MISSING_WORDS.fullmatch(part.cells[k][1])]
+        if strays and not coded:
+            n_rows = np.bincount(part.codes % len(cells), minlength=len(cells))
+            for k in strays:
+                self.strays[column][part.cells[k][1]] += int(n_rows[k])
+        elif parser.has_levels:
+            for k in strays:
+                cells[k] = part.cells[k]
+        return part._replace(cells=cells)
+
     def _numbers_by_cell(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        values, kinds, listed = [], [MISSING] * len(columns), self._listed(rows)
+        values, kinds = [], [MISSING] * len(columns)
         try:
-            for row in listed:
+            for row in (self.few_rows or [])[rows]:
                 for position, column in enumerate(columns.tolist()):
                     kind, value = read_cell(row[column])
                     kinds[position] |= kind
