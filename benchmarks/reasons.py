@@ -18,7 +18,7 @@ import shap
 from threadpoolctl import threadpool_limits
 
 from skmlp import MLPClassifier, MLPRegressor
-from skmlp._fit import results
+from skmlp._fit import assembling
 
 TABLES = [
     "airfoil",
@@ -62,7 +62,7 @@ def compare(X, y, coded, n_members):
     kind = MLPRegressor if y.dtype.kind in "if" else MLPClassifier
     model = kind(n_members=n_members, categorical_features=coded, n_threads=1, random_state=0)
     rows, background = X[:N_EXPLAINED], X[N_EXPLAINED:][:N_BACKGROUND]
-    with mock.patch.object(results, "summarize", wraps=results.summarize) as summarize:
+    with mock.patch.object(assembling, "summarize", wraps=assembling.summarize) as summarize:
         _, fitting = timed(model.fit, X[N_EXPLAINED:], y[N_EXPLAINED:])
     answer = model.predict if kind is MLPRegressor else model.decision_function
     truth = np.ravel([exact(answer, row, background) for row in rows])
@@ -76,7 +76,7 @@ def compare(X, y, coded, n_members):
         "same background": np.corrcoef(truth, given.values.ravel())[0, 1],
         "ms a row": 1000 * seconds / N_EXPLAINED,
         "times Kernel": theirs / N_FOR_KERNEL / (seconds / N_EXPLAINED),
-        "% of fit": 100 * timed(results.summarize, *summarize.call_args.args)[1] / fitting,
+        "% of fit": 100 * timed(assembling.summarize, *summarize.call_args.args)[1] / fitting,
         "ms importances": 1000 * timed(lambda: model.feature_importances_)[1],
     }
 

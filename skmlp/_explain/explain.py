@@ -6,8 +6,9 @@ orders and rows. Each background row is walked in one order and in its reverse, 
 columns that interact in pairs.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,10 +19,13 @@ from skmlp._base.typing import NDArray, Table
 from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._explain.mixing import Mixer, Mixtures
+from skmlp._explain.shap_columns import numbers_and_labels
 from skmlp._model.background import Background, SparseBackground
 from skmlp._model.predictor import Predictor
+from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._input.containers import fitted_labels, is_instance
 from skmlp.preprocessing._input.indexing import take_column
+from skmlp.preprocessing._input.parsers import CellParser
 
 #: The predictions that one row's values should cost, and that all importances should.
 _STEPS_FOR_A_ROW, _STEPS_FOR_IMPORTANCES = 2048, 8192
@@ -29,6 +33,10 @@ _STEPS_FOR_A_ROW, _STEPS_FOR_IMPORTANCES = 2048, 8192
 _PLANNED_STEPS, _BATCH_VALUES = 2**16, 2**18
 #: The rows of X that are read at once.
 _READ_ROWS = 256
+_GIVE_A_BACKGROUND = (
+    "Call explain(X, background=rows) with some typical rows. The mean of abs(values) then ranks "
+    "the columns."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,16 +48,25 @@ class Explanation:
     data: Any  # X as an array, or as a sparse matrix
     feature_names: list[str]
     output_names: list[str] | None = None  # for several outputs
+    _parsers: Mapping[int, CellParser] = field(default_factory=dict, repr=False)  # of X's text
 
     def to_shap(self) -> Any:
-        """Make a ``shap.Explanation``, for that library's plots."""
+        """Make a ``shap.Explanation``, for that library's plots.
+
+        Its ``data`` is numeric: categories are numbered, dates count in years and durations in
+        days. ``display_data`` has the labels.
+        """
         import shap
 
         data = self.data.toarray() if scipy.sparse.issparse(self.data) else self.data
+        data, labels = (
+            (data, None) if data.dtype.kind in "iuf" else numbers_and_labels(data, self._parsers)
+        )
         return shap.Explanation(
             self.values,
             self.base_values,
             data,
+            labels,
             feature_names=self.feature_names,
             output_names=self.output_names,
         )
@@ -69,13 +86,31 @@ class Explainer:
 
     def explain(self, X: Table, n_rows: int, background: Table | None) -> Explanation:
         """As the estimators' method, for tables whose columns have been checked."""
-        if background is None:
-            summary = self._summary()
-            n_pairs = _n_pairs(summary.n_differences)
-            background = summary.rows(n_pairs)
-        else:  # Each of its rows counts as much as the others.
+        if background is not None:  # Each of its rows counts as much as the others.
             size = inputs.n_rows_of(background)
             n_pairs = -(-_n_pairs(self.n_columns) // max(size, 1)) * size
+            return self._explanation(X, n_rows, background, n_pairs)
+        summary = self._summary()
+        n_pairs = _n_pairs(summary.n_differences)
+        if _is_foreign(self.predictor.voters[0].preprocessor):
+            next(self.predictor.inputs(X))  # A fault of X's own must not be blamed on the summary.
+        with self._on_made_up_rows(ValueError):
+            return self._explanation(X, n_rows, summary.rows(n_pairs), n_pairs)
+
+    @contextmanager
+    def _on_made_up_rows(self, kind: type[Exception]) -> Iterator[None]:
+        """A user's preprocessor may refuse them, and then the message must say whose they are."""
+        try:
+            yield
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            if not any(_is_foreign(voter.preprocessor) for voter in self.predictor.voters):
+                raise
+            raise kind(
+                f"The preprocessor {_preprocessor_name(self.predictor)} failed on rows that were "
+                f"made up to compare with: {error}\n{_GIVE_A_BACKGROUND}"
+            ) from error
+
+    def _explanation(self, X: Table, n_rows: int, background: Table, n_pairs: int) -> Explanation:
         n_outputs = self._n_outputs()
         shape = n_rows, self.n_columns, n_outputs
         require_memory(
@@ -94,14 +129,19 @@ class Explainer:
         values /= len(keys)
         base = np.tile(ends[1].mean(axis=0), (n_rows, 1))
         names = fitted_labels(self.predictor.columns) or [f"x{j}" for j in range(self.n_columns)]
+        own = self.predictor.voters[0].preprocessor
+        parsers = own.table_encoder_.parsers if isinstance(own, TabularPreprocessor) else {}
         if n_outputs == 1:
-            return Explanation(values[:, :, 0], base[:, 0], _cells(X), list(names))
+            return Explanation(values[:, :, 0], base[:, 0], _cells(X), list(names), None, parsers)
         outputs = getattr(self.predictor.target, "classes", range(n_outputs))
-        return Explanation(values, base, _cells(X), list(names), [*map(str, outputs)])
+        return Explanation(values, base, _cells(X), list(names), [*map(str, outputs)], parsers)
 
     def importances(self) -> NDArray:
         """Each column's share of the squared steps, on walks between rows of the background."""
-        summary = self._summary()
+        with self._on_made_up_rows(AttributeError):
+            return self._importances(self._summary())
+
+    def _importances(self, summary: Background | SparseBackground) -> NDArray:
         size = max(summary.size, 2)
         rows = summary.rows(size)
         if not isinstance(summary, SparseBackground):
@@ -186,11 +226,8 @@ def no_summary(predictor: Predictor) -> str:
         reasons.insert(0, f"only its preprocessor {_preprocessor_name(predictor)} can read them")
     if predictor.streamed:
         reasons.insert(0, "partial_fit got too few rows at a time")
-    return (
-        f"This model has no summary of its training rows: {', or '.join(reasons)}. Call "
-        "explain(X, background=rows) with some typical rows. The mean of abs(values) then ranks "
-        "the columns."
-    )
+    reason = ", or ".join(reasons)
+    return f"This model has no summary of its training rows: {reason}. {_GIVE_A_BACKGROUND}"
 
 
 def _n_pairs(n_columns: int) -> int:

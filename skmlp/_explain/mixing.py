@@ -5,6 +5,7 @@ those is far quicker than mixing tables, and only what has several sources is co
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -130,13 +131,21 @@ class _Foreign:
         self.parts = [_part(places[: len(own)], places[len(own) :])]
 
     def _typed(self, cells: NDArray, column: int) -> Any:
+        """In the dtype of X's column if that holds them all: code 7 may not be known as 7.0."""
         if not self.is_frame:
-            return cells.astype(float) if np.asarray(self.X).dtype.kind in "biuf" else cells
+            dtype = np.asarray(self.X).dtype
+            return _narrowed(cells.astype(float), dtype) if dtype.kind in "biuf" else cells
         import pandas as pd
 
-        if zone := getattr(self.X.dtypes.iloc[column], "tz", None):
+        if zone := getattr(dtype := self.X.dtypes.iloc[column], "tz", None):
             return pd.to_datetime(cells, utc=True).tz_convert(zone).array
-        return pd.Series(cells).infer_objects().array
+        typed = pd.Series(cells).infer_objects()
+        if isinstance(dtype, pd.CategoricalDtype) and typed.dropna().isin(dtype.categories).all():
+            return typed.astype(dtype).array
+        if dtype.kind in "biuf":  # The nullable dtypes too.
+            with suppress(TypeError, ValueError):
+                return _narrowed(pd.to_numeric(typed), dtype).array
+        return typed.array
 
     def inputs(self, parts: list[Matrix]) -> Matrix:
         table = parts[0]
@@ -149,6 +158,12 @@ class _Foreign:
         elif not scipy.sparse.issparse(self.X):
             table = table.toarray()
         return inputs.transform(self.preprocessor, table, self.dtype)
+
+
+def _narrowed(numbers: Any, dtype: Any) -> Any:
+    with np.errstate(invalid="ignore"):
+        narrow = numbers.astype(dtype)
+    return narrow if dtype.kind == "f" or (narrow == numbers).all() else numbers
 
 
 class Mixer:

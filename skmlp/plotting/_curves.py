@@ -17,6 +17,8 @@ _FAINT = 0.3
 _LOG_RANGE = 30
 #: The default cycle has ten colours, and a longer legend would name each of them twice.
 _MOST_NAMED = 10
+#: The parameters that set the units of a loss.
+_OF_LOSS = "loss", "target_transformer", "class_weight"
 
 
 class _Run(NamedTuple):
@@ -52,7 +54,7 @@ class _Run(NamedTuple):
 
 
 def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None) -> list[_Run]:
-    """Split a history. Colours tell members apart or, for a single member, its attempts."""
+    """Split a history. Colours tell apart its candidates, or else members, or else attempts."""
     columns = {name: np.asarray(values) for name, values in history.items()}
     if not len(columns["epoch"]):
         raise ValueError("The history is empty: the model has not trained for an epoch.")
@@ -62,6 +64,8 @@ def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None)
         raise ValueError(f"members must be among {known}, not {members!r}.")
     keys = np.column_stack([columns["member"], columns["refit"], columns["attempt"]])
     level = "member" if len(chosen) > 1 else "attempt"
+    if "candidate" in columns and np.ptp(columns["candidate"][np.isin(columns["member"], chosen)]):
+        level = "candidate"
     runs = []
     for key in np.unique(keys[np.isin(columns["member"], chosen)], axis=0):
         member, refit, attempt = key
@@ -70,8 +74,31 @@ def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None)
         kept = columns["attempt"][columns["best"] & (columns["member"] == member)]
         discarded = len(kept) > 0 and attempt not in kept and not refit
         index = rows[level][0]
-        runs.append(_Run(rows, f"{level} {index}", f"C{index}", bool(refit), discarded))
+        color = np.unique(columns[level]).searchsorted(index) if level == "candidate" else index
+        runs.append(_Run(rows, f"{level} {index}", f"C{color}", bool(refit), discarded))
     return runs
+
+
+def _on_one_scale(model: Any, scoring: str) -> dict[str, NDArray]:
+    """The history, with each candidate's loss in the units of the first candidate's."""
+    history = {name: np.array(values) for name, values in model.history_.items()}
+    table = getattr(model, "candidates_", {"params": [{}]})
+    units = [[changes.get(name) for name in _OF_LOSS] for changes in table["params"]]
+    others = [number for number, own in enumerate(units) if repr(own) != repr(units[0])]
+    if not others:
+        return history
+    is_other = np.isin(history["candidate"], others)
+    for number in np.unique(history["candidate"][is_other]):
+        rows, best = history["candidate"] == number, history["best"]
+        if scoring == "loss":
+            wanted, column = table["validation_score"][number : number + 1], "validation_score"
+        else:  # The scores are comparable as they are, and only the training losses are not.
+            wanted, column = history["loss"][best & ~is_other], "loss"
+        own = history[column][best & rows]
+        if len(own) and len(wanted) and 0 < (factor := wanted.mean() / own.mean()) < np.inf:
+            for name in {"loss", column}:
+                history[name][rows] *= factor
+    return history
 
 
 def _has(runs: list[_Run], column: str) -> bool:
@@ -146,6 +173,10 @@ class TrainingCurveDisplay:
     ) -> Self:
         """Draw the history of a fitted model.
 
+        The curves of a candidate with another loss than the first's are multiplied by one factor.
+        Its stars then lie, on average, at its out-of-fold loss in the first's terms, which is in
+        ``candidates_``. Under another ``scoring``, they lie at the others' training loss.
+
         Parameters
         ----------
         estimator : estimator
@@ -161,7 +192,8 @@ class TrainingCurveDisplay:
         scoring = model.resolved_params_.get("scoring", "loss")
         if scoring is None:
             scoring = "accuracy" if is_classifier(model) else "R²"
-        display = cls(model.history_, score_name=scoring if isinstance(scoring, str) else "score")
+        name = scoring if isinstance(scoring, str) else "score"
+        display = cls(_on_one_scale(model, name), score_name=name)
         return display.plot(ax, members=members, columns=columns, line_kw=line_kw)
 
     def plot(
