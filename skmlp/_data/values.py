@@ -147,6 +147,8 @@ class Values(Target):
             y[:, np.isnan(y).all(axis=0)] = 0
             return np.nanquantile(y, self.quantiles, axis=0).T.ravel()
         mean = known_means(y, sample.weights)
+        if isinstance(self.transformer, AffineScaler) and self.transformer.method == "standard":
+            mean[np.abs(mean) > 1] = 0  # Only outliers that the scaler ignored can pull it so far.
         return np.log(np.where(mean > 0, mean, 1)) if self.link == "log" else mean
 
     def answers(self, raw: NDArray) -> NDArray:

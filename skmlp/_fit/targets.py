@@ -24,8 +24,15 @@ from skmlp._fit.streaming import target_moments
 from skmlp._model.predictor import Candidate
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import ClassifierParameters
+from skmlp.losses import Loss, QuantileMean
 from skmlp.preprocessing import AffineScaler
 from skmlp.preprocessing._affine import fit_known
+from skmlp.preprocessing._moments import median_and_spread
+
+_ROBUST_LOSSES = "absolute_error", "huber", "quantile"
+#: Under those, the most interquartile ranges in a unit. Real large targets then stay in reach.
+_WIDEST_SCALE = 4
+_LONE = 100
 
 
 def fit_target(call: Call, dataset: Dataset, settings: Settings, start: Candidate | None) -> Target:
@@ -98,7 +105,34 @@ def _values(dataset: Dataset, settings: Settings, link: str, levels: NDArray) ->
             joint_fit.fit_transform(transformer, table, None, dataset.weights)
         if not isinstance(transformer, AffineScaler):
             _warn_unless_invertible(transformer, y[:: max(1, len(y) // 10)])
+    if is_word(settings.target_transformer, "tabular") and link == "identity":
+        _allow_for_outliers(transformer, y, dataset, settings.loss)
     return Values(y.shape[1], form, link, levels, transformer)
+
+
+def _allow_for_outliers(scaler: AffineScaler, y: NDArray, dataset: Dataset, loss: Loss) -> None:
+    """A loss that resists outliers must not get its scale from them. Any other gets a warning."""
+    is_robust = not isinstance(loss, QuantileMean) and loss._settings().name in _ROBUST_LOSSES
+    weights = np.ones(len(y)) if dataset.weights is None else dataset.weights
+    far = np.fmax.reduce(np.abs(y / 2 - scaler.offset_ / 2)) / scaler.scale_ > 2
+    for column in np.flatnonzero(far):
+        values = y[:, column]
+        if is_robust:
+            median, spread = median_and_spread(
+                values, weights, np.nanmin(values), np.nanmax(values)
+            )
+            if scaler.scale_[column] / _WIDEST_SCALE > spread:
+                scaler.offset_[column], scaler.scale_[column] = median, _WIDEST_SCALE * spread
+            continue
+        distances = np.nan_to_num(np.abs(values / 2 - np.nanmedian(values) / 2))
+        second, first = np.argpartition(distances, -2)[-2:]
+        if distances[first] / _LONE > distances[second] > 0:
+            row = first if dataset.kept is None else dataset.kept[first]
+            warn(
+                f"The target of the row at position {row} lies over {_LONE} times further from "
+                "the median than any other, and outweighs them all. It is learned as it is. If it "
+                "is a mistake, correct it, or use loss='huber'."
+            )
 
 
 def _warn_unless_invertible(transformer: Any, y: NDArray) -> None:

@@ -97,3 +97,15 @@ def test_a_stream_skips_a_batch_that_is_only_a_code():
     before = model.predict(X)
     with pytest.warns(UserWarning, match="y holds 99999"):
         assert_array_equal(model.partial_fit(X[:1], [99999]).predict(X), before)
+
+
+@pytest.mark.parametrize("loss", ["huber", "absolute_error"])
+def test_a_robust_loss_is_robust_to_a_typo_of_any_size(loss):
+    model = MLPRegressor(loss=loss, n_members=1, random_state=0).fit(X, with_cells(Y, 3, 1e9))
+    assert model.score(X, Y) > 0.9
+
+
+def test_one_target_that_outweighs_all_others_is_named_and_kept():
+    with pytest.warns(UserWarning, match="position 3 .* learned as it is"):
+        model = MLPRegressor(**QUICK).fit(X, y := with_cells(Y, 3, 1e9))
+    assert model.predict(X).sum() == pytest.approx(y.sum(), rel=0.01)
