@@ -129,8 +129,8 @@ class Explainer:
         values /= len(keys)
         base = np.tile(ends[1].mean(axis=0), (n_rows, 1))
         names = fitted_labels(self.predictor.columns) or [f"x{j}" for j in range(self.n_columns)]
-        own = self.predictor.voters[0].preprocessor
-        parsers = own.table_encoder_.parsers if isinstance(own, TabularPreprocessor) else {}
+        first = self.predictor.voters[0].preprocessor
+        parsers = first.table_encoder_.parsers if isinstance(first, TabularPreprocessor) else {}
         if n_outputs == 1:
             return Explanation(values[:, :, 0], base[:, 0], _cells(X), list(names), None, parsers)
         outputs = getattr(self.predictor.target, "classes", range(n_outputs))

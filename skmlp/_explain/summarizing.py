@@ -138,6 +138,10 @@ def _of_dense(
     low, high = ordered[below], ordered[np.minimum(below + 1, n_rows - 1)]
     whole = (low == np.floor(low)) & (high == np.floor(high))
     quantiles = np.where(whole, np.floor(low / 2 + high / 2), low / 2 + high / 2)
+    if preprocessor is not None and type(preprocessor) not in inputs.BUILT_IN:
+        # It may take such a column for codes, and refuse a value between two of them.
+        may_be_codes = whole.all(axis=0) | (ordered[1:] == ordered[:-1]).any(axis=0)
+        quantiles = np.where(may_be_codes, low, quantiles)
 
     members = rng.integers(n_rows, size=(size, _ROWS_IN_A_DRAW))
     shares = rng.standard_normal(members.shape) / np.sqrt(_ROWS_IN_A_DRAW)

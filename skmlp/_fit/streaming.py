@@ -21,6 +21,8 @@ from skmlp.preprocessing._tabular import with_encoder
 _ROWS_REMEMBERED, _BATCHES_REMEMBERED = 2048, 2
 #: The targets' scale follows their spread at a distance of this factor, so noise does not move it.
 _SLACK = 1.5
+#: In those moments a target counts as at most so many deviations, or one typo would rule for long.
+_FURTHEST = 1000
 
 
 def updated(start: Candidate, batch: Dataset) -> Candidate:
@@ -36,13 +38,17 @@ def target_moments(target: Values, batch: Dataset) -> NDArray | None:
     if batch.offsets is not None and target.link == "identity":
         y = y - batch.offsets
     weights = np.ones(len(y)) if batch.weights is None else batch.weights / batch.weights.mean()
-    moments = Moments.of(y, weights)
-    moments = moments._replace(std=moments.std * moments.varies)
-    if target.moments is not None:
-        n_rows, mean, std = target.moments
-        n_rows = np.minimum(n_rows, max(_ROWS_REMEMBERED, _BATCHES_REMEMBERED * len(y)))
-        moments = Moments(n_rows, mean - std, mean + std, mean, std).merge(moments)
-    return np.array([moments.weight, moments.mean, moments.std * moments.varies])
+    if target.moments is None:
+        first = Moments.of(y, weights)
+        # Under a robust loss the scaler has left outliers out of both.
+        mean = scaler.offset_ if scaler.method == "standard" else first.mean
+        return np.array([first.weight, mean, np.minimum(first.std * first.varies, scaler.scale_)])
+    n_rows, mean, std = target.moments
+    n_rows = np.minimum(n_rows, max(_ROWS_REMEMBERED, _BATCHES_REMEMBERED * len(y)))
+    reach = np.where(std > 0, _FURTHEST * std, np.inf)
+    batch_moments = Moments.of(y.clip(mean - reach, mean + reach), weights)
+    merged = Moments(n_rows, mean - std, mean + std, mean, std).merge(batch_moments)
+    return np.array([merged.weight, merged.mean, merged.std * merged.varies])
 
 
 def _with_updated_preprocessors(start: Candidate, batch: Dataset) -> Candidate:

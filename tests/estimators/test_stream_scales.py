@@ -73,3 +73,24 @@ def test_a_pickle_goes_on_as_the_model_does():
     model = streamed(rows[:100], y[:100])
     copy = pickle.loads(pickle.dumps(model))
     assert_array_equal(*(streamed(rows[100:], y[100:], m).predict(rows) for m in (model, copy)))
+
+
+def test_a_first_batch_of_minutes_leaves_room_for_the_daily_cycle():
+    times = pd.date_range("2024-01-01", periods=1000, freq="20min")
+    table, y = pd.DataFrame({"time": times}), np.sin(times.hour.to_numpy() * np.pi / 12)
+    assert streamed(table[:800], y[:800], size=40).score(table[800:], y[800:]) > 0.5
+
+
+def test_a_few_first_rows_leave_room_for_many_levels():
+    codes = np.append(range(5), RNG.integers(50, size=1000))
+    table, y = pd.DataFrame({"shop": pd.Categorical(codes)}), RNG.normal(size=50)[codes]
+    model = MLPRegressor(random_state=0).partial_fit(table[:5], y[:5])
+    assert streamed(table, y, model).score(table, y) > 0.8
+
+
+def test_a_later_typo_does_not_cost_a_robust_loss_its_scale():
+    y = np.where(np.arange(1000) == 600, 1e12, Y)
+    model = streamed(
+        np.tile(X, (4, 1)), np.append(y, [Y] * 3), MLPRegressor(loss="huber", random_state=0), 100
+    )
+    assert model.score(X, Y) > 0.8

@@ -15,6 +15,7 @@ from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._encoders.vocabulary import (
     LONGEST_CELL,
     Vocabulary,
+    affordable_length,
     find_separator,
     looks_like_text,
     may_hold_tokens,
@@ -39,17 +40,28 @@ class Bags(Encoder):
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
         encoder = cls(free[:0], free[:0], [], [], [])
-        for column in sorted(summary.counts):
-            if vocabulary := _vocabulary_of(summary, column, options):
+        cuts = {c: cut for c in sorted(summary.counts) if (cut := _cut_of(summary, c, options))}
+        for column, (form, separator) in cuts.items():
+            counts, label = summary.counts[column], column_label(summary.names, column)
+            seconds = options.text_seconds / len(cuts)
+            if not affordable_length(counts, form, seconds):
+                warn(
+                    f"{label} has more text than max_time allows to read, so its {form} are unused."
+                )
+            elif vocabulary := Vocabulary.fit(column, counts, form, separator, seconds=seconds):
                 encoder._add(summary, vocabulary, options)
+            elif summary.texts is not None and summary.texts[column]:
+                warn(f"{label} is in text_features, but its cells share no words or letters.")
         return encoder if encoder.vocabularies else None
 
     def _add(self, summary: Summary, vocabulary: Vocabulary, options: Options) -> None:
         column, form = vocabulary.column, vocabulary.form
         counts, n_indicators = summary.counts[column], 0
-        if max(map(len, counts.levels)) > LONGEST_CELL[form]:
+        longest = vocabulary.longest or LONGEST_CELL[form]
+        if max(map(len, counts.levels)) > longest:
             label = column_label(summary.names, column)
-            warn(f"{label} has cells that are cut to their first {LONGEST_CELL[form]} characters.")
+            why = ", since max_time allows no more" if longest < LONGEST_CELL[form] else ""
+            warn(f"{label} has cells that are cut to their first {longest} characters{why}.")
         if form == "tags":
             summary.parsers.setdefault(column, TagList(vocabulary.separator))
             n_indicators = min(len(vocabulary.tokens), options.max_categories)
@@ -102,24 +114,22 @@ def _mostly_single(counts: Counts) -> bool:
     return 4 * np.count_nonzero(counts.rows == 1) > 3 * counts.rows.sum()
 
 
-def _vocabulary_of(summary: Summary, column: int, options: Options) -> Vocabulary | None:
+def _cut_of(summary: Summary, column: int, options: Options) -> tuple[str, str] | None:
+    """The form of a column's tokens and their separator, if it has any."""
     counts = summary.counts[column]
     if isinstance(summary.parsers.get(column), TagList | Vector):
-        return Vocabulary.fit(column, counts, "tags", TagList().separator)
+        return "tags", TagList().separator
     if summary.texts is not None and summary.texts[column]:
         label = column_label(summary.names, column)
         if not options.tokens:
             raise ValueError(f"{label} is in text_features, which these networks cannot learn.")
-        vocabulary = Vocabulary.fit(column, counts, text_form(counts))
-        if vocabulary is None:
-            warn(f"{label} is in text_features, but its cells have no words or letters in common.")
-        return vocabulary
+        return text_form(counts), ""
     if summary.declared[column] or column in summary.codes or not may_hold_tokens(counts):
         return None
     name = "" if summary.names is None else summary.names[column]
     if separator := find_separator(counts, name):
-        return Vocabulary.fit(column, counts, "tags", separator)
+        return "tags", separator
     by_content = summary.texts is None and options.tokens and not any(m in name for m in ";\t")
     if by_content and looks_like_text(counts, options.max_categories):
-        return Vocabulary.fit(column, counts, text_form(counts))
+        return text_form(counts), ""
     return None

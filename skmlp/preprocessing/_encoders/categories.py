@@ -208,7 +208,10 @@ class Categories(Encoder):
             hot_value[hot + 1] = 1
         spare: list[int] = []
         if options.streamed:
+            # The share of rows whose level occurs once estimates that of rows with a new one.
+            expects_many = 10 * np.count_nonzero(counts.rows == 1) > counts.rows.sum()
             n_spare = min(max(len(hot), _FEW_LEVELS), max_categories)
+            n_spare = max_categories if expects_many else n_spare
             first = self._add_outputs(column, [f"_unused{k}" for k in range(n_spare)])
             spare += range(first, first + n_spare)
         category: Category = {

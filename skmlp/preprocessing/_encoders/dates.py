@@ -27,7 +27,8 @@ class Cycles(Encoder):
         found = [
             (position, name)
             for position, name in product(np.flatnonzero(summary.kinds[free] & ANY_DATE), _PERIODS)
-            if _goes_round(summary.sample[:, free[position]], _PERIODS[name])
+            # A stream's first batch may span only minutes.
+            if options.streamed or _goes_round(summary.sample[:, free[position]], _PERIODS[name])
         ]
         if not found:
             return None

@@ -1,5 +1,6 @@
 """Cut a column's text into tokens, and decide by its content whether and how to do that."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -22,6 +23,10 @@ MOST_TOKENS = {"words": 2**17, "letters": 2**13, "tags": 2**17}
 LONGEST_CELL = {"words": 20_000, "letters": 1000, "tags": 20_000}
 #: A vocabulary is learned from about this many characters.
 _CHARACTERS_STUDIED = 16_000_000
+#: About what a character costs, to learn a vocabulary from and then to read. It is not measured in
+#: the fit, so that a busy machine gets the same encoding as an idle one.
+_SECONDS = {"words": (8e-7, 3e-7), "letters": (1.5e-6, 1e-6), "tags": (2e-7, 1e-7)}
+_FEW_WORDS = 40  # characters
 _CELLS_JUDGED = 2000
 # Pairs of words are many and rare, and at full weight they would drown out the words.
 _PAIR_WEIGHT = 0.7
@@ -68,6 +73,7 @@ class Vocabulary:
     weights: np.ndarray
     n_spare: int = 0  # tokens that wait for the later batches of a stream
     ignores_case: bool = True  # of a tag that is known in only one. Words and letters always do
+    longest: int | None = None  # the characters of a cell that are read; None is `LONGEST_CELL`
 
     @classmethod
     def fit(
@@ -77,11 +83,18 @@ class Vocabulary:
         form: str,
         separator: str = "",
         lengths: tuple[int, int] | None = None,
+        *,
+        seconds: float = np.inf,
     ) -> Self | None:
-        """Keep the tokens of two or more rows. One that occurs once could only be memorized."""
-        step = -(-sum(map(len, counts.levels)) // _CHARACTERS_STUDIED) or 1
+        """Keep the tokens of two or more rows. One that occurs once could only be memorized.
+
+        Half of the ``seconds`` are for finding them, and half for reading the training rows.
+        """
+        longest = affordable_length(counts, form, seconds)
+        n_studied = min(_CHARACTERS_STUDIED, seconds / 2 / _SECONDS[form][0])
+        step = math.ceil(sum(min(len(cell), longest) for cell in counts.levels) / n_studied) or 1
         cells, rows = (
-            [cell[: LONGEST_CELL[form]] for cell in counts.levels[::step]],
+            [cell[:longest] for cell in counts.levels[::step]],
             counts.rows[::step],
         )
         if lengths is None:
@@ -102,7 +115,7 @@ class Vocabulary:
         if form == "words":
             weights[[" " in token for token in tokens[kept]]] *= _PAIR_WEIGHT
         return (
-            cls(column, form, separator, lengths, tokens[kept].tolist(), weights)
+            cls(column, form, separator, lengths, tokens[kept].tolist(), weights, longest=longest)
             if len(kept)
             else None
         )
@@ -111,7 +124,7 @@ class Vocabulary:
         """Return the bag of each row."""
         cells, codes = table.coded(span, self.column)
         try:
-            texts = [level_name(cell)[: LONGEST_CELL[self.form]] for cell in cells]
+            texts = [level_name(cell)[: self.longest or LONGEST_CELL[self.form]] for cell in cells]
         except UnreadableCell as problem:
             raise table.error(self.column, problem) from None
         bags = self._fitted.transform(texts)
@@ -164,6 +177,17 @@ class Vocabulary:
         return CountVectorizer(
             vocabulary=tokens, binary=binary, lowercase=False, dtype=np.int32, **options
         )
+
+
+def affordable_length(counts: Counts, form: str, seconds: float) -> int:
+    """The characters of each cell that can be read in half that time. Only prose is cut short."""
+    longest, n_characters = LONGEST_CELL[form], seconds / 2 / _SECONDS[form][1]
+    lengths = np.sort(np.minimum([0, *map(len, counts.levels)], longest))
+    if form == "tags" or lengths.sum() <= n_characters:
+        return longest
+    totals = np.cumsum(lengths) + lengths * np.arange(len(lengths))[::-1]
+    length = int(np.interp(n_characters, totals, lengths))
+    return length if form == "words" and length >= _FEW_WORDS else 0
 
 
 def _emphasis(present: Any, targets: Any) -> np.ndarray:
