@@ -37,7 +37,7 @@ def test_numbers_and_times():
 
 def test_dates():
     names = "iso", "basic", "utc", "mail", "ctime", "births", "long", "german", "chinese"
-    names += "%Y-%m", "%m.%Y", "%B %Y", "quarters", "weeks", "offset"
+    names += "%Y-%m", "%m.%Y", "%B %Y", "quarters", "weeks", "offset", "camera", "log", "named zone"
     mixed = [cell for cells in written(DATE_FORMS, names).values() for cell in cells[::7]]
     others = written(DATE_FORMS, ["american", "short years first", "%b-%y", "no year"])
     assert_graph_reads(others | {"mixed": mixed})

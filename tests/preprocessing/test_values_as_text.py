@@ -118,6 +118,11 @@ def test_a_column_that_changes_its_form_is_refused():
         [f"1.{k % 13}.{k % 7}" for k in range(40)],
         [f"{k}-{k + 4}" for k in range(0, 200, 5)],
         [f"{year}-{(year + 1) % 100:02}" for year in range(1990, 2024)],
+        [f"{10 + k % 3}/{60 + k}" for k in range(40)],
+        [f"10.{k}.{7 * k}.{100 + k}" for k in range(30)],
+        [f"+47 460 925 {700 + k}" for k in range(40)],
+        [f"{10 + k}{'ACDEF'[k % 5]}" for k in range(40)],
+        [f"[{k}, {k + 5}]" for k in range(0, 100, 5)],
         ["<=50K", ">50K"],
         ["1st", "2nd", "3rd"],
         ["2", "4", "more"],
@@ -192,6 +197,17 @@ def test_shards_may_differ_in_what_their_cells_show():
     joint = TabularPreprocessor()
     joint._fit_summaries([joint._summarize(shard) for shard in shards])
     assert_allclose(joint.transform(X), TabularPreprocessor().fit_transform(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [str, lambda pair: str(tuple(pair)), lambda pair: str(np.array(pair)), "{0[0]}, {0[1]}".format],
+)
+def test_printed_pairs_are_vectors(write):
+    pairs = np.column_stack([AMOUNTS, -AMOUNTS[::-1]]).tolist()
+    expected = TabularPreprocessor().fit_transform(table([None, *pairs]))
+    found = TabularPreprocessor().fit_transform(table([None, *map(write, pairs)]))
+    assert_array_equal(found, expected)
 
 
 def test_arrow_dictionaries_of_string_views():

@@ -32,11 +32,17 @@ def find_format_2_parsers(table: TableReader, columns: NDArray) -> dict[int, Cel
     for column, parser in find_parsers(table, columns).items():
         if isinstance(parser, TagList):
             parsers[column] = TagList(ignores_case=False)
-        elif isinstance(parser, Vector):
+        elif isinstance(parser, Vector) and _was_vector(table, column, parser):
             parsers[column] = Vector(parser.size, parser.keys)
         elif isinstance(parser, DateText) and _had_one_form(present_cells(table, column)):
             parsers[column] = DateText(parser.day_format)
     return parsers
+
+
+def _was_vector(table: TableReader, column: int, parser: Vector) -> bool:
+    """Text had to be in JSON, and of more than two numbers."""
+    first = table.values(slice(0, 1), column)[0]
+    return not isinstance(first, str) or (parser.size > 2 and "[" in first and "," in first)
 
 
 def _had_one_form(cells: Iterator[object]) -> bool:

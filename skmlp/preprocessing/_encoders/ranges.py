@@ -39,26 +39,11 @@ class Ranges(Encoder):
         kinds = np.where(moments.varies | options.streamed, summary.kinds, 0)
         kinds[[*summary.codes, *([] if options.time is None else [options.time])]] = 0
         ends = np.array([moments.low[free], moments.high[free]])
-        if summary.n_rows >= 100:
-            ends = np.array(
-                [_trimmed(summary.sample[:, c], ends[:, k]) for k, c in enumerate(free)]
-            )
-            ends = ends.reshape(-1, 2).T
-        filled = {*np.flatnonzero(moments.varies & (moments.weight > summary.weight / 2)).tolist()}
-        for column, counts in summary.counts.items():
-            is_present = np.array([level != "" for level in counts.levels])
-            if len(counts.levels) > 1 and counts.weight[is_present].sum() > summary.weight / 2:
-                filled.add(column)
-        limits = _limits(ends, kinds[free])
+        for k, column in enumerate(free):
+            ends[:, k] = _trimmed(summary.sample[:, column], ends[:, k])
+        ends, kinds = _rounded(ends), kinds[free]
         return cls(
-            free[:0],
-            free[:0],
-            [],
-            free,
-            kinds[free],
-            ends,
-            limits,
-            sorted(filled | summary.in_bags),
+            free[:0], free[:0], [], free, kinds, ends, _limits(ends, kinds), _filled(summary)
         )
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
@@ -67,6 +52,7 @@ class Ranges(Encoder):
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         if np.array_equal(ends, self.ends, equal_nan=True):
             return self
+        ends = _rounded(ends)
         return replace(self, ends=ends, limits=_limits(ends, self.kinds))
 
     def review(self, rows: Chunk) -> None:
@@ -100,6 +86,24 @@ class Ranges(Encoder):
                     "rows. Predictions are made without it."
                 )
                 warn(str(table.error(column, problem)))
+
+
+def _filled(summary: Summary) -> list[int]:
+    moments, half = summary.moments, summary.weight / 2
+    filled = summary.in_bags | {*np.flatnonzero(moments.varies & (moments.weight > half)).tolist()}
+    for column, counts in summary.counts.items():
+        is_present = np.array([level != "" for level in counts.levels])
+        if len(counts.levels) > 1 and counts.weight[is_present].sum() > half:
+            filled.add(column)
+    return sorted(filled)
+
+
+def _rounded(ends: np.ndarray) -> np.ndarray:
+    """Round outwards, to four digits of the width or so: each end was the value of one row."""
+    with np.errstate(all="ignore"):
+        step = 10 ** np.floor(np.log10(ends[1] - ends[0]) - 3)
+        rounded = np.array([np.floor(ends[0] / step), np.ceil(ends[1] / step)]) * step
+    return np.where(np.isfinite(rounded), rounded, ends)
 
 
 def _trimmed(sample: np.ndarray, ends: np.ndarray) -> np.ndarray:

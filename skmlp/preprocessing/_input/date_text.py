@@ -9,9 +9,10 @@ from typing import ClassVar
 from skmlp._base.plain import saved_as
 from skmlp.preprocessing._input.patterns import SPACE, Digits, Field, Pattern, Words
 
-ISO, YEAR_FIRST, NO_YEAR = "%Y-%m-%d", "%y/%m/%d", "%b %d"
-#: All but the first can be taken for each other, so a column has only one of them.
-DAY_FORMATS = ISO, "%d/%m/%Y", "%m/%d/%Y", "%b-%y", YEAR_FIRST, NO_YEAR
+ISO, MONTHS = "%Y-%m-%d", "%m/%y"
+#: All but ISO can be taken for each other, so a column has only one of them.
+USUAL_FORMATS = ISO, "%d/%m/%Y", "%m/%d/%Y", MONTHS
+RARE_FORMATS = "%y/%m/%d", "%m/%d", "%d/%m"
 #: A date without a year lies in this one, which has a 29th of February.
 ANY_YEAR = 2000
 
@@ -30,8 +31,10 @@ _MONTH_NAMES = (
     "nov november novembre noviembre novembro",
     "dec december dez dezember déc décembre dic diciembre dicembre dezembro",
 )
-_ZONES = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9}
+_ZONES: dict[str, float] = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2}
+_ZONES |= {"eest": 3, "jst": 9, "kst": 9, "nzst": 12, "nzdt": 13, "akst": -9, "akdt": -8}
 _ZONES |= {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
+_ZONES |= {"wet": 0, "west": 1, "msk": 3, "ist": 5.5, "sgt": 8, "hkt": 8, "aest": 10, "aedt": 11}
 _FIELDS: dict[str, Field] = {
     "Y": Digits("year", 4, 4),
     "y": Digits("short_year", 2, 2),
@@ -57,6 +60,7 @@ _FIELDS: dict[str, Field] = {
     "days": Digits("days", 1, 6),
     "hours": Digits("hour", 1, 4),
     "minutes": Digits("minute", 1, 3),
+    "seconds": Digits("second", 1, 2),
 }
 
 # In these forms a space stands for any kind of space.
@@ -65,7 +69,8 @@ _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
 _NTH = "<d>(?:st|nd|rd|th|er)?"
 _SECONDS = "<S>(?:[.,]<f>)?"
 _CLOCK = f"<H>(?:[:.]?<M>(?:[:.]?{_SECONDS})?)? ?<half>? ?<zone>? ?(?:<sign><zH>(?::?<zM>)?)?"
-_TIME = f"(?:(?:t|,? +(?:at +)?){_CLOCK})?"
+_ZONE_NAME = r" ?[(\[][^)\]]*[)\]]| [a-z]+/[a-z_/]+"  # It is not looked up.
+_TIME = f"(?:(?:t|,? +(?:at +)?){_CLOCK}(?:{_ZONE_NAME})?)?"
 _PLAIN_FORMS = [
     f"{_WEEKDAY}<Y>{_MARK}<m>{_MARK}<d>{_TIME}",
     f"{_WEEKDAY}{_NTH}{_GAP}*(?:(?:of|de) )?<name>{_GAP}*(?:de )?{_YEAR}{_TIME}",
@@ -73,7 +78,8 @@ _PLAIN_FORMS = [
     f"{_WEEKDAY}<name> +<d> +{_CLOCK} <Y>",
     f"<Y>{_GAP}*<name>(?:{_GAP}*<d>{_TIME})?",
     f"<Y>[年년] ?<m>[月월](?: ?<d>[日일]{_TIME})?",
-    f"<Y><mm><dd>t{_CLOCK}",
+    f"<Y>:?<mm>:?<dd>(?:t| ){_CLOCK}",
+    f"<d>/<name>/<Y>:{_CLOCK}",
     "<Y>[-/m]<m>",
     r"(?:<m>[-/]|<mm>\.)<Y>",
     f"(?:<name>|<quarter>){_GAP}*<Y>",
@@ -85,11 +91,22 @@ _DOUBTFUL_FORMS = {
     "dmY": [f"{_WEEKDAY}<d>{_MARK}<m>{_MARK}{_YEAR}{_TIME}"],
     "mdY": [f"{_WEEKDAY}<m>{_MARK}<d>{_MARK}{_YEAR}{_TIME}"],
     "ymd": [f"<y>{_MARK}<m>{_MARK}<d>{_TIME}"],
-    "by": [f"<name>{_GAP}*<y>"],
-    "bd": [f"<name>{_GAP}*{_NTH}", f"{_NTH}{_GAP}*<name>"],
+    "my": [f"(?:<name>{_GAP}*|<mm>/)<y>", f"<y>{_GAP}*<name>"],
+    "md": [f"<name>{_GAP}*{_NTH}", f"{_NTH}{_GAP}*<name>", "<mm>[-/]<dd>"],
+    "dm": [r"<dd>(?:/<mm>|\.<m>\.)"],
 }
 _DAYS = r"<sign>?<days> days?"
-_TIME_FORMS = [f"(?:{_DAYS},? \\+?)?<hours>:<M>:{_SECONDS} ?<half>?", "<H> ?<half>", _DAYS]
+_OF_DAY = " ?<half>?(?:z|[-+][0-9]{2}:?[0-9]{2})?"
+_HOURS, _MINUTES = "<hours> ?h(?:rs?)? ?", "<minutes> ?m(?:in)? ?"
+_LAST_SECONDS = r"<seconds>(?:\.<f>)? ?s(?:ec)?"
+_TIME_FORMS = [
+    rf"(?:{_DAYS},? \+?)?<hours>:<M>:{_SECONDS}{_OF_DAY}",
+    f"(?:pt)?{_HOURS}<M>?",
+    f"(?:pt)?(?:{_HOURS})?{_MINUTES}",
+    f"(?:pt)?(?:{_HOURS})?(?:{_MINUTES})?{_LAST_SECONDS}",
+    "<H> ?<half>",
+    _DAYS,
+]
 
 
 def _pattern(forms: list[str]) -> Pattern:
@@ -169,7 +186,7 @@ class TimeText:
 
     @cached_property
     def pattern(self) -> Pattern:
-        short = f"<minutes>:{_SECONDS}" if self.minutes_first else "<hours>:<M> ?<half>?"
+        short = f"<minutes>:{_SECONDS}" if self.minutes_first else f"<hours>:<M>{_OF_DAY}"
         return _pattern([short, *_TIME_FORMS])
 
     def parse(self, text: str) -> timedelta | None:

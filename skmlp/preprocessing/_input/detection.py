@@ -69,12 +69,20 @@ def _parser(table: TableReader, column: int) -> CellParser | None:
         raw = (value for span in table.chunks(32) for value in table.values(span, column).tolist())
         is_text = isinstance(next(value for value in raw if unpacked(value) is not None), str)
         parser = _containers(chain([first], cells))
-        # "[0, 5]" is an interval, and any other text that is no vector is left to its separator.
-        is_vector = isinstance(parser, Vector) and parser.size > 2
-        return None if is_text and not is_vector else parser
+        if not is_text:
+            return parser
+        # A few pairs such as "[0, 5]" are intervals. Other text is left to its separator.
+        if isinstance(parser, Vector) and (parser.size > 2 or not _are_few(table, column)):
+            return parser
+        return None
     if first is None or not (isinstance(first, str | bytes) or table.holds_objects(column)):
         return None
     return _text_parser(table, column)
+
+
+def _are_few(table: TableReader, column: int) -> bool:
+    cells = _count_cells(table, column, table.chunks(32))
+    return len(cells) <= min(_RUN_ROWS, cells.total() / 2)
 
 
 def _text_parser(table: TableReader, column: int) -> TextParser | None:

@@ -31,6 +31,13 @@ from skmlp.preprocessing._input.number_text import NumberText
 CONTAINERS = list, tuple, set, frozenset, np.ndarray, Mapping
 LONGEST_VECTOR = 16_384
 
+_NUMBER = r"-?\d+(?:\.\d*)?(?:e[-+]\d+)?"
+#: A tuple, a NumPy array, or coordinates.
+_PRINTED_NUMBERS = re.compile(
+    rf"\({_NUMBER}(?:, {_NUMBER})+\)|\[\s*{_NUMBER}(?:\s+{_NUMBER})*\s*\]"
+    r"|-?\d+\.\d+, ?-?\d+\.\d+"
+)
+
 
 @saved_as("reading.tags")
 @dataclass(frozen=True)
@@ -94,6 +101,8 @@ def unpacked(value: Any) -> Any:
     if isinstance(value, str) and re.match(r"\s*\[\s*[-\d]", value):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
+    if isinstance(value, str) and _PRINTED_NUMBERS.fullmatch(value := value.strip()):
+        value = [float(number) for number in re.findall(_NUMBER, value)]
     if isinstance(value, CONTAINERS):
         return value if getattr(value, "ndim", 1) and len(value) else None
     return None if read_cell(value)[0] == MISSING else value

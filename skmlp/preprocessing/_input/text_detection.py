@@ -5,7 +5,7 @@ Every form is tried on a sample of the distinct cells, and the one that reads mo
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from typing import NamedTuple, TypeVar
@@ -30,11 +30,12 @@ _SIGN = f"{any_of(SIGNS)}?"
 _AMOUNT = re.compile(
     rf"{OPENING}{_SIGN}\s*(?P<before>[^-−+(\d]*?)\s*{_SIGN}"
     r"(?P<digits>\d+(?:[.,'’_\s]\d+)*|[.,]\d+)(?:e[-+]?\d+|[.,][-–]*(?!\w))?[-+]?"
-    r"""\s*(?P<after>(?:[^\W\d]|[%‰°/$¢-¥₠-₿])[^,;|"()]{0,24}?)?[)"]?"""
+    r"""\s*(?P<after>(?:[^\W\d]|[%‰°/($¢-¥₠-₿])[^,;|"]{0,40}?)?[)"]?"""
 )
 _CURRENCY = re.compile(
     r"(?:\b[a-z]{1,2})?[$¢-¥฿₠-₿]|\b(?:usd|eur|gbp|chf|jpy|cny|cad|aud|nzd|inr|brl|mxn|sek|nok|dkk"
-    r"|pln|czk|huf|zar|rub|krw|sgd|hkd|aed|zł|kč|kr\.|rs\.|fr\.|(?:kr|rs|rp)(?= |$))"
+    r"|pln|czk|huf|zar|rub|krw|sgd|hkd|aed|thb|idr|myr|vnd|twd|ils|sar|ngn|kes|ars|clp|uah|isk"
+    r"|zł|kč|kr\.|rs\.|fr\.|(?:kr|rs|rp)(?= |$))"
 )
 #: Units that may share a column, each with its size.
 _SCALES: tuple[dict[str, float], ...] = (
@@ -69,7 +70,9 @@ def find_text_parser(
 ) -> Finding:
     """Choose from the rows of each text and of each typed value. `of_typed` suits the latter."""
     cells = [text for text in texts if len(text) <= _LONGEST]
-    screened = cells[:: len(cells) // _CELLS_SCREENED + 1]
+    screened = [
+        cells[k] for k in np.random.default_rng(0).permutation(len(cells))[:_CELLS_SCREENED]
+    ]
     findings = []
     for find in _dates, _numbers, _times:
         rough = find(screened) if screened else Finding()
@@ -141,7 +144,7 @@ def _narrowest(readings: list[tuple[P, dict]]) -> P:
 def _dates(cells: list[str]) -> Finding:
     plain = _read(DateText(), cells)
     rest = [text for text in cells if text not in plain]
-    parsers = map(DateText, date_text.DAY_FORMATS)
+    parsers = map(DateText, date_text.USUAL_FORMATS + date_text.RARE_FORMATS)
     rivals = _plausible(_rivals([(parser, _read(parser, rest)) for parser in parsers]))
     parser, dates = rivals[0]
     if len(rivals) > 1:
@@ -154,6 +157,10 @@ def _dates(cells: list[str]) -> Finding:
             "come first",
             "pandas.to_datetime or polars' str.to_datetime, giving their format",
         )
+    # Scores such as "12/80" would leave most months out.
+    are_pairs = all(re.fullmatch(r"\d+\D\d+", text) for text in dates)
+    if dates and are_pairs and np.ptp([date.month for date in dates.values()]) < 9:
+        parser, dates = DateText(), {}
     years = [date.year for date in (plain | dates).values()]
     if not 1500 < np.median(years or [0]) < 2500:
         return Finding()
@@ -162,7 +169,7 @@ def _dates(cells: list[str]) -> Finding:
 
 def _plausible(rivals: list[tuple[DateText, dict]]) -> list[tuple[DateText, dict]]:
     """Drop the readings of "01/03/24" and "Mar 24" that hardly anyone would mean."""
-    usual = [r for r in rivals if r[0].day_format not in (date_text.YEAR_FIRST, date_text.NO_YEAR)]
+    usual = [r for r in rivals if r[0].day_format in date_text.USUAL_FORMATS]
     if not usual or len(rivals) == 1:
         return rivals
     fewest = min(rivals, key=lambda rival: len(_years(rival[1].values())))
@@ -214,7 +221,7 @@ def _numbers(cells: list[str]) -> Finding:
     other = next((text for text in amounts if text not in values), None)
     is_torn = len(rivals) > 1 and values.keys() != rivals[1][1].keys()
     if len(values) < _MOST * len(amounts) or is_torn:
-        if len(cells) <= _FEW_LEVELS or not values:
+        if len(cells) <= _FEW_LEVELS or not values or not _are_amounts(amounts.values()):
             return Finding()
         example = next((t for t in values if t not in rivals[-1][1]), next(iter(values)))
         return _unread(
@@ -235,17 +242,27 @@ def _numbers(cells: list[str]) -> Finding:
     )
 
 
+def _are_amounts(amounts: Collection[re.Match[str]]) -> bool:
+    """Whether most are one well-formed number each, as "10.0.0.1" and "22/08" are not."""
+    parsers = NumberText(".", ","), NumberText(",", ".")
+    single = [a["digits"] for a in amounts if not re.search(r"\d\d", a["after"] or "")]
+    n_formed = sum(any(p.parse(digits) is not None for p in parsers) for digits in single)
+    return n_formed >= _MOST * len(amounts)
+
+
 def _are_codes(amounts: list[re.Match[str]]) -> bool:
     """Whether the digits are those of zip codes, of labels ("12A", "shop 12"), or of lists."""
     digits = [amount["digits"] for amount in amounts]
     bare = [amount[0] for amount in amounts if amount[0].isdigit()]
     if 50 * sum((text[0] == "0" and text != "0") or len(text) > 15 for text in bare) > len(digits):
         return True
+    if all(re.fullmatch(r"\+[\d ]{8,}", amount[0]) for amount in amounts):  # Telephone numbers.
+        return True
     if len({a["after"] for a in amounts if len(a["after"] or "") == 1} - {*_MULTIPLES, "%"}) > 3:
         return True
     labelled = [a for a in amounts if a["before"] and not _CURRENCY.fullmatch(a["before"])]
     # Only a fraction shows that "pH 7.2" is an amount, and "E11.9" is a code all the same.
-    measured = [a for a in labelled if len(a["before"]) > 1 and not a["digits"].isdigit()]
+    measured = [a for a in labelled if a.start("digits") > 1 and not a["digits"].isdigit()]
     if 2 * len(labelled) > len(amounts):
         return 2 * len(measured) < len(labelled)
     lists = [re.split("[, ]", text) for text in digits]
