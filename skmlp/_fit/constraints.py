@@ -24,6 +24,7 @@ from skmlp._params.profile import DataProfile
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._encoders.offsets import Offsets, read_offsets
 from skmlp.preprocessing._input.column_names import column_label
+from skmlp.preprocessing._input.detection import find_parsers
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.selection import chosen_column
 
@@ -53,6 +54,7 @@ def read_constraints(dataset: Dataset, settings: Settings, columns: Mapping[str,
 
 def _offsets(column: int, X: Table) -> NDArray:
     table = TableReader(X)
+    table.parsers = find_parsers(table, np.array([column]))
     return read_offsets(table, slice(0, table.n_rows), column)
 
 

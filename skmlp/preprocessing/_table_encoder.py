@@ -17,7 +17,9 @@ from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Chunk, Encoder
 from skmlp.preprocessing._encoders.generated import Generated
+from skmlp.preprocessing._encoders.offsets import Offsets
 from skmlp.preprocessing._encoders.vectors import Vectors
+from skmlp.preprocessing._input.cells import NUMBER
 from skmlp.preprocessing._input.parsers import CellParser, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.strays import refuse_changed_columns, warn_of_strays
@@ -161,9 +163,13 @@ class TableEncoder:
 
     @cached_property
     def _fitted_kinds(self) -> dict[int, int]:
-        if (found := self.find(Numbers)) is None:
-            return {}
-        return dict(zip(found[0].columns.tolist(), found[0].kinds.tolist(), strict=True))
+        kinds: dict[int, int] = {}
+        for encoder in self.encoders:
+            if isinstance(encoder, Numbers):
+                kinds |= zip(encoder.columns.tolist(), encoder.kinds.tolist(), strict=True)
+            elif isinstance(encoder, Offsets):
+                kinds[int(encoder.columns[0])] = NUMBER
+        return kinds
 
     def transform(self, table: TableReader, *, review: bool = True) -> Matrix:
         """The inputs: a matrix, or `Inputs` if there are tokens. A review warns of odd rows."""

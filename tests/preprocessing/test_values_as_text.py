@@ -230,3 +230,13 @@ def test_an_estimator_learns_from_untidy_text_and_explains_it():
     assert model.score(X[1:-8], y[1:-8]) > 0.9
     reasons = model.explain(X[1:-8][:40])
     assert np.corrcoef(reasons.values[:, 0], AMOUNTS[1:41])[0, 1] > 0.9
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_offsets_and_time_may_be_text():
+    typed = pd.DataFrame({"base": AMOUNTS / 1000, "day": TIMES})
+    text = typed.map(str)
+    model = MLPRegressor(offset_feature="base", time_feature="day", max_iter=2, random_state=0)
+    expected = model.fit(typed, np.sin(AMOUNTS)).predict(typed)
+    assert_array_equal(model.predict(text), expected)
+    assert_array_equal(model.fit(text, np.sin(AMOUNTS)).predict(text), expected)
