@@ -1,6 +1,6 @@
 """The automatic preprocessor: one converter for each encoder, whose docstring says what it does."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,13 +20,15 @@ from skmlp.preprocessing._encoders.base import Encoder
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
 from skmlp.preprocessing._encoders.ids import Ids
+from skmlp.preprocessing._encoders.late_categories import LateCategories
 from skmlp.preprocessing._encoders.levels import Levels
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._formulas import _FAR
-from skmlp.preprocessing._input.cells import ANY_DATE, DURATION
+from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, TEXT
 from skmlp.preprocessing._input.date_text import DateText
-from skmlp.preprocessing._input.parsers import CellParser, TextParser
+from skmlp.preprocessing._input.parsers import TextParser
+from skmlp.preprocessing._table_encoder import TableEncoder
 
 # Spelled out, and not read from the state's types: a new field has to be noticed here.
 _CATEGORY_FIELDS = (
@@ -47,14 +49,21 @@ class Cells:
     numbers: Value
 
     def __init__(
-        self, inputs: GraphInputs, columns: Sequence[Column], parsers: Mapping[int, CellParser]
+        self, inputs: GraphInputs, columns: Sequence[Column], encoder: TableEncoder
     ) -> None:
         self.inputs, self.columns = inputs, list(columns)
-        self.texts: dict[int, Column] = {}  # the columns whose parsed values are in `columns`
+        self.texts: dict[int, Column] = {}  # of the columns for which `columns` has numbers
         self.offsets: dict[int, Value] = {}  # from UTC, of dates whose cycles follow their clock
-        for position, parser in parsers.items():
+        for position, parser in encoder.parsers.items():
             if isinstance(parser, TextParser):
                 self._parse(position, parser)
+        late = encoder.find(LateCategories)
+        for position in (
+            [c["column"] for c in late[0].categories if c["kinds"] & TEXT] if late else ()
+        ):
+            self.texts[position] = columns[position]
+            no_numbers = inputs.text(columns[position]).fill(np.nan, DOUBLE)
+            self.columns[position] = columns_of(no_numbers, 1)[0]
         self.tokens: list[tuple[Value | None, Value]] = []  # for each field
         self.names: dict[int, Collection[str]] = {}  # the levels of each categorical column
         self.levels: dict[int, Value] = {}  # by input column, each numbered from 0
@@ -89,7 +98,7 @@ def tabular(
 ) -> list[Column]:
     """The preprocessor's outputs."""
     refuse_unknown(_NAME, (type(e).__name__ for e in step.table_encoder_.encoders), _CONVERTERS)
-    cells = Cells(inputs, columns, step.table_encoder_.parsers)
+    cells = Cells(inputs, columns, step.table_encoder_)
     parts = [
         part
         for e in step.table_encoder_.encoders
@@ -185,6 +194,17 @@ def _categories(cells: Cells, encoder: Categories) -> Parts:
             yield extras, wide["values"].shape[1]
 
 
+def _late_categories(cells: Cells, encoder: LateCategories) -> Parts:
+    room = len(encoder.sources) // len(encoder.categories)
+    for category in encoder.categories:
+        if category["levels"]:
+            column = cells.texts.get(category["column"], cells.columns[category["column"]])
+            levels = find_levels(cells.inputs, column, category)
+        else:
+            levels = cells.numbers.fill(0, INTEGER)
+        yield levels.apply("Equal", np.arange(1, room + 1)).cast(DOUBLE), room
+
+
 def _ids(cells: Cells, encoder: Ids) -> Parts:
     for ids, values in zip(encoder.ids, encoder.values, strict=True):
         cells.inputs.expect(cells.columns[ids["column"]], form_of(ids))
@@ -269,6 +289,7 @@ _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "DateDifferences": lambda cells, encoder: _arithmetic(cells, encoder.arithmetic),
     "Horizon": lambda *_: iter(()),
     "Ranges": lambda *_: iter(()),
+    "LateCategories": _late_categories,
     "Ids": _ids,
     "Bags": _bags,
     "Vectors": _vectors,

@@ -17,10 +17,12 @@ from skmlp.preprocessing._encoders import Categories, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Chunk, Encoder
 from skmlp.preprocessing._encoders.generated import Generated
+from skmlp.preprocessing._encoders.late_categories import LateCategories
 from skmlp.preprocessing._encoders.offsets import Offsets
 from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._input.cells import NUMBER
-from skmlp.preprocessing._input.parsers import CellParser, parsed_with_levels
+from skmlp.preprocessing._input.detection import find_parsers
+from skmlp.preprocessing._input.parsers import CellParser, TextParser, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.strays import refuse_changed_columns, warn_of_strays
 
@@ -151,9 +153,18 @@ class TableEncoder:
             return self
         table = self.reader(X)
         weights = shard_weights(sample_weight, table.n_rows)
+        table.parsers = parsers = self.parsers | self._late_parsers(table)
         encoders = [encoder.updated(table, weights) for encoder in self.encoders]
         same = all(map(operator.is_, encoders, self.encoders))
-        return self if same else replace(self, encoders=encoders)
+        return self if same else replace(self, encoders=encoders, parsers=parsers)
+
+    def _late_parsers(self, table: TableReader) -> dict[int, TextParser]:
+        """Those of the columns that have been empty so far, and now hold values as text."""
+        if (found := self.find(LateCategories)) is None:
+            return {}
+        empty = [c for c in found[0].waiting() if not self._fitted_kinds[c]]
+        parsers = find_parsers(table, np.array(empty, np.intp))
+        return {c: parser for c, parser in parsers.items() if isinstance(parser, TextParser)}
 
     # Applying it
 

@@ -11,6 +11,7 @@ from preprocessing.as_text import AMOUNTS, DATE_FORMS, NUMBER_FORMS, TIME_FORMS,
 
 from deploy.runtime import assert_same_answers, open_session, to_onnx
 from deploy.test_onnx_tables import linear_model
+from skmlp import MLPRegressor
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
@@ -63,6 +64,28 @@ def test_levels_and_tags_in_another_case():
     model = linear_model(X, np.sin(np.arange(3600) % 1200))
     changes = str.upper, str.lower, str.title, str.swapcase
     assert_same_answers(model, pd.concat([X[::13].map(change) for change in changes]))
+
+
+def test_a_stream_learns_columns_that_its_first_batch_left_empty():
+    rng = np.random.default_rng(0)
+    city, code, price = rng.integers(3, size=(3, 4000))
+    X = pd.DataFrame(
+        {
+            "city": np.array(["Oslo", "Lima", "Pune"])[city],
+            "code": code,
+            "price": [f"${1000 * k + 0.5:,}" for k in price],
+            "never": np.nan,
+            "x": rng.normal(size=4000),
+        }
+    )
+    y = (city == 1) + 1.0 * (code == 1) + price / 2
+    model = MLPRegressor(categorical_features=["code"], random_state=0)
+    model.partial_fit(X[:100].assign(city=None, code=np.nan, price=np.nan), y[:100])
+    for start in range(100, 3900, 50):
+        model.partial_fit(X[start : start + 50], y[start : start + 50])
+    assert model.feature_kinds_[:3].tolist() == ["category", "category", "number"]
+    assert model.score(X[3900:], y[3900:]) > 0.9
+    assert_same_answers(model, X[3900:].assign(city=X["city"].str.upper()))
 
 
 def test_local_hours_and_words_among_numbers_through_the_manuals_feed():

@@ -84,13 +84,12 @@ def test_a_wide_column_of_a_stream_takes_new_levels():
     assert_array_equal(change.sum(axis=1), [1, 1, 0])
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [({"empty": "text"}, "'empty' was empty"), ({"one": [*"wwxx"]}, "'one' has more new levels")],
-)
-def test_a_stream_names_what_it_cannot_take(change, message):
-    with pytest.warns(UserWarning, match=message):
-        updated(own(max_categories=1).fit(FIRST, context=STREAM), FIRST.assign(**change))
+def test_a_stream_names_what_it_cannot_take():
+    fitted = own(max_categories=1).fit(FIRST, context=STREAM)
+    with pytest.warns(UserWarning, match="'one' has more new levels"):
+        updated(fitted, FIRST.assign(one=[*"wwxx"]))
+    with pytest.warns(UserWarning, match="'empty' was empty .* only 16 levels"):
+        updated(fitted, pd.concat([FIRST] * 10).assign(empty=[f"a{k % 20}" for k in range(40)]))
 
 
 def test_target_means_take_the_place_of_most_one_hot_columns_of_a_wide_column():

@@ -6,6 +6,7 @@ from skmlp.preprocessing._encoders.categories import Categories
 from skmlp.preprocessing._encoders.codes import Codes
 from skmlp.preprocessing._encoders.dates import Cycles
 from skmlp.preprocessing._encoders.ids import Ids
+from skmlp.preprocessing._encoders.late_categories import LateCategories
 from skmlp.preprocessing._encoders.numbers import Numbers
 from skmlp.preprocessing._encoders.offsets import Offsets
 from skmlp.preprocessing._encoders.ranges import Ranges
@@ -18,6 +19,6 @@ __all__ = ["ENCODERS", "Categories", "Cycles", "Encoder", "Numbers", "SparseNumb
 
 #: In the order of their outputs. They choose their columns from the last to the first.
 ENCODERS: tuple[type[Encoder], ...] = (
-    *(Numbers, Tails, Cycles, DateDifferences, Horizon, Ranges),
+    *(Numbers, Tails, Cycles, DateDifferences, Horizon, Ranges, LateCategories),
     *(Ids, Categories, Codes, Bags, Vectors, SparseNumbers, Offsets),
 )

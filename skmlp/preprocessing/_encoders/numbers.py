@@ -104,7 +104,7 @@ class Numbers(Encoder):
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         values, kinds = table.numbers(slice(0, table.n_rows), self.columns)
-        new = self._with_first_scales(table, values[weights > 0], kinds)
+        new = self._with_first_scales(values[weights > 0], kinds)
         if self.reservoir is None:
             return new
         new = replace(new, reservoir=(reservoir := self.reservoir.with_rows(values[weights > 0])))
@@ -112,17 +112,14 @@ class Numbers(Encoder):
             new.offset, new.scale, new.fill = reservoir.settled(new.offset, new.scale, new.fill)
         return new
 
-    def _with_first_scales(self, table: TableReader, values: np.ndarray, kinds: np.ndarray) -> Self:
+    def _with_first_scales(self, values: np.ndarray, kinds: np.ndarray) -> Self:
         """Give a scale to the columns that vary for the first time."""
         new = replace(self, kinds=self.kinds.copy(), offset=self.offset.copy(), scale=+self.scale)
         for k in np.flatnonzero(np.isinf(self.scale)):
             x, kind = values[:, k], kinds[k]
             x = x[x == x]
             if self.kinds[k] == MISSING and kind not in _PURE_KINDS:
-                message = "was empty in the first batch, so what it holds now is ignored."
-                advice = "Name it in categorical_features, or start with a batch that fills it."
-                warn(f"{table.error(self.columns[k], message)} {advice}")
-                continue
+                continue  # Text is for `LateCategories`.
             if self.kinds[k] == MISSING and len(x):
                 new.kinds[k], new.offset[k] = kind, np.median(x)
             # The offset stays, so that the rows before this batch keep their output of 0.
