@@ -19,6 +19,7 @@ from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
 from skmlp._fit.constraints import refuse_conflicts
 from skmlp._fit.context import FitContext
+from skmlp._fit.copies import originals_of, without_copies
 from skmlp._fit.encoding import EncodedRows, Encoding, spread
 from skmlp._fit.targets import fit_target
 from skmlp._model.predictor import Candidate, readable
@@ -39,6 +40,7 @@ class _Transformed(NamedTuple):
     matrix: Matrix
     places: NDArray | None = None  # as in `EncodedRows`
     fold_encoder: FoldEncoder | None = None
+    groups: NDArray | None = None  # a number for each row, which its copies share
 
 
 def encode(context: FitContext, name: str, settings: Settings, start: Candidate | None) -> Encoding:
@@ -49,11 +51,11 @@ def encode(context: FitContext, name: str, settings: Settings, start: Candidate 
     y = _encoded_targets(training, target, settings)
     labels = _labels(y, training, target)
     if start:
-        found = _with_earlier_preprocessor(context, settings, start, labels)
+        found = _with_earlier_preprocessor(context, settings, start, target, labels)
     else:
         found = _with_new_preprocessor(context, name, settings, target, labels)
-    if found.fold_encoder and training.groups is None:  # Duplicates stay together in the folds too.
-        training = replace(training, groups=found.fold_encoder.table.groups)
+    if training.groups is None:
+        training = replace(training, groups=found.groups)
 
     weights = target.row_weights(y, training.weights)
     # A power of two near the weights' size. Dividing by it is exact, and suits float32.
@@ -92,38 +94,72 @@ def _with_new_preprocessor(
 ) -> _Transformed:
     dataset = context.inputs.training
     if settings.preprocessor is None:
-        return _Transformed(None, *transformed(dataset, None, settings.dtype))
+        found = _Transformed(None, *transformed(dataset, None, settings.dtype))
+        return _with_copies_grouped(context, settings, found, target, labels)
     preprocessor, X = _configured(settings, target), dataset.table()
     checked = partial(inputs.as_matrix, dtype=settings.dtype, source="the preprocessor's output")
     if type(preprocessor) is not TabularPreprocessor:
         y = labels if isinstance(preprocessor, TabularPreprocessor) else dataset.y
         matrix = joint_fit.fit_transform(preprocessor, X, y, dataset.weights)
-        return _Transformed(preprocessor, shards.apply(checked, matrix))
+        found = _Transformed(preprocessor, shards.apply(checked, matrix))
+        return _with_copies_grouped(context, settings, found, target, labels)
 
     if _encodes_by_fold(context):
         preprocessor.generated_features = None  # Each fold searches for its own.
     told = _table_context(context, settings)
-    fit = partial(joint_fit.fit_tabular, preprocessor, X, labels, dataset.weights, told)
-    fitted = context.decisions.settle(f"preprocessor of {name}", fit)
-    matrix = shards.apply(checked, joint_fit.transform_training(fitted, X, labels, dataset.weights))
+
+    def fitted_with(weights: NDArray | None, key: str) -> tuple[TabularPreprocessor, Matrix]:
+        fit = partial(joint_fit.fit_tabular, clone(preprocessor), X, labels, weights, told)
+        fitted = context.decisions.settle(key, fit)
+        return fitted, shards.apply(
+            checked, joint_fit.transform_training(fitted, X, labels, weights)
+        )
+
+    fitted, matrix = fitted_with(dataset.weights, f"preprocessor of {name}")
     if not _encodes_by_fold(context):
         return _Transformed(fitted, matrix)
-    by_fold = _fold_encoder(context, settings, fitted, matrix, labels)
-    return _Transformed(with_encoder(fitted, by_fold.encoder), by_fold.inputs, None, by_fold)
+    originals = originals_of(context, settings, fitted, matrix, labels, target)
+    if originals is not None:  # Counted with its copies, a row's levels would tell of its class.
+        weights = without_copies(dataset.weights, originals)
+        fitted, matrix = fitted_with(weights, f"preprocessor of {name}, without copies")
+    by_fold = _fold_encoder(context, settings, fitted, matrix, labels, originals)
+    if fitted.target_encoding:
+        by_fold = by_fold.with_emphasis()
+    fitted = with_encoder(fitted, by_fold.encoder)
+    return _Transformed(fitted, by_fold.all_inputs, None, by_fold, by_fold.table.units)
+
+
+def _with_copies_grouped(
+    context: FitContext, settings: Settings, found: _Transformed, target: Target, labels: NDArray
+) -> _Transformed:
+    """For inputs that are the same in every fold."""
+    if settings.early_stopping is False or context.inputs.validation:
+        return found
+    preprocessor, matrix, places = found[:3]
+    own = matrix if places is None else matrix[places]
+    originals = originals_of(context, settings, preprocessor, own, labels, target)
+    if originals is None:
+        return found
+    return _Transformed(preprocessor, own[originals], groups=originals)
 
 
 def _with_earlier_preprocessor(
-    context: FitContext, settings: Settings, start: Candidate, labels: NDArray
+    context: FitContext, settings: Settings, start: Candidate, target: Target, labels: NDArray
 ) -> _Transformed:
-    preprocessor, by_fold = start.preprocessors[0], None
+    preprocessor = start.preprocessors[0]
     matrix, places = transformed(context.inputs.training, preprocessor, settings.dtype)
     # Sparse rows hold no target encoding, and may have to be made dense.
     has_folds = _encodes_by_fold(context) and not scipy.sparse.issparse(matrix)
     if type(preprocessor) is TabularPreprocessor and has_folds:
-        by_fold = _fold_encoder(context, settings, preprocessor, matrix, labels)
+        originals = originals_of(context, settings, preprocessor, matrix, labels, target)
+        by_fold = _fold_encoder(context, settings, preprocessor, matrix, labels, originals)
+        found = _Transformed(preprocessor, matrix, places, by_fold, by_fold.table.units)
+    else:
+        found = _Transformed(preprocessor, matrix, places)
+        found = _with_copies_grouped(context, settings, found, target, labels)
     for member in start.members:
-        matrix = shards.apply(partial(readable, member=member), matrix)
-    return _Transformed(preprocessor, matrix, places, by_fold)
+        found = found._replace(matrix=shards.apply(partial(readable, member=member), found.matrix))
+    return found
 
 
 def _configured(settings: Settings, target: Target) -> Transformer:
@@ -142,6 +178,7 @@ def _table_context(context: FitContext, settings: Settings) -> TableContext:
     dataset, directions = context.inputs.training, context.inputs.training.directions
     told = TableContext(
         streamed=context.call.incremental,
+        is_shipped=True,
         time_column=dataset.time_column,
         offset_column=dataset.offset_column,
         monotone_columns=() if directions is None else np.flatnonzero(directions).tolist(),
@@ -166,11 +203,14 @@ def _fold_encoder(
     preprocessor: TabularPreprocessor,
     matrix: Matrix,
     labels: NDArray,
+    originals: NDArray | None,
 ) -> FoldEncoder:
     rows = context.inputs.training
     table = TrainingTable.of(
         rows.table(), labels, preprocessor.target_type, rows.weights, rows.groups, rows.time
     )
+    if originals is not None:
+        table, matrix = table.without_copies(originals), matrix[np.unique(originals)]
     kind = context.defaults.encoding_rules(settings.preset).fold_encoder
     frozen = context.call.earlier is not None
     return kind.fit(preprocessor.table_encoder_, matrix, table, frozen=frozen)

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from skmlp._base.typing import NDArray
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp.preprocessing._encoders import ENCODERS, Encoder
 from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
+from skmlp.preprocessing._fold_encoding.originals import find_originals
 from skmlp.preprocessing._input.detection import find_parsers
 from skmlp.preprocessing._input.parsers import CellParser
 from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._table_encoder import TableEncoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,9 @@ class EncodingRules:
     find_parsers: Callable[[TableReader, NDArray], dict[int, CellParser]] = find_parsers
     encoders: tuple[type[Encoder], ...] = ENCODERS
     fold_encoder: type[FoldEncoder] = FoldEncoder
+    find_originals: Callable[
+        [TableEncoder | None, Table, Matrix, NDArray, bool], NDArray | None
+    ] = find_originals
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +31,7 @@ class TableContext:
 
     tokens: bool = False  # whether the networks can take bags of tokens
     streamed: bool = False  # whether to leave room for what later batches may bring
+    is_shipped: bool = False  # whether it is part of a model, which holds no level of a single row
     text_features: Sequence[str | int | bool] | str | None = "auto"  # as the estimators' parameter
     time_column: int | None = None  # along which predictions lie in the future
     offset_column: int | None = None  # which the estimator adds to its outputs

@@ -105,8 +105,9 @@ default="from_dtype"
     ``"1.1"``. Surrounding spaces and Unicode normalization are ignored, and so is case,
     unless `fit` saw a level in several. Missing,
     or an empty string, is a level of its own. Two levels make one column of −1 and 1, and an unseen
-    level is all zeros. Above 16 levels a one-hot column needs two rows, and above `max_categories`
-    five rows and 0.2% of all. Counting stops admitting new levels after about a million.
+    level is all zeros. A level that only one row has is not kept, unless the preprocessor is used
+    alone on at most 16 rows. Above `max_categories` levels, a one-hot column needs five rows and
+    0.2% of all. Counting stops admitting new levels after about a million.
 
     Target means are shrunk towards the overall mean, by an amount estimated from how much the
     levels differ. More than eight classes or outputs are reduced to their eight main directions.
@@ -354,6 +355,7 @@ default="from_dtype"
             context.tokens,
             context.time_column,
             context.offset_column,
+            context.is_shipped,
         )
 
     def __getstate__(self) -> dict[str, Any]:

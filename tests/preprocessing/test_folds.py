@@ -9,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 from preprocessing.as_estimators import Folds
 from skmlp.preprocessing import TabularPreprocessor
@@ -132,29 +131,3 @@ def test_further_training_on_other_rows_keeps_each_mean_on_its_class():
     again = Folds(member, data, y[rows], frozen=True)
     k = member.get_feature_names_out().tolist().index("u & v_target0")
     assert np.corrcoef(again.matrix(member, np.arange(len(rows)))[:, k], plain[:, k])[0, 1] > 0.9
-
-
-@pytest.mark.parametrize("form", [lambda x: x, lambda x: sparse.csr_array(x.astype(float))])
-def test_copies_of_a_row_are_a_group(form):
-    rows = np.random.default_rng(0).integers(300, size=N)
-    groups = by_fold(Y[rows], form(X.iloc[rows])).by_fold.table.groups
-    assert_array_equal(groups[:, None] == groups, rows[:, None] == rows)
-
-
-def test_one_very_common_row_is_no_group():
-    common = np.arange(N) % 3 == 0
-    rows = np.where(common, 0, np.arange(N))
-    assert by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups is None
-    rows = np.where(common, 0, np.random.default_rng(0).integers(1, 100, size=N))
-    groups = by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups
-    assert len(set(groups[common])) == common.sum()
-    assert len(set(groups[~common])) == len(set(rows[~common]))
-
-
-def test_rows_that_are_equal_by_chance_or_seldom_are_no_groups():
-    assert by_fold(U == V, X[["shop", "u", "v"]]).by_fold.table.groups is None
-    rows = np.arange(N) % 800
-    assert by_fold(Y[rows], X.iloc[rows]).by_fold.table.groups is None
-    assert (
-        by_fold(Y, X.iloc[np.arange(N) % 300]).by_fold.table.groups is None
-    )  # Their targets differ.

@@ -3,26 +3,44 @@
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
+
 from skmlp._base.typing import Matrix, NDArray
+from skmlp._io.legacy.fold_encoding import Format2FoldEncoder
 from skmlp._io.legacy.parsers import find_format_2_parsers, looked_like_values
 from skmlp.preprocessing._context import EncodingRules
 from skmlp.preprocessing._encoders import ENCODERS, Categories, Cycles, Numbers, SparseNumbers
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Options
-from skmlp.preprocessing._encoders.counts import merge_spellings
+from skmlp.preprocessing._encoders.categories import is_identifier
+from skmlp.preprocessing._encoders.codes import Codes
+from skmlp.preprocessing._encoders.counts import Counts, merge_spellings
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.offsets import Offsets
 from skmlp.preprocessing._encoders.summary import Summary
-from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
+from skmlp.preprocessing._encoders.target_means import main_directions
+from skmlp.preprocessing._encoders.vocabulary import Vocabulary
 from skmlp.preprocessing._fold_encoding.table import TrainingTable
+from skmlp.preprocessing._fold_encoding.token_weights import emphasis
 from skmlp.preprocessing._input.parsers import TagList
 from skmlp.preprocessing._table_encoder import TableEncoder
 
 
 class _Format2Categories(Categories):
-    """A level was known in one case only."""
+    """A level was known in one case only. Those of one row were kept, and weights gave sizes."""
 
     _distinct_levels = staticmethod(merge_spellings)
+    _directions = staticmethod(lambda scores, std: main_directions(scores))
+
+    def _chosen_levels(
+        self, summary: Summary, counts: Counts, options: Options
+    ) -> tuple[NDArray, NDArray]:
+        kept = np.flatnonzero(counts.rows > is_identifier(counts))
+        hot = self._hot_levels(counts, kept, options)
+        return kept, hot[counts.rows[kept][hot] > (len(counts.levels) > 16)]
+
+    def _sizes(self, summary: Summary, counts: Counts) -> tuple[NDArray, NDArray]:
+        return counts.weight / (summary.weight / summary.n_rows), counts.weight
 
     @classmethod
     def fit(cls, summary: Summary, free: NDArray, options: Options) -> Any:
@@ -33,7 +51,7 @@ class _Format2Categories(Categories):
 
 
 class _Format2Ids(Ids):
-    """So was an id."""
+    """An id was known in one case only."""
 
     @classmethod
     def fit(cls, summary: Summary, free: NDArray, options: Options) -> Any:
@@ -44,18 +62,41 @@ class _Format2Ids(Ids):
 
 
 class _Format2Bags(Bags):
-    """And a tag."""
+    """So was a tag. The targets of all rows weighted the tokens."""
 
     @classmethod
     def fit(cls, summary: Summary, free: NDArray, options: Options) -> Any:
-        declared = summary.declared.copy()
+        declared, all_counts = summary.declared.copy(), dict(summary.counts)
         declared[[c for c, counts in summary.counts.items() if looked_like_values(counts)]] = True
         encoder = super().fit(replace(summary, declared=declared), free, options)
         for vocabulary in encoder.vocabularies if encoder else ():
             vocabulary.ignores_case = False
             if vocabulary.form == "tags":
                 summary.parsers[vocabulary.column] = TagList(vocabulary.separator, False)
+            if options.tokens and (own := all_counts[vocabulary.column]).target_means is not None:
+                vocabulary.weights = _emphasized_weights(vocabulary, own)
         return encoder and Bags(**vars(encoder))
+
+
+def _emphasized_weights(vocabulary: Vocabulary, counts: Counts) -> NDArray:
+    form, studied = (
+        vocabulary.form,
+        slice(None, None, -(-sum(map(len, counts.levels)) // 16_000_000) or 1),
+    )
+    cells = [cell[: 1000 if form == "letters" else 20_000] for cell in counts.levels[studied]]
+    present, rows = vocabulary._fitted.transform(cells).sign(), counts.rows[studied]
+    weights = 1 + np.log((1 + rows.sum()) / (1 + rows @ present)) * (form != "tags")
+    weights *= emphasis(present, counts.target_means[studied])
+    weights[[form == "words" and " " in token for token in vocabulary.tokens]] *= 0.7
+    return weights
+
+
+class _Format2Codes(Codes):
+    """Each column was judged alone."""
+
+    @staticmethod
+    def _paired(*_: Any) -> set[int]:
+        return set()
 
 
 class _Format1Categories(_Format2Categories):
@@ -73,7 +114,7 @@ class _Format1SparseNumbers(SparseNumbers):
         return SparseNumbers.by_magnitude(summary, free, options) if summary.is_sparse else None
 
 
-class _Format1FoldEncoder(FoldEncoder):
+class _Format1FoldEncoder(Format2FoldEncoder):
     """All folds had the same inputs."""
 
     @classmethod
@@ -86,13 +127,21 @@ class _Format1FoldEncoder(FoldEncoder):
         return self.inputs
 
 
-_FORMAT_2 = {Categories: _Format2Categories, Ids: _Format2Ids, Bags: _Format2Bags}
+_FORMAT_2 = {
+    Categories: _Format2Categories,
+    Ids: _Format2Ids,
+    Bags: _Format2Bags,
+    Codes: _Format2Codes,
+}
 FORMAT_2_RULES = EncodingRules(
     find_parsers=find_format_2_parsers,
     encoders=tuple(_FORMAT_2.get(kind, kind) for kind in ENCODERS),
+    fold_encoder=Format2FoldEncoder,
+    find_originals=lambda *_: None,
 )
 FORMAT_1_RULES = EncodingRules(
     find_parsers=lambda table, columns: {},
     encoders=(Numbers, Cycles, _Format1Categories, _Format1SparseNumbers, Offsets),
     fold_encoder=_Format1FoldEncoder,
+    find_originals=lambda *_: None,
 )

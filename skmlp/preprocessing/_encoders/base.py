@@ -25,6 +25,7 @@ class Options(NamedTuple):
     tokens: bool  # whether the networks can take bags of tokens
     time: int | None  # the column along which predictions lie in the future
     offset: int | None  # the column that the estimator adds to its outputs
+    is_shipped: bool  # whether it is part of a model, which may hold no level of a single row
     text_seconds: float = np.inf  # that cutting text into tokens may take
 
 

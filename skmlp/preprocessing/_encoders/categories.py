@@ -27,14 +27,16 @@ from skmlp.preprocessing._encoders.target_means import (
     TargetMeans,
     cross_fitted_means,
     fit_target_means,
+    telling_directions,
 )
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._input.cells import UnreadableCell, read_cell
 from skmlp.preprocessing._input.column_names import column_label
 from skmlp.preprocessing._input.reader import TableReader
 
-# Among more levels than this, one that was seen once could only be memorized.
 _FEW_LEVELS = 16
+# So few rows are an example, whose reader expects to see every level.
+_EXAMPLE_ROWS = 16
 # Above this many levels, their mean targets say at once what one-hot columns take long to learn.
 _ONLY_ONE_HOT = 8
 # In a wide column, a level needs this many rows and this share of them for a column of its own.
@@ -76,6 +78,7 @@ class Categories(Encoder):
     _distinct_levels = staticmethod(distinct_levels)
     #: Among many levels, target means say more than one-hot columns that are seldom hot.
     _ONE_HOT_DIVISOR = 4
+    _directions = staticmethod(telling_directions)
 
     @classmethod
     def summarize(
@@ -194,10 +197,8 @@ class Categories(Encoder):
             _warn_of_ignored(summary, column)
         is_wide = len(counts.levels) > max_categories
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
-        kept = _kept_levels(counts)
+        kept, hot = self._chosen_levels(summary, counts, options)
         names = [counts.levels[i] for i in kept.tolist()]
-        has_means = counts.target_means is not None and not options.streamed
-        hot = _hot_levels(counts, kept, max_categories, self._ONE_HOT_DIVISOR if has_means else 1)
 
         hot_output, hot_value = np.zeros(len(kept) + 1, np.intp), np.zeros(len(kept) + 1)
         suffixes = [f"_{names[i] or 'missing'}" for i in hot]
@@ -230,15 +231,42 @@ class Categories(Encoder):
         self.hot_output = np.append(self.hot_output, hot_output)
         self.hot_value = np.append(self.hot_value, hot_value)
 
+    def _chosen_levels(
+        self, summary: Summary, counts: Counts, options: Options
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The levels to keep, and the places among those of the ones that get a one-hot column.
+
+        A level of one row could only be memorized, and would give that row away.
+        """
+        is_example = summary.n_rows <= _EXAMPLE_ROWS and not options.is_shipped
+        kept = np.flatnonzero(counts.rows > (0 if is_example else 1))
+        return kept, self._hot_levels(counts, kept, options)
+
+    def _hot_levels(self, counts: Counts, kept: np.ndarray, options: Options) -> np.ndarray:
+        n_levels, rows, weight = len(counts.levels), counts.rows[kept], counts.weight[kept]
+        if n_levels <= options.max_categories:
+            return np.arange(len(kept) if n_levels > 1 else 0)
+        has_means = counts.target_means is not None and not options.streamed
+        most = options.max_categories // (self._ONE_HOT_DIVISOR if has_means else 1)
+        common = np.flatnonzero(rows >= max(_COMMON_ROWS, _COMMON_SHARE * counts.rows.sum()))
+        # Rounding lets ties fall the same way in any unit of weight.
+        shares = np.round(weight[common] / weight.sum(), 12)
+        return np.sort(common[np.argsort(-shares, kind="stable")[:most]])
+
+    def _sizes(self, summary: Summary, counts: Counts) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's size and weight. Rows count alike, as weights may depend on the target."""
+        return counts.rows, counts.rows
+
     def _wide(self, summary: Summary, column: int, kept: np.ndarray) -> Wide:
         counts = summary.counts[column]
+        sizes, weights = self._sizes(summary, counts)
         # An unknown level counts as one row, which is the least that a training row ever sees.
-        sizes = np.log(np.maximum(counts.weight / (summary.weight / summary.n_rows), 1))
-        mean = np.average(sizes, weights=counts.weight)
-        std = np.sqrt(np.average((sizes - mean) ** 2, weights=counts.weight))
+        sizes = np.log(np.maximum(sizes, 1))
+        mean = np.average(sizes, weights=weights)
+        std = np.sqrt(np.average((sizes - mean) ** 2, weights=weights))
         # Counts that hardly differ are noise, and should stay small.
         values = (np.append(0.0, sizes[kept])[:, np.newaxis] - mean) / max(std, 1)
-        means = fit_target_means(counts, kept, summary)
+        means = fit_target_means(counts, kept, summary, self._directions)
         if means is not None:
             values = np.hstack(
                 [values, means["sums"] / (means["weight"] + means["smoothing"])[:, None]]
@@ -285,20 +313,3 @@ def _warn_of_ignored(summary: Summary, column: int) -> None:
         f"{column_label(summary.names, column)} never repeats a value, or hardly ever, so it is "
         f"ignored. It holds {example[:64]!r}. {advice}"
     )
-
-
-def _kept_levels(counts: Counts) -> np.ndarray:
-    """Choose the levels to remember: all, except an identifier's unique values."""
-    return np.flatnonzero(counts.rows > is_identifier(counts))
-
-
-def _hot_levels(counts: Counts, kept: np.ndarray, max_categories: int, divisor: int) -> np.ndarray:
-    """Choose the kept levels that get a one-hot column. `divisor` cuts a wide column's number."""
-    n_levels, rows, weight = len(counts.levels), counts.rows[kept], counts.weight[kept]
-    if n_levels <= max_categories:
-        fewest_rows = 1 if n_levels <= _FEW_LEVELS else 2
-        return np.flatnonzero((rows >= fewest_rows) & (n_levels > 1))
-    common = np.flatnonzero((rows >= _COMMON_ROWS) & (rows >= _COMMON_SHARE * counts.rows.sum()))
-    # Rounding lets ties fall the same way in any unit of weight.
-    shares = np.round(weight[common] / weight.sum(), 12)
-    return np.sort(common[np.argsort(-shares, kind="stable")[: max_categories // divisor]])

@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 
 from skmlp.preprocessing._encoders.base import Encoder, Options
+from skmlp.preprocessing._encoders.id_pairs import interacting_ids
 from skmlp.preprocessing._encoders.summary import Summary
-from skmlp.preprocessing._input.cells import NUMBER
+from skmlp.preprocessing._input.cells import NUMBER, TEXT
+from skmlp.preprocessing._input.indexing import take_rows
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._targets import read_targets
@@ -18,6 +21,8 @@ _FEWEST_VALUES = 40
 _MOST_TARGETS = 8
 # In standard errors. It is so large that chance, and any one fold's rows, have no say.
 _LEAST_EVIDENCE = 5.0
+# Pairs are sought among this many columns of each type, which have enough values and repeat them.
+_MOST_PAIRED, _FEWEST_PAIRED_VALUES, _ROWS_PER_VALUE, _PAIRED_TARGETS = 6, 12, 6, 2
 
 
 @dataclass(eq=False)
@@ -25,7 +30,7 @@ class Codes(Encoder):
     """Has no outputs, and only hands columns to `Categories`. They stay numbers as well.
 
     A code's value tells of the target, and the next value does not: store 17 is no more like
-    store 18 than like any other.
+    store 18 than like any other. It may do so alone, or only together with another column.
     """
 
     @classmethod
@@ -34,12 +39,34 @@ class Codes(Encoder):
     ) -> None:
         if y is None or summary.is_sparse or summary.may_be_codes is None:
             return
-        wide = summary.moments.half_range >= _FEWEST_VALUES / 2
-        numbers = np.flatnonzero(summary.may_be_codes & wide & (summary.kinds == NUMBER))
-        columns = [c for c in numbers.tolist() if not np.nan_to_num(summary.sample[:, c] % 1).any()]
-        if columns:
-            targets = _targets(read_targets(y, table.n_rows, options.target_type).matrix, summary)
-            summary.codes |= {c for c in columns if _is_code(summary.sample[:, c], targets)}
+        spans = summary.moments.half_range
+        numbers = (
+            summary.may_be_codes & (summary.kinds == NUMBER) & (spans >= _FEWEST_PAIRED_VALUES / 2)
+        )
+        sample = summary.sample
+        columns = [
+            c for c in np.flatnonzero(numbers).tolist() if not np.nan_to_num(sample[:, c] % 1).any()
+        ]
+        if not columns:
+            return
+        targets = _targets(read_targets(y, table.n_rows, options.target_type).matrix, summary)
+        wide = [c for c in columns if spans[c] >= _FEWEST_VALUES / 2]
+        summary.codes |= {c for c in wide if _is_code(sample[:, c], targets)}
+        summary.codes |= cls._paired(summary, table, columns, targets[:, :_PAIRED_TARGETS])
+
+    @staticmethod
+    def _paired(
+        summary: Summary, table: TableReader, columns: list[int], targets: np.ndarray
+    ) -> set[int]:
+        """Those of some columns that are ids beside another one, which may also be a category."""
+        whole = _possible_ids({c: summary.sample[:, c] for c in columns})
+        ids = whole | (_possible_ids(_sampled_categories(summary, table)) if whole else {})
+        found: set[int] = set()
+        for pair in combinations(ids, 2):
+            for target in targets.T if whole.keys() & pair else ():
+                are_ids = interacting_ids(ids[pair[0]], ids[pair[1]], target)
+                found.update(c for c, is_id in zip(pair, are_ids, strict=True) if is_id)
+        return found & whole.keys()
 
     @classmethod
     def merge(cls, merged: Summary, shards: Sequence[Summary]) -> None:
@@ -48,6 +75,26 @@ class Codes(Encoder):
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
         return None
+
+
+def _sampled_categories(summary: Summary, table: TableReader) -> dict[int, np.ndarray]:
+    """For each column of text or categories, a number for the cell of each sampled row."""
+    columns = np.flatnonzero(summary.declared | (summary.kinds >= TEXT)).tolist()
+    if not (columns := [column for column in columns if column not in table.parsers]):
+        return {}
+    sampled = TableReader(take_rows(table.source, summary.sample_rows), table.parsers)
+    return {column: sampled.coded(slice(0, sampled.n_rows), column)[1] for column in columns}
+
+
+def _possible_ids(columns: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """The ranks of the values, for the columns that have most values and still repeat them."""
+    ranks = {column: np.unique(x, return_inverse=True)[1] for column, x in columns.items()}
+    # A count that is mostly zero has many values, but is worth only a few equally common ones.
+    sizes = {column: len(x) ** 2 / (np.bincount(x) ** 2).sum() for column, x in ranks.items()}
+    fit = [
+        c for c, n in sizes.items() if _FEWEST_PAIRED_VALUES <= n <= len(ranks[c]) / _ROWS_PER_VALUE
+    ]
+    return {c: ranks[c] for c in sorted(fit, key=lambda column: -sizes[column])[:_MOST_PAIRED]}
 
 
 def _targets(matrix: Any, summary: Summary) -> np.ndarray:

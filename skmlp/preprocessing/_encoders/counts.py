@@ -24,7 +24,7 @@ class Counts(NamedTuple):
     target_means: Any  # sparse, with a column per class or output; or None
 
 
-def _level_means(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray, values: Any) -> Any:
+def level_means(codes: np.ndarray, weights: np.ndarray, totals: np.ndarray, values: Any) -> Any:
     """Average the rows of `values` by level. Means, unlike sums, cannot overflow."""
     shares = weights / np.where(totals > 0, totals, 1)[codes]
     shape = len(totals), len(codes)
@@ -54,7 +54,7 @@ def count_levels(
     n_rows = np.bincount(codes[weights > 0], minlength=n_slots)
     kept = np.flatnonzero(n_rows[:-1])
     weight = np.bincount(codes, weights, minlength=n_slots)
-    means = None if targets is None else _level_means(codes, weights, weight, targets.matrix)[kept]
+    means = None if targets is None else level_means(codes, weights, weight, targets.matrix)[kept]
     levels = list(index)
     return Counts(kinds, [levels[i] for i in kept.tolist()], n_rows[kept], weight[kept], means)
 
@@ -69,7 +69,7 @@ def merge_counts(parts: Sequence[Counts]) -> Counts:
     means = None
     if all(part.target_means is not None for part in parts):
         stacked = sparse.vstack([part.target_means for part in parts])
-        means = _level_means(codes, weights, weight, stacked)
+        means = level_means(codes, weights, weight, stacked)
     kinds = int(np.bitwise_or.reduce([part.kinds for part in parts]))
     rows = np.bincount(codes, np.concatenate([part.rows for part in parts]))
     return Counts(kinds, levels, rows, weight, means)

@@ -1,5 +1,6 @@
 """Target encoding: each level's mean target, shrunk towards the mean of all rows."""
 
+from collections.abc import Callable
 from typing import Any, TypedDict
 
 import numpy as np
@@ -26,8 +27,16 @@ class TargetMeans(TypedDict):
     smoothing: float  # a mean is sums / (weight + smoothing), clipped smoothly
 
 
-def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> TargetMeans | None:
-    """Fit the means of the `kept` levels, in standard deviations of the target."""
+def fit_target_means(
+    counts: Counts,
+    kept: np.ndarray,
+    summary: Summary,
+    reduce: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> TargetMeans | None:
+    """Fit the means of the `kept` levels, in standard deviations of the target.
+
+    ``reduce`` chooses a few directions among many targets, as `telling_directions` does.
+    """
     if counts.target_means is None:
         return None
     if summary.target_moments is None:
@@ -49,7 +58,7 @@ def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> Targ
     studied_weight = weight[studied, np.newaxis]
     scores = (means[studied][:, used].toarray() - prior[used]) / std[used]
     scores *= np.sqrt(studied_weight)
-    directions = np.eye(len(used)) if len(used) <= _MOST_MEANS else _main_directions(scores)
+    directions = np.eye(len(used)) if len(used) <= _MOST_MEANS else reduce(scores, std[used])
     projection = np.zeros((len(prior), directions.shape[1]))
     projection[used] = directions / std[used, np.newaxis]
     centred = (means @ projection - prior @ projection) * weight[:, np.newaxis]
@@ -64,7 +73,21 @@ def fit_target_means(counts: Counts, kept: np.ndarray, summary: Summary) -> Targ
     }
 
 
-def _main_directions(scores: np.ndarray) -> np.ndarray:
+def telling_directions(scores: np.ndarray, std: np.ndarray) -> np.ndarray:
+    """The main directions in which levels differ beyond chance, then the targets that vary most.
+
+    All folds share them. One that followed noise would point at the held-out rows' targets.
+    """
+    directions = main_directions(scores)
+    # The largest singular value of a matrix of noise, with a margin.
+    by_chance = 1.1 * np.sqrt(scores.shape).sum() + 1
+    telling = directions[:, np.linalg.norm(scores @ directions, axis=0) > by_chance]
+    others = np.argsort(-std.round(12), kind="stable")[: _MOST_MEANS - telling.shape[1]]
+    return np.hstack([telling, np.arange(len(std))[:, None] == others])
+
+
+def main_directions(scores: np.ndarray) -> np.ndarray:
+    """The first right singular vectors."""
     directions = np.linalg.svd(scores, full_matrices=False)[2][:_MOST_MEANS].T
     largest = np.abs(directions).argmax(axis=0)
     return directions * np.sign(directions[largest, np.arange(len(largest))])

@@ -13,10 +13,8 @@ from scipy import sparse
 
 from skmlp._base.plain import saved_as
 from skmlp.preprocessing._encoders.counts import Counts
-from skmlp.preprocessing._formulas import standardize
 from skmlp.preprocessing._input.cells import TEXT, UnreadableCell, fold_case, level_name
 from skmlp.preprocessing._input.reader import TableReader
-from skmlp.preprocessing._moments import Moments
 
 #: For each form, the most tokens that are kept, and the characters of a cell that are read.
 MOST_TOKENS = {"words": 2**17, "letters": 2**13, "tags": 2**17}
@@ -30,9 +28,6 @@ _FEW_WORDS = 40  # characters
 _CELLS_JUDGED = 2000
 # Pairs of words are many and rare, and at full weight they would drown out the words.
 _PAIR_WEIGHT = 0.7
-# Up to this squared z-score a token's link to the target may be chance, or one fold's doing.
-_CHANCE = 12.0
-_MOST_EMPHASIS, _MOST_TARGETS = 4.0, 32
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Chinese characters are written without spaces.
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\uff66-\uff9f"
@@ -110,8 +105,6 @@ class Vocabulary:
         weights = np.ones(len(kept))
         if form != "tags":
             weights += np.log((1 + rows.sum()) / (1 + n_rows[kept]))
-        if counts.target_means is not None:
-            weights *= _emphasis(present[:, kept], counts.target_means[::step])
         if form == "words":
             weights[[" " in token for token in tokens[kept]]] *= _PAIR_WEIGHT
         return (
@@ -188,23 +181,6 @@ def affordable_length(counts: Counts, form: str, seconds: float) -> int:
     totals = np.cumsum(lengths) + lengths * np.arange(len(lengths))[::-1]
     length = int(np.interp(n_characters, totals, lengths))
     return length if form == "words" and length >= _FEW_WORDS else 0
-
-
-def _emphasis(present: Any, targets: Any) -> np.ndarray:
-    """A factor for tokens that plainly tell of the target. IDF would bury the common ones."""
-    n_cells = present.shape[0]
-    targets = targets[
-        :, np.argsort(-abs(targets).sum(axis=0), kind="stable")[:_MOST_TARGETS]
-    ].toarray()
-    moments = Moments.of(targets, np.ones(n_cells))
-    scores = standardize(targets, moments.mean, np.where(moments.varies, moments.std, np.inf)).clip(
-        -3, 3
-    )
-    sizes = present.sum(axis=0).A1
-    squares = ((present.T @ (scores - scores.mean(axis=0))) ** 2).max(axis=1) / np.maximum(
-        sizes * (1 - sizes / n_cells), 1
-    )
-    return np.sqrt(1 + np.clip((squares - _CHANCE) / 2, 0, _MOST_EMPHASIS**2 - 1))
 
 
 def _some(counts: Counts) -> list[str]:

@@ -24,6 +24,8 @@ class CrossStatistics:
     """Those of one table. Each cross is computed once, however many folds choose it."""
 
     table: TrainingTable
+    counted: NDArray  # what each row adds to the size of its cell
+    fewest_rows: int  # in a cell that is kept
     _features: dict[tuple[int, ...], Feature | None] = field(default_factory=dict)
     #: Each row's cell, and the log size of that cell.
     _cells: dict[tuple[int, ...], tuple[NDArray, NDArray]] = field(default_factory=dict)
@@ -37,7 +39,8 @@ class CrossStatistics:
     def _fit(self, columns: tuple[int, ...], search: FeatureSearch) -> Feature | None:
         table, targets = self.table, self.table.main_targets
         keys, cells = np.unique(search.keys(columns), return_inverse=True)
-        kept = table.spans_groups(cells)
+        n_rows = np.bincount(cells[table.weights > 0], minlength=len(keys))
+        kept: NDArray = table.spans_groups(cells) & (n_rows >= self.fewest_rows)
         if not kept.any():
             return None
         keys, cells = keys[kept], (np.cumsum(kept) * kept)[cells]
@@ -46,7 +49,7 @@ class CrossStatistics:
         unit = max(float(np.sqrt(np.average(log_sizes**2, weights=table.weights))), 1)
         weights = table.weights * (cells > 0)
         means = cell_means(cells, standardized(targets.values, table.weights), weights)[0]
-        sizes = np.log1p(np.bincount(cells, weights))
+        sizes = np.log1p(np.bincount(cells, self.counted * (cells > 0)))
         name = " & ".join(["{}"] * len(columns))
         outputs = [f"{name}_target{k}" for k in range(len(targets.names))]
         return {
@@ -61,7 +64,7 @@ class CrossStatistics:
 
     def _log_sizes(self, cells: NDArray) -> NDArray:
         """The log size of each row's cell. Like a new row, it is not among those counted."""
-        weights = own = self.table.weights * (cells > 0)
+        weights = own = self.counted * (cells > 0)
         if self.table.groups is not None:
             both = np.unique(cells * len(cells) + self.table.groups, return_inverse=True)[1]
             own = np.bincount(both, weights)[both]

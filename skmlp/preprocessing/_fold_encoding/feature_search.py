@@ -65,10 +65,15 @@ class ChosenFeatures(NamedTuple):
 
 
 class FeatureSearch:
-    """The candidates of one table. `rows` holds all of it, as the base encoders read it."""
+    """The candidates of one table. `rows` holds all of it, as the base encoders read it.
 
-    def __init__(self, encoders: list[Encoder], rows: Chunk, weights: np.ndarray) -> None:
-        self.rows = rows
+    A number is a level of crosses only if ``fewest_rows`` have it.
+    """
+
+    def __init__(
+        self, encoders: list[Encoder], rows: Chunk, weights: np.ndarray, fewest_rows: int
+    ) -> None:
+        self.rows, self.fewest_rows = rows, fewest_rows
         numbers = next((e for e in encoders if isinstance(e, Numbers)), None)
         categories = next((e.categories for e in encoders if isinstance(e, Categories)), [])
         #: For each varying column, its place in `Chunk.numbers`.
@@ -265,7 +270,8 @@ class FeatureSearch:
         if column not in self.parts:
             at, part = self.at[column], None
             if _REPEATS * len(np.unique(self._by_column[at])) <= len(self.sample):
-                numbers = np.unique(as_level(self.rows.numbers[:, at]))
+                numbers, sizes = np.unique(as_level(self.rows.numbers[:, at]), return_counts=True)
+                numbers = numbers[sizes >= self.fewest_rows]
                 part = {"at": at, "numbers": numbers, "size": len(numbers) + 1}
             self.parts[column] = part
         return self.parts[column]

@@ -1,9 +1,9 @@
 """One table, read once, and encoded for the training rows of each fold."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -18,18 +18,22 @@ from skmlp.preprocessing._encoders.levels import table_levels
 from skmlp.preprocessing._encoders.ranks import Ranks
 from skmlp.preprocessing._encoders.target_means import projected_targets
 from skmlp.preprocessing._fold_encoding.crosses import CrossStatistics
-from skmlp.preprocessing._fold_encoding.duplicates import duplicate_groups
 from skmlp.preprocessing._fold_encoding.feature_search import FeatureSearch
 from skmlp.preprocessing._fold_encoding.groups import (
     forget_ids_of_one_group,
     forget_levels_of_one_group,
 )
-from skmlp.preprocessing._fold_encoding.table import TrainingTable, ranks
+from skmlp.preprocessing._fold_encoding.table import TrainingTable
 from skmlp.preprocessing._fold_encoding.target_encoding import (
     Split,
     cell_means,
     honest_means,
     standardized,
+)
+from skmlp.preprocessing._fold_encoding.token_weights import (
+    emphasized_encoder,
+    emphasized_inputs,
+    fit_emphasis,
 )
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._table_encoder import TableEncoder
@@ -56,28 +60,40 @@ class FoldEncoder:
     Threads may share it: its caches only grow, and each entry depends on its key alone.
     """
 
+    #: A cell that only one row has would leave that row's target in the model.
+    _FEWEST_ROWS: ClassVar[int] = 2
+
     encoder: TableEncoder  # which all folds share
-    inputs: Matrix  # what that makes of all rows
+    inputs: Matrix  # what that makes of the table's rows, with their tokens weighted by IDF alone
     table: TrainingTable
+    emphasizes: bool = False  # whether tokens are also weighted by their link to the target
+    _emphasis: dict[bytes, dict[int, NDArray]] = field(default_factory=dict)  # by fold
 
     @classmethod
     def fit(
         cls, encoder: TableEncoder, inputs: Matrix, table: TrainingTable, *, frozen: bool = False
     ) -> Self:
-        """From an encoder and its training rows, which may be any rows if it is ``frozen``.
-
-        A table that has no groups and is full of duplicates gets a group for each original.
-        """
+        """From an encoder and its training rows, which may be any rows if it is ``frozen``."""
         if encoder.generated:  # Those were chosen with every row's target.
             encoder = encoder.with_generated([])
             numbers = np.ascontiguousarray(numbers_of(inputs)[:, : encoder.n_outputs])
             inputs = with_numbers(inputs, numbers)
-        if table.groups is None and table.ticks is None:
-            table = replace(table, groups=ranks(duplicate_groups(encoder, inputs, table)))
         if table.groups is not None and not frozen:
             encoder, inputs = forget_levels_of_one_group(encoder, inputs, table)
             encoder, inputs = forget_ids_of_one_group(encoder, inputs, table)
         return cls(encoder, inputs, table)
+
+    def with_emphasis(self) -> Self:
+        """One whose tokens weigh more if they tell of the target: in a fold, by its own rows."""
+        if all(f.kind == "id" for f in self.encoder.fields):
+            return self
+        by_field = self._emphasis_of(self.table.weights)
+        return replace(self, encoder=emphasized_encoder(self.encoder, by_field), emphasizes=True)
+
+    @cached_property
+    def all_inputs(self) -> Matrix:
+        """`inputs` for all rows of the fit, with the copies."""
+        return self.table.expanded(self.inputs)
 
     def generate(self, training_rows: NDArray, kinds: Collection[str]) -> list[Generated]:
         """Choose features of these kinds, by the targets of the training rows alone."""
@@ -101,12 +117,14 @@ class FoldEncoder:
         A training row's target encoding comes from other training rows: of other groups if there
         are groups, and earlier ones if there is a time. Other rows get that of the training rows.
         """
-        if not (encoder.generated or self._target_encoded):
-            return self.inputs
+        if not (encoder.generated or self._target_encoded or self.emphasizes):
+            return self.all_inputs
         table, inputs, shared = self.table, self.inputs, numbers_of(self.inputs)
         out = np.zeros((len(shared), encoder.n_outputs), shared.dtype)
         out[:, : shared.shape[1]] = shared
         split = Split.of(table.fold_weights(training_rows), table.groups, table.ticks, seed)
+        if self.emphasizes:
+            inputs = emphasized_inputs(inputs, self._emphasis_of(split.weights))
         for k, (column, block, unknown, levels, targets, clip) in enumerate(self._target_encoded):
             # Some of many classes' main directions vary more than others, and keep doing so.
             scale = np.sqrt(np.average(targets**2, axis=1, weights=table.weights))
@@ -126,7 +144,12 @@ class FoldEncoder:
                 for start in range(0, len(out), _CHUNK_ROWS):
                     span = slice(start, start + _CHUNK_ROWS)
                     part.transform(self._rows.take(span), out[span, block])
-        return with_numbers(inputs, out)
+        return table.expanded(with_numbers(inputs, out))
+
+    def _emphasis_of(self, weights: NDArray) -> dict[int, NDArray]:
+        if (key := np.packbits(weights > 0).tobytes()) not in self._emphasis:
+            self._emphasis[key] = fit_emphasis(self.inputs, self.table.targets.matrix, weights)
+        return self._emphasis[key]
 
     def _without_id(self, inputs: Matrix, column: int, rows: NDArray) -> Matrix:
         """Take one column's token from some rows, given as a mask."""
@@ -147,11 +170,14 @@ class FoldEncoder:
 
     @cached_property
     def _search(self) -> FeatureSearch:
-        return FeatureSearch(self.encoder.encoders, self._rows, self.table.weights)
+        return FeatureSearch(
+            self.encoder.encoders, self._rows, self.table.weights, self._FEWEST_ROWS
+        )
 
     @cached_property
     def _crosses(self) -> CrossStatistics:
-        return CrossStatistics(self.table)
+        # Rows count alike, since a sample weight may depend on the target.
+        return CrossStatistics(self.table, 1.0 * (self.table.weights > 0), self._FEWEST_ROWS)
 
     @cached_property
     def _target_encoded(self) -> list[_TargetEncoded]:

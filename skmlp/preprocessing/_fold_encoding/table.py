@@ -1,13 +1,14 @@
 """The training rows as fold encoding sees them: their cells, targets, weights, groups and times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from skmlp._base.typing import NDArray, Table
+from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._base.weights import shard_weights
+from skmlp.preprocessing._input.indexing import take_rows
 from skmlp.preprocessing._targets import Targets, read_targets
 
 _MOST_TARGETS = 4
@@ -23,7 +24,10 @@ class MainTargets(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingTable:
-    """With ``groups``, new rows are taken to come from new groups; with ``ticks``, to be later."""
+    """With ``groups``, new rows are taken to come from new groups; with ``ticks``, to be later.
+
+    With ``places`` it holds only the originals among a fit's rows, and stands in for their copies.
+    """
 
     X: Table
     y: NDArray
@@ -31,6 +35,7 @@ class TrainingTable:
     weights: NDArray  # 1 on average, where they are not 0
     groups: NDArray | None  # numbered from 0
     ticks: NDArray | None  # ranks in time
+    places: NDArray | None = None  # for each row of the fit, that of its original here
 
     @classmethod
     def of(
@@ -48,8 +53,28 @@ class TrainingTable:
         weights /= weights[given > 0].mean()
         return cls(X, y, target_type, weights, ranks(groups), ranks(time))
 
+    def without_copies(self, originals: NDArray) -> Self:
+        """Given each row's original."""
+        rows, places = np.unique(originals, return_inverse=True)
+        parts = (None if p is None else p[rows] for p in (self.weights, self.groups, self.ticks))
+        table = self.of(take_rows(self.X, rows), self.y[rows], self.target_type, *parts)
+        return replace(table, places=places)
+
+    @property
+    def units(self) -> NDArray | None:
+        """For each row of the fit, a number that it shares with those it may not validate."""
+        if self.ticks is not None or self.groups is not None:
+            return self.groups if self.groups is None else self.expanded(self.groups)
+        return self.places
+
+    def expanded(self, inputs: Matrix) -> Matrix:
+        """Inputs for all rows of the fit, from those for the rows here."""
+        return inputs if self.places is None else inputs[self.places]
+
     def fold_weights(self, training_rows: NDArray) -> NDArray:
         """The weights, with 0 for the rows that a fold holds out."""
+        if self.places is not None:
+            training_rows = self.places[training_rows]
         weights = np.zeros(len(self.weights))
         weights[training_rows] = self.weights[training_rows]
         return weights
