@@ -82,7 +82,7 @@ def find_parsed_levels(numbers: Value, text: Value, category: Levels) -> Value:
 def _look_up_text(text: Value, keys: dict[str, int], category: Levels) -> Value:
     """Find the keys as they are, and else the levels in another case.
 
-    ONNX cannot lower a string without a locale. So the levels are numbered within blocks, and one
+    ONNX lowers only ASCII without a locale. So the levels are numbered within blocks, and one
     pattern for each bit lists those that have it.
     """
     if "cases" not in category or not category["kinds"] & TEXT:
@@ -92,6 +92,9 @@ def _look_up_text(text: Value, keys: dict[str, int], category: Levels) -> Value:
     names = sorted(name for name, level in by_fold.items() if level and name != name.upper())
     gaps = {gap: level for gap in table.SPELLED_GAPS if (level := by_fold.get(gap.lower()))}
     found, caseless = look_up(text, keys | gaps), text.fill(0, INTEGER)
+    if len(names) > _BLOCK:  # That many patterns are slow, and ids are mostly ASCII.
+        caseless = look_up(_lowered(text), {n: by_fold[n] for n in names if n.isascii()})
+        names = [name for name in names if not name.isascii()]
     for start in range(0, len(names), _BLOCK):
         block, place = names[start : start + _BLOCK], text.fill(0, INTEGER)
         patterns = [any_case(name) for name in block]
@@ -100,8 +103,16 @@ def _look_up_text(text: Value, keys: dict[str, int], category: Levels) -> Value:
             has_bit = text.apply("RegexFullMatch", pattern=f"(?i){listed}")
             place += has_bit.cast(INTEGER) * 2**bit
         known = text.graph.constant([0, *(by_fold[name] for name in block)], INTEGER)
-        caseless += known.shaped("Gather", place)
+        caseless = caseless.apply("Max", known.shaped("Gather", place))
     return found.replace(found.apply("Equal", 0), caseless)
+
+
+def _lowered(text: Value) -> Value:
+    """A column of strings with small ASCII letters. The operator needs at least one string."""
+    cells = text.like(["x"]).apply("Concat", text.columns(0), axis=0)
+    lowered = cells.apply("StringNormalizer", case_change_action="LOWER", locale="C")
+    bounds = [text.graph.constant([place], INTEGER) for place in (1, 2**62)]
+    return text.graph.node("Slice", [lowered, *bounds], STRING).reshape_rows(1)
 
 
 def any_case(folded: str) -> str:

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 from preprocessing.as_text import AMOUNTS, DATE_FORMS, NUMBER_FORMS, TIME_FORMS, TIMES, in_zones
 
-from deploy.runtime import assert_same_answers, open_session, to_onnx
+from deploy.runtime import assert_same_answers, open_session, run, to_onnx
 from deploy.test_onnx_tables import linear_model
 from skmlp import MLPRegressor
 
@@ -63,7 +63,9 @@ def test_levels_and_tags_in_another_case():
     X["tags"] = X["city"].replace("İzmir", "") + "|" + np.resize(cities[:3], 3600)
     model = linear_model(X, np.sin(np.arange(3600) % 1200))
     changes = str.upper, str.lower, str.title, str.swapcase
-    assert_same_answers(model, pd.concat([X[::13].map(change) for change in changes]))
+    odd = X[:4].assign(id=["", "iD7", "東京", "id"])
+    assert_same_answers(model, pd.concat([odd, *(X[::13].map(change) for change in changes)]))
+    assert run(model, X[:0])["prediction"].shape == (0,)
 
 
 def test_a_stream_learns_columns_that_its_first_batch_left_empty():

@@ -113,8 +113,11 @@ def fit_with_validation(model, X, y):
 )
 def test_an_x_val_that_skipped_a_step_is_named(model, scaler, rows):
     pipeline = make_pipeline(scaler, model)
-    with pytest.warns(UserWarning, match="X_val is distributed very differently"):
+    with pytest.warns(
+        UserWarning, match="X_val is distributed very differently|far outside"
+    ) as caught:
         fit_with_validation(pipeline, rows, y)
+    assert any("X_val" in str(warning.message) for warning in caught)
     fit_with_validation(Pipeline(pipeline.steps, transform_input=["X_val"]), rows, y)
 
 

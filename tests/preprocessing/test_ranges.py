@@ -70,3 +70,10 @@ def test_a_stream_widens_its_ranges():
     with pytest.warns(UserWarning, match="'price' holds values far outside"):
         model.predict(10 * first)
     model.partial_fit(10 * first, first["price"]).predict(10 * first)
+
+
+def test_one_warning_names_several_columns():
+    wide = np.random.default_rng(0).normal(size=(50, 30))
+    with pytest.warns(UserWarning, match="Column 0 .* Likewise 1, 2, .*10 and 19 more") as caught:
+        TabularPreprocessor().fit(wide).transform(wide + 100)
+    assert len(caught) == 1

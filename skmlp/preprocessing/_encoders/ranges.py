@@ -1,6 +1,7 @@
 """Warnings of new rows that are far from the training rows, or that lack a whole column."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -10,14 +11,18 @@ from skmlp._base.warn import warn
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, NUMBER, level_name
+from skmlp.preprocessing._input.column_names import column_names
 from skmlp.preprocessing._input.reader import TableReader
 
 # A value is far outside a range by half its width, or if it has a tenth of its least magnitude.
 _MARGIN, _SMALLER = 0.5, 0.1
+# Whoever turns clipping off means to extrapolate.
+_UNCLIPPED_MARGIN = 5.0
 # A long tail puts a few new rows there by chance.
 _FAR_SHARE = 0.05
 # Fewer rows than this may all lack a value by chance.
 _ENOUGH_ROWS = 10
+_MOST_NAMED = 10
 
 
 @saved_as("encoder.ranges")
@@ -28,7 +33,7 @@ class Ranges(Encoder):
     watched: np.ndarray  # the input columns of `Chunk.numbers`
     kinds: np.ndarray  # of their cells; 0 where any value is as good as another
     ends: np.ndarray  # (2, n_watched), the range of each without its few most extreme rows
-    limits: np.ndarray  # beyond which a value is far outside it
+    margin: float  # in widths of that range
     filled: list[int]  # the input columns of any kind that had a value in most rows
 
     @classmethod
@@ -41,10 +46,22 @@ class Ranges(Encoder):
         ends = np.array([moments.low[free], moments.high[free]])
         for k, column in enumerate(free):
             ends[:, k] = _trimmed(summary.sample[:, column], ends[:, k])
-        ends, kinds = _rounded(ends), kinds[free]
-        return cls(
-            free[:0], free[:0], [], free, kinds, ends, _limits(ends, kinds), _filled(summary)
-        )
+        margin = _UNCLIPPED_MARGIN if options.clip is None else _MARGIN
+        fields = free, kinds[free], _rounded(ends), margin, _filled(summary)
+        return cls(free[:0], free[:0], [], *fields)
+
+    @cached_property
+    def _limits(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values beyond them are far outside."""
+        low, high = self.ends
+        with np.errstate(over="ignore"):
+            margin = self.margin * (high - low)
+            least, most = low - margin, high + margin
+        # Only a column that keeps well away from zero says that its values cannot be small.
+        has_floor = (self.kinds & (NUMBER | DURATION) > 0) & (low > np.maximum(1e-3 * high, 0))
+        least = np.where(has_floor, np.maximum(least, _SMALLER * low), least)
+        most[self.kinds & ANY_DATE > 0] = np.inf  # Later dates have a warning of their own.
+        return np.where(self.kinds > 0, least, -np.inf), np.where(self.kinds > 0, most, np.inf)
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         values = table.numbers(slice(0, table.n_rows), self.watched)[0][weights > 0]
@@ -52,8 +69,7 @@ class Ranges(Encoder):
         ends = np.array([np.fmin.reduce(values), np.fmax.reduce(values)])
         if np.array_equal(ends, self.ends, equal_nan=True):
             return self
-        ends = _rounded(ends)
-        return replace(self, ends=ends, limits=_limits(ends, self.kinds))
+        return replace(self, ends=_rounded(ends))
 
     def review(self, rows: Chunk) -> None:
         if len(self.watched):
@@ -62,30 +78,43 @@ class Ranges(Encoder):
             self._review_missing(rows)
 
     def _review_numbers(self, rows: Chunk) -> None:
-        is_far = (rows.numbers < self.limits[0]) | (rows.numbers > self.limits[1])
+        is_far = (rows.numbers < self._limits[0]) | (rows.numbers > self._limits[1])
         if not np.count_nonzero(is_far):
             return
-        for k in np.flatnonzero(is_far.mean(axis=0) > _FAR_SHARE).tolist():
+        positions = np.flatnonzero(is_far.mean(axis=0) > _FAR_SHARE)
+        for k in positions[:1].tolist():
             kind, example = int(self.kinds[k]), rows.numbers[is_far[:, k].argmax(), k]
             low, high, far = (_shown(kind, value) for value in (*self.ends[:, k], example))
             problem = (
                 f"holds values far outside the training range, such as {far} where fit saw {low} "
                 f"to {high}. Predictions for them are unreliable. Check the column's unit."
             )
-            warn(str(rows.table.error(self.watched[k], problem)))
+            _warn(rows.table, self.watched[positions].tolist(), problem)
 
     def _review_missing(self, rows: Chunk) -> None:
-        table, present = rows.table, self.watched[:0]
+        table, doubtful = rows.table, {*self.filled} - {*rows.table.strays}
         if len(self.watched):
-            present = self.watched[~np.isnan(rows.numbers).all(axis=0)]
-        for column in sorted({*self.filled} - {*present.tolist(), *table.strays}):
-            spans = rows.span, *table.chunks(table.n_columns)
-            if not any(kind for span in spans for kind, _ in table.coded(span, column).cells):
-                problem = (
-                    f"is missing in all {table.n_rows:,} rows, but had a value in most training "
-                    "rows. Predictions are made without it."
-                )
-                warn(str(table.error(column, problem)))
+            doubtful -= {*self.watched[~np.isnan(rows.numbers).all(axis=0)].tolist()}
+        spans = slice(0, 1), *table.chunks(table.n_columns)
+        empty = [
+            column
+            for column in sorted(doubtful)
+            if not any(kind for span in spans for kind, _ in table.coded(span, column).cells)
+        ]
+        if empty:
+            problem = (
+                f"is missing in all {table.n_rows:,} rows, but had a value in most training rows. "
+                "Predictions are made without it."
+            )
+            _warn(table, empty, problem)
+
+
+def _warn(table: TableReader, columns: list[int], problem: str) -> None:
+    """Describe the first column, and name some others."""
+    names, others = column_names(table.source), columns[1:]
+    shown = ", ".join(repr(k if names is None else names[k]) for k in others[:_MOST_NAMED])
+    more = f" and {len(others) - _MOST_NAMED:,} more" * (len(others) > _MOST_NAMED)
+    warn(f"{table.error(columns[0], problem)}" + f" Likewise {shown}{more}." * bool(others))
 
 
 def _filled(summary: Summary) -> list[int]:
@@ -113,18 +142,6 @@ def _trimmed(sample: np.ndarray, ends: np.ndarray) -> np.ndarray:
         return ends
     inner = np.partition(known, [n_cut, -1 - n_cut])[[n_cut, -1 - n_cut]]
     return inner if inner[0] < inner[1] else ends
-
-
-def _limits(ends: np.ndarray, kinds: np.ndarray) -> np.ndarray:
-    low, high = ends
-    with np.errstate(over="ignore"):
-        margin = _MARGIN * high - _MARGIN * low
-        least, most = low - margin, high + margin
-    # Only a column that keeps well away from zero says that its values cannot be small.
-    has_floor = (kinds & (NUMBER | DURATION) > 0) & (low > 1e-3 * high)
-    least = np.where(has_floor & (low > 0), np.maximum(least, _SMALLER * low), least)
-    most[kinds & ANY_DATE > 0] = np.inf  # Later dates have a warning of their own.
-    return np.where(kinds > 0, [least, most], [[-np.inf], [np.inf]])
 
 
 def _shown(kind: int, value: float) -> str:
