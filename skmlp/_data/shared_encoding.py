@@ -109,6 +109,8 @@ def _transform(pool: Preprocessor, X: Table, dtype: np.dtype, readers: list[Tabl
     if type(pool) is not TabularPreprocessor:
         return inputs.transform(pool, X, dtype)
     encoder = pool.table_encoder_
+    if encoder.layout:
+        return encoder.transform(encoder.reader(X))
     if not readers or readers[-1].parsers != encoder.parsers:
         readers.append(encoder.reader(X))
         readers[-1].memory = {}

@@ -33,7 +33,7 @@ def read_new_time(X: Table, column: int, preprocessor: Preprocessor) -> NDArray:
 
 def _table(X: Table, column: int, preprocessor: Preprocessor) -> TableReader:
     if isinstance(preprocessor, TabularPreprocessor):
-        return preprocessor.table_encoder_.reader(X)
+        return TableReader(X, preprocessor.table_encoder_.parsers)
     table = TableReader(X)
     table.parsers = find_parsers(table, np.array([column]))
     return table

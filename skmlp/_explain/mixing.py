@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from skmlp._base.typing import Matrix, NDArray, Table
+from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._data import inputs
 from skmlp._model.predictor import Predictor, readable
 from skmlp._network.inputs import Inputs, numbers_of
@@ -20,6 +20,8 @@ from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Categories, Numbers
 from skmlp.preprocessing._encoders.base import Chunk
 from skmlp.preprocessing._input.containers import container_of
+from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._layout.layout import as_csr
 
 
 class Mixtures(NamedTuple):
@@ -110,6 +112,17 @@ class _Tabular:
         return matrix if self.form is None else replace(self.form, numbers=matrix, tokens=parts[1])
 
 
+class _Encoded:
+    """For the tabular preprocessor on a table with a layout, whose own numbers are mixed."""
+
+    def __init__(self, preprocessor: Any, dtype: np.dtype, X: Table, other: Table) -> None:
+        self.encoder = preprocessor.table_encoder_
+        self.parts = [_part(*(as_csr(TableReader(table)) for table in (X, other)))]
+
+    def inputs(self, parts: list[Matrix]) -> Matrix:
+        return self.encoder.transform(self.encoder.reader(parts[0]), review=False)
+
+
 class _Foreign:
     """For a user's preprocessor, which gets the mixed tables themselves, in X's container."""
 
@@ -166,6 +179,12 @@ def _narrowed(numbers: Any, dtype: Any) -> Any:
     return narrow if dtype.kind == "f" or (narrow == numbers).all() else numbers
 
 
+def _reader_for(preprocessor: Preprocessor) -> type:
+    if type(preprocessor) is TabularPreprocessor:
+        return _Encoded if preprocessor.table_encoder_.layout else _Tabular
+    return _Scaled if preprocessor is None or type(preprocessor) in inputs.BUILT_IN else _Foreign
+
+
 class Mixer:
     """Two tables whose columns have been checked, as each of a model's members reads them."""
 
@@ -178,9 +197,7 @@ class Mixer:
         for voter, share in zip(self.voters, self.encoding.shares, strict=True):
             if share.pool not in self.readers:
                 pool = self.encoding.pools[share.pool]
-                kind = _Scaled if pool is None or type(pool) in inputs.BUILT_IN else _Foreign
-                reader = _Tabular if type(pool) is TabularPreprocessor else kind
-                self.readers[share.pool] = reader(pool, voter.dtype, X, other)
+                self.readers[share.pool] = _reader_for(pool)(pool, voter.dtype, X, other)
         self.parts = [part for reader in self.readers.values() for part in reader.parts]
 
     @property

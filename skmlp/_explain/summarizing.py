@@ -102,7 +102,9 @@ def _gathered(X: Table, preprocessor: Any) -> _Sample | None:
 
 
 def _read(X: Table, preprocessor: Any) -> _Sample:
-    tabular = isinstance(preprocessor, TabularPreprocessor)
+    tabular = (
+        isinstance(preprocessor, TabularPreprocessor) and not preprocessor.table_encoder_.layout
+    )
     table = preprocessor.table_encoder_.reader(X) if tabular else TableReader(X)
     span, is_coded = slice(0, table.n_rows), np.zeros(table.n_columns, bool)
     if tabular:

@@ -30,6 +30,7 @@ from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 from skmlp.preprocessing._context import TableContext
 from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 from skmlp.preprocessing._fold_encoding.table import TrainingTable
+from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._tabular import with_encoder
 
 
@@ -101,7 +102,8 @@ def _with_new_preprocessor(
     if type(preprocessor) is not TabularPreprocessor:
         y = labels if isinstance(preprocessor, TabularPreprocessor) else dataset.y
         matrix = joint_fit.fit_transform(preprocessor, X, y, dataset.weights)
-        found = _Transformed(preprocessor, shards.apply(checked, matrix))
+        matrix = _dense_unless_words(context, settings, shards.apply(checked, matrix))
+        found = _Transformed(preprocessor, matrix)
         return _with_copies_grouped(context, settings, found, target, labels)
 
     if _encodes_by_fold(context):
@@ -127,6 +129,17 @@ def _with_new_preprocessor(
         by_fold = by_fold.with_emphasis()
     fitted = with_encoder(fitted, by_fold.encoder)
     return _Transformed(fitted, by_fold.all_inputs, None, by_fold, by_fold.table.units)
+
+
+def _dense_unless_words(context: FitContext, settings: Settings, matrix: Matrix) -> Matrix:
+    """A user's transformer may return a sparse matrix for rows that are an ordinary table."""
+    if settings.preset == "classic" or not scipy.sparse.issparse(matrix):
+        return matrix
+    find_layout = context.defaults.encoding_rules(settings.preset).find_layout
+    layout = find_layout(
+        TableReader(matrix), np.ones(matrix.shape[0]), (), bundles=False, tokens=False
+    )
+    return matrix.toarray() if layout and not layout.is_bag_of_words else matrix
 
 
 def _with_copies_grouped(

@@ -217,8 +217,9 @@ class Predictor:
         self, X: Table, n_rows: int, compute: Callable[[Table], NDArray], width: int
     ) -> NDArray:
         """``compute`` of the rows, a few at a time. Its arrays have up to ``width`` columns."""
-        sparse = type(X) is not np.ndarray and scipy.sparse.issparse(X)
-        n_inputs = 0 if sparse else self.voters[0].member.network.n_inputs
+        network = self.voters[0].member.network
+        sparse = type(X) is not np.ndarray and scipy.sparse.issparse(X) and network.takes_sparse
+        n_inputs = 0 if sparse else network.n_inputs
         size = max(64, _CHUNK_VALUES // max(width, n_inputs, 32))
         if n_rows <= size:
             return compute(X)

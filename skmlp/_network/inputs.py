@@ -13,7 +13,7 @@ from skmlp._base.typing import Matrix, Tensor
 class Field(NamedTuple):
     """A range of the token matrix's columns, which comes from one column of a table."""
 
-    kind: str  # "id" (at most one token a row), "tags" or "text"
+    kind: str  # "id" (at most one token a row), "tags", "text", or "words" that X had as columns
     n_tokens: int
 
 

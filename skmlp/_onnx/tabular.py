@@ -8,6 +8,7 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._onnx import table
 from skmlp._onnx.graph import DOUBLE, FLOAT, INTEGER, Value, refusal, refuse_unknown, side_by_side
+from skmlp._onnx.layout import narrow_columns, words
 from skmlp._onnx.levels import find_levels, find_parsed_levels, form_of, look_up
 from skmlp._onnx.parsers import parse
 from skmlp._onnx.table import Column, GraphInputs, columns_of
@@ -98,7 +99,9 @@ def tabular(
 ) -> list[Column]:
     """The preprocessor's outputs."""
     refuse_unknown(_NAME, (type(e).__name__ for e in step.table_encoder_.encoders), _CONVERTERS)
-    cells = Cells(inputs, columns, step.table_encoder_)
+    layout = step.table_encoder_.layout
+    read = narrow_columns(inputs, layout, columns) if layout else columns
+    cells = Cells(inputs, read, step.table_encoder_)
     parts = [
         part
         for e in step.table_encoder_.encoders
@@ -108,6 +111,8 @@ def tabular(
     width = sum(width for _, width in parts)
     if width != step.table_encoder_.n_outputs:
         raise refusal(_NAME, "it has outputs that the exporter does not know.")
+    if layout and len(layout.words):
+        cells.tokens.append((None, words(inputs, layout, columns)))
     inputs.tokens = cells.tokens
     return columns_of(side_by_side([value for value, _ in parts]), width)
 

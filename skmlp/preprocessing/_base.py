@@ -60,7 +60,11 @@ class SummaryTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, 
         self._check_fitted()
         X = as_table(X, vars(self))
         check_columns(self, X)
-        return numbers_of(self._transform_checked(X))
+        return self._as_fitted(numbers_of(self._transform_checked(X)))
+
+    def _as_fitted(self, numbers: Matrix) -> Matrix:
+        """The outputs in the kind of container that `fit` got."""
+        return numbers
 
     def _check_fitted(self) -> None:
         # check_is_fitted alone builds the tags, which costs as much as transforming a row.

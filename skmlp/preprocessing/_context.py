@@ -1,7 +1,8 @@
 """What an estimator's ``fit`` knows of a table that the preprocessor's parameters do not say."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp.preprocessing._encoders import ENCODERS, Encoder
@@ -10,6 +11,8 @@ from skmlp.preprocessing._fold_encoding.originals import find_originals
 from skmlp.preprocessing._input.detection import find_parsers
 from skmlp.preprocessing._input.parsers import CellParser
 from skmlp.preprocessing._input.reader import TableReader
+from skmlp.preprocessing._layout.detection import find_layout
+from skmlp.preprocessing._layout.layout import Layout
 from skmlp.preprocessing._table_encoder import TableEncoder
 
 
@@ -17,6 +20,7 @@ from skmlp.preprocessing._table_encoder import TableEncoder
 class EncodingRules:
     """The parts that fit a table. A checkpoint that holds no encoders brings its own."""
 
+    find_layout: Callable[..., Layout | None] = find_layout
     find_parsers: Callable[[TableReader, NDArray], dict[int, CellParser]] = find_parsers
     encoders: tuple[type[Encoder], ...] = ENCODERS
     fold_encoder: type[FoldEncoder] = FoldEncoder
@@ -36,6 +40,7 @@ class TableContext:
     time_column: int | None = None  # along which predictions lie in the future
     offset_column: int | None = None  # which the estimator adds to its outputs
     monotone_columns: Sequence[int] = ()
+    layout: Layout | None = None  # which the preprocessor finds, unless the rows are in shards
     rules: EncodingRules = field(default_factory=EncodingRules)
 
     @property
@@ -43,3 +48,14 @@ class TableContext:
         """Those that must stay numbers, even if they look like codes."""
         special = self.time_column, self.offset_column
         return [*self.monotone_columns, *(column for column in special if column is not None)]
+
+    def narrowed(self) -> Self:
+        """The same for the table that the encoders get."""
+        if (layout := self.layout) is None or layout.is_bag_of_words:
+            return self
+        return replace(
+            self,
+            time_column=layout.place_of(self.time_column),
+            offset_column=layout.place_of(self.offset_column),
+            monotone_columns=layout.numbers.searchsorted(self.monotone_columns).tolist(),
+        )

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import scipy.sparse
@@ -29,6 +30,11 @@ def fit_preprocessor_jointly(
     """Fit on the rows of all ranks, none of which weighs zero. X is None where there are none."""
     if preprocessor.generated_features:
         raise ValueError("generated_features cannot be searched for over several processes.")
+    layout = None
+    if X is not None:
+        layout = preprocessor._with_layout(X, weights, context, has_all_rows=False).layout
+    layouts = group.gather("the layouts", [] if X is None else [layout])
+    context = replace(context, layout=next(chain(*layouts), None))
     summary = None if X is None else preprocessor._summarize(X, y, weights, context)
     if summaries := _collected(group, summary):
         preprocessor._fit_summaries(summaries, context)

@@ -25,6 +25,7 @@ from skmlp.preprocessing._input.detection import find_parsers
 from skmlp.preprocessing._input.parsers import CellParser, TextParser, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.strays import refuse_changed_columns, warn_of_strays
+from skmlp.preprocessing._layout.layout import Layout
 
 _SHORT_VECTOR = 16
 
@@ -34,7 +35,10 @@ E = TypeVar("E", bound=Encoder)
 @saved_as("table_encoder")
 @dataclass(frozen=True, eq=False)
 class TableEncoder:
-    """Turns a table into a network's inputs. Where no encoder makes a number, there is one 0."""
+    """Turns a table into a network's inputs. Where no encoder makes a number, there is one 0.
+
+    Columns are numbered as in the table of its `reader`, unless a method says that they are X's.
+    """
 
     encoders: list[Encoder]  # in the order of their outputs; those of generated features are last
     parsers: dict[int, CellParser]  # by input column
@@ -42,6 +46,19 @@ class TableEncoder:
     n_columns: int
     streamed: bool  # whether it has room for what the later batches of a stream bring
     seed: int  # of the folds of `transform_training`
+    layout: Layout | None = None  # if the encoders read a narrower table than X
+    changes_container: bool = False  # whether X was sparse and the inputs are dense, or the reverse
+
+    # The columns of X
+
+    @property
+    def origins(self) -> NDArray:
+        """For each column that the encoders read, the first of X that it comes from."""
+        return self.layout.origins if self.layout else np.arange(self.n_columns)
+
+    def widened(self, values: NDArray, of_words: object) -> NDArray:
+        """A value for each column of X, from one for each column that the encoders read."""
+        return self.layout.widened(values, of_words) if self.layout else values
 
     # Its outputs
 
@@ -74,12 +91,16 @@ class TableEncoder:
     @cached_property
     def fields(self) -> tuple[Field, ...]:
         """The bags of tokens that go with the numbers."""
-        return tuple(field for encoder in self.encoders for _, field in encoder.fields())
+        fields = [field for encoder in self.encoders for _, field in encoder.fields()]
+        if self.layout and len(self.layout.words):
+            fields.append(Field("words", len(self.layout.words)))
+        return tuple(fields)
 
     @property
     def token_sources(self) -> NDArray:
-        """For each field, the input column that it comes from."""
-        return np.array([column for e in self.encoders for column, _ in e.fields()], np.intp)
+        """For each field, the column that it comes from. A layout's words come after all."""
+        sources = [column for encoder in self.encoders for column, _ in encoder.fields()]
+        return np.array(sources + [self.n_columns] * (len(self.fields) - len(sources)), np.intp)
 
     def terms(self) -> tuple[NDArray, NDArray]:
         """Pair the outputs with the input columns that they depend on."""
@@ -87,26 +108,26 @@ class TableEncoder:
         return np.hstack([o + start for o, _, start in parts]), np.hstack([s for _, s, _ in parts])
 
     def used_columns(self, outputs: NDArray | None = None) -> NDArray:
-        """Tell which input columns lie behind some outputs, or behind any output or token."""
+        """Tell which columns of X lie behind some outputs, or behind any output or token."""
         users, sources = self.terms()
         if outputs is None:
             sources = np.append(sources, self.token_sources)
         else:
             sources = sources[np.isin(users, outputs)]
-        return np.isin(np.arange(self.n_columns), sources)
+        return self.widened(np.isin(np.arange(self.n_columns), sources), outputs is None)
 
-    def kinds_read(self) -> NDArray:
-        """Say in a word what each input column was taken for."""
+    def kinds_read(self, words: str = "number") -> NDArray:
+        """Say what each column of X was taken for, and this of the words of a layout."""
         kinds = np.full(self.n_columns, "number", dtype=object)
         for encoder in sorted(self.encoders, key=lambda encoder: isinstance(encoder, Bags)):
             for column, kind in encoder.kinds_read().items():
                 kinds[column] = kind
         kinds[list(parsed_with_levels(self.parsers))] = "number"
-        return kinds
+        return self.widened(kinds, words)
 
     def feature_kinds(self) -> NDArray:
         """The same, with "ignored" for the columns that no output depends on."""
-        return np.where(self.used_columns(), self.kinds_read(), "ignored")
+        return np.where(self.used_columns(), self.kinds_read(words="text"), "ignored")
 
     def long_vector_outputs(self) -> NDArray:
         """The outputs that are elements of long vectors. No single one of them says much."""
@@ -117,15 +138,16 @@ class TableEncoder:
         return block.start + np.flatnonzero(lengths > _SHORT_VECTOR)
 
     def ordered_columns(self) -> NDArray:
-        """Tell which input columns are read as nothing but numbers or dates."""
+        """Tell which columns of X are read as nothing but numbers or dates."""
         ordered = np.zeros(self.n_columns, bool)
         for encoder in self.encoders:
             ordered[encoder.columns] = isinstance(encoder, Numbers | SparseNumbers)
-        ordered[self.token_sources] = False
-        return ordered
+        ordered[np.isin(np.arange(self.n_columns), self.token_sources)] = False
+        return self.widened(ordered, False)
 
     def directions(self, of_columns: NDArray) -> NDArray:
-        """Give each output's direction from those of the input columns."""
+        """Give each output's direction from those of the columns of X."""
+        of_columns = of_columns[self.origins]
         directions = np.hstack([encoder.directions(of_columns) for encoder in self.encoders])
         return directions if len(directions) else np.zeros(1, np.int64)
 
@@ -160,7 +182,7 @@ class TableEncoder:
 
     def _late_parsers(self, table: TableReader) -> dict[int, TextParser]:
         """Those of the columns that have been empty so far, and now hold values as text."""
-        if (found := self.find(LateCategories)) is None:
+        if self.layout or (found := self.find(LateCategories)) is None:
             return {}
         empty = [c for c in found[0].waiting() if not self._fitted_kinds[c]]
         parsers = find_parsers(table, np.array(empty, np.intp))
@@ -168,12 +190,16 @@ class TableEncoder:
 
     # Applying it
 
-    def reader(self, X: Table) -> TableReader:
+    def reader(self, X: Table, *, allow_no_rows: bool = False) -> TableReader:
         """Read X as the fitted table was read."""
-        return TableReader(X, self.parsers, self._fitted_kinds)
+        table = TableReader(X, self.parsers, self._fitted_kinds, allow_no_rows=allow_no_rows)
+        return self.layout.narrow(table) if self.layout else table
 
     @cached_property
     def _fitted_kinds(self) -> dict[int, int]:
+        if self.layout:
+            read = np.append(self.layout.numbers, self.layout.indicators)
+            return dict.fromkeys(read.tolist(), NUMBER)
         kinds: dict[int, int] = {}
         for encoder in self.encoders:
             if isinstance(encoder, Numbers):
@@ -194,6 +220,8 @@ class TableEncoder:
                 encoder.transform(chunk, output[span, block])
                 if review and span.start == 0:
                     encoder.review(chunk)
+            if table.words is not None:
+                chunk.bags.append(table.words[span])
             if self.fields:
                 tokens = chunk.bags[0] if len(chunk.bags) == 1 else sparse.hstack(chunk.bags, "csr")
                 bags.append(tokens.astype(self.dtype))
@@ -210,7 +238,7 @@ class TableEncoder:
 
     def transform_training(self, X: Table, y: NDArray | None, weights: NDArray | None) -> Matrix:
         """The inputs for the rows that it was fitted on, with cross-fitted target encoding."""
-        table = TableReader(X, self.parsers, allow_no_rows=True)
+        table = self.reader(X, allow_no_rows=True)
         output = self.transform(table, review=False)
         if table.n_rows and not self.is_sparse:
             weights = shard_weights(weights, table.n_rows)

@@ -1,6 +1,7 @@
 """The automatic preprocessor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from skmlp.preprocessing._base import SummaryTransformer, check_dtype
 from skmlp.preprocessing._context import TableContext
 from skmlp.preprocessing._encoders.base import Encoder, Options
 from skmlp.preprocessing._encoders.summary import (
+    Header,
     Summary,
     merge_parsers,
     merge_summaries,
@@ -34,6 +36,7 @@ from skmlp.preprocessing._input.parsers import parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._input.selection import chosen_columns
 from skmlp.preprocessing._input.strays import warn_of_strays
+from skmlp.preprocessing._layout.layout import as_csr
 from skmlp.preprocessing._table_encoder import TableEncoder
 
 _NO_CONTEXT = TableContext()
@@ -49,7 +52,8 @@ class TabularPreprocessor(SummaryTransformer):
     time plus the daily, weekly and yearly cycles that vary. Text and categories are one-hot
     encoded, and columns with many levels also get a frequency and target encoding. Tags get an
     indicator each, and vectors a column for each element. Constant columns, empty columns and
-    identifiers are dropped. Sparse input stays sparse.
+    identifiers are dropped. Blocks of one-hot columns are read as the categories that they came
+    from. The values decide, so a sparse matrix and an array of them give the same numbers.
 
     Parameters
     ----------
@@ -117,12 +121,18 @@ default="from_dtype"
     tries the 2,048 pairs that are most alike, and all pairs of the 12 most telling. Of many classes
     or outputs it looks at four. A division by zero gives ±3, and a missing value 0.
 
-    In sparse input NaN becomes zero, and a column whose largest magnitude is between 0.001 and 1 is
-    left alone, which keeps TF-IDF intact. Others are divided by that magnitude, but one that is
+    A one-hot block is a set of two-valued columns, in a table of numbers, that are never on
+    together, although chance would have them be. A new row with several on takes the last one's
+    level. Any ``categorical_features`` but the default turns this off.
+
+    A bag of words has 500 columns or more, beside any blocks, of which at most a tenth of the cells
+    is not zero. There NaN becomes zero, and a column whose largest magnitude is between 0.001 and 1
+    is left alone, which keeps TF-IDF intact. Others are divided by that magnitude, but one that is
     mostly nonzero and far from 0 is centred, and one with an outlier is scaled by its usual values;
     both are cut to ±6. Either kind of fit accepts both sparse and dense rows.
 
-    The estimators' networks also take tokens of text, tags and ids. `transform` leaves those out.
+    The estimators' networks also take tokens of text, tags and ids, and of a bag of words that
+    comes beside numbers. `transform` leaves those out.
 
     Examples
     --------
@@ -209,8 +219,9 @@ default="from_dtype"
         folds = self._fit(X, y, sample_weight, _NO_CONTEXT)
         encoder = self.table_encoder_
         if folds is None:
-            return encoder.transform_training(X, y, sample_weight)
-        return folds.matrix(encoder, np.arange(len(folds.table.weights)), encoder.seed)
+            return self._as_fitted(encoder.transform_training(X, y, sample_weight))
+        rows = np.arange(len(folds.table.weights))
+        return self._as_fitted(folds.matrix(encoder, rows, encoder.seed))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the output columns.
@@ -225,7 +236,7 @@ default="from_dtype"
         ndarray of str objects, of shape (n_features_out,)
             Distinct names, each starting with that of its input column.
         """
-        inputs = super().get_feature_names_out(input_features)
+        inputs = super().get_feature_names_out(input_features)[self.table_encoder_.origins]
         given = [name for encoder in self.table_encoder_.encoders for name in encoder.names(inputs)]
         names: dict[str, None] = {}
         for name in given or [f"{inputs[0]}_constant"]:
@@ -242,6 +253,7 @@ default="from_dtype"
                 "generated_features requires y to be passed, but the target y is None."
             )
         require_rows(X)
+        context = self._with_layout(X, weights, context, has_all_rows=not context.streamed)
         self._fit_summaries([self._summarize(X, y, weights, context)], context)
         if not kinds:
             return None
@@ -252,6 +264,27 @@ default="from_dtype"
         self.table_encoder_ = folds.encoder.with_generated(generated)
         return folds
 
+    def _with_layout(
+        self, X: Table, weights: Any, context: TableContext, *, has_all_rows: bool
+    ) -> TableContext:
+        """Look for one-hot blocks and words, unless the user has said what the columns are."""
+        table = TableReader(X)
+        require_memory(
+            80 * table.n_columns,  # Ten statistics each, even for a sparse matrix's empty ones.
+            f"Describing the {table.n_columns:,} columns of X",
+            "Drop the empty columns, or hash them into fewer.",
+        )
+        if self._declared(table, context)[0].any():
+            return context
+        layout = context.rules.find_layout(
+            table,
+            shard_weights(weights, table.n_rows),
+            context.numeric_columns,
+            bundles=has_all_rows and is_word(self.categorical_features, "from_dtype"),
+            tokens=context.tokens,
+        )
+        return replace(context, layout=layout)
+
     def _summarize(
         self,
         X: Table,
@@ -259,15 +292,15 @@ default="from_dtype"
         sample_weight: Any = None,
         context: TableContext = _NO_CONTEXT,
     ) -> Summary:
-        options = self._options(context)
-        table = TableReader(X, allow_no_rows=True)
+        given = table = TableReader(X, allow_no_rows=True)
         weights = shard_weights(sample_weight, table.n_rows)
-        require_memory(
-            80 * table.n_columns,  # Ten statistics each, even for a sparse matrix's empty ones.
-            f"Describing the {table.n_columns:,} columns of X",
-            "Drop the empty columns, or hash them into fewer.",
-        )
         declared, texts = self._declared(table, context)
+        if (layout := context.layout) and layout.is_bag_of_words:
+            table = TableReader(as_csr(given), allow_no_rows=True)
+        elif layout:
+            table, context = layout.narrow(given), context.narrowed()
+            declared, texts = layout.is_block, np.zeros(table.n_columns, bool)
+        options = self._options(context)
         if options.offset is not None and declared[options.offset]:
             raise table.error(options.offset, "is the offset_feature, so it cannot be categorical.")
         if options.time is not None and declared[options.time]:
@@ -275,6 +308,7 @@ default="from_dtype"
         table.parsers = context.rules.find_parsers(table, np.flatnonzero(~declared))
         n_sampled = sample_size(table.n_columns)
         summary = summarize_numbers(table, weights, declared, n_sampled, self._seed())
+        summary.header = Header.of(given)
         summary.parsers, summary.texts = dict(table.parsers), texts
         summary.codes = parsed_with_levels(table.parsers) - {*context.numeric_columns}
         warn_of_strays(table)
@@ -313,7 +347,7 @@ default="from_dtype"
     def _fit_summaries(
         self, summaries: Sequence[Summary], context: TableContext = _NO_CONTEXT
     ) -> Self:
-        options, seed = self._options(context), self._seed()
+        options, seed = self._options(context.narrowed()), self._seed()
         summary = merge_summaries(summaries, seed)
         encoders: list[Encoder] = []
         free = np.arange(len(summary.kinds))
@@ -326,19 +360,34 @@ default="from_dtype"
                 encoders.insert(0, encoder)
                 taken = np.setdiff1d(encoder.columns, list(summary.codes))
                 free = np.setdiff1d(free, taken, assume_unique=True)
+        n_columns, names, labels, is_sparse = summary.header
         self.table_encoder_ = TableEncoder(
-            encoders, summary.parsers, options.dtype, len(summary.kinds), context.streamed, seed
+            encoders,
+            summary.parsers,
+            options.dtype,
+            len(summary.kinds),
+            context.streamed,
+            seed,
+            layout=None if summary.is_sparse else context.layout,
+            changes_container=is_sparse != summary.is_sparse,
         )
-        self.is_categorical_ = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
-        set_columns(self, len(summary.kinds), summary.names, summary.labels)
+        is_categorical = np.isin(np.arange(len(summary.kinds)), list(summary.counts))
+        self.is_categorical_ = self.table_encoder_.widened(is_categorical, False)
+        set_columns(self, n_columns, names, labels)
         return self
 
     def _transform_checked(self, X: Table) -> Matrix:
         return self.table_encoder_.transform(self.table_encoder_.reader(X))
 
+    def _as_fitted(self, numbers: Matrix) -> Matrix:
+        if not self.table_encoder_.changes_container:
+            return numbers
+        return numbers.toarray() if sparse.issparse(numbers) else sparse.csr_matrix(numbers)
+
     def _derivative(self, X: Table) -> tuple[NDArray, NDArray, NDArray]:
         encoder = self.table_encoder_
-        return *encoder.terms(), encoder.slopes(encoder.reader(X))
+        outputs, sources = encoder.terms()
+        return outputs, encoder.origins[sources], encoder.slopes(encoder.reader(X))
 
     def _seed(self) -> int:
         return int(check_random_state(self.random_state).randint(2**31 - 1))

@@ -107,7 +107,10 @@ def fit_with_validation(model, X, y):
         (StandardScaler(), 20 * X),
         (StandardScaler(), X / 20),
         (MinMaxScaler(), X),
-        (MaxAbsScaler(), scipy.sparse.csr_array(50 * X * (X > 0))),
+        (
+            MaxAbsScaler(),
+            50 * scipy.sparse.random(len(X), 500, density=0.01, format="csr", random_state=0),
+        ),
     ],
     ids=["shifted", "wide", "narrow", "unit range", "sparse"],
 )

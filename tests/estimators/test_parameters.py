@@ -105,11 +105,11 @@ def test_a_setting_without_effect_warns(name, params, preset):
         MLPRegressor(**{**QUICK, "preset": preset, **params}).fit(X, y)
 
 
-def test_sparse_input_is_not_embedded():
-    sparse = scipy.sparse.csr_array(X)
+def test_a_bag_of_words_is_not_embedded():
+    sparse = scipy.sparse.random(len(X), 500, density=0.02, random_state=0)
     with pytest.warns(UserWarning, match="embedding.*no effect on sparse"):
         model = MLPRegressor(**QUICK, embedding="periodic").fit(sparse, y)
-    assert model.coefs_[0].shape == (5, 16)
+    assert model.coefs_[0].shape == (500, 16)
     with pytest.raises(ValueError, match="would make sparse input dense"):
         MLPRegressor(**QUICK, input_dropout=Dropout(kind="alpha")).fit(sparse, y)
 

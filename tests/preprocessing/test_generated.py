@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 from preprocessing.as_estimators import Folds
 from skmlp._data.shared_encoding import SharedEncoding
@@ -142,7 +141,6 @@ def test_an_output_uses_all_its_columns(fitted):
         (["pairs", 3], X, Y, "'generated_features' parameter"),
         (True, X, Y, "'generated_features' parameter"),
         ("pairs", X, None, "generated_features requires y"),
-        ("ratios", sparse.csr_array(X[["a", "c"]]), Y, "generated_features needs dense"),
     ],
 )
 def test_refusals(value, data, y, message):

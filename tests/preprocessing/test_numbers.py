@@ -126,7 +126,7 @@ def test_affine_scaler_refuses_by_name(value):
 
 
 def test_sparse_scaling():
-    counts = sparse.csr_array(np.random.default_rng(0).poisson(0.5, (50, 8)) * 3)
+    counts = sparse.csr_array(np.random.default_rng(0).poisson(0.05, (50, 500)) * 3)
     expected = MaxAbsScaler().fit_transform(counts).toarray()
     for transformer in TabularPreprocessor(), AffineScaler():
         output = transformer.fit_transform(counts.tocsc())
@@ -149,8 +149,10 @@ def test_sparse_and_dense_rows_are_interchangeable(transformer):
 
 
 def test_sparse_duplicates_gaps_and_infinity():
-    matrix = sparse.csr_array(([2, 2, np.nan, 2], [0, 0, 1, 0], [0, 3, 4]), shape=(2, 2))
-    assert_array_equal(TabularPreprocessor().fit_transform(matrix).toarray(), [[1, 0], [0.5, 0]])
+    matrix = sparse.csr_array(([2, 2, np.nan, 2], [0, 0, 1, 0], [0, 3, 4]), shape=(2, 500))
+    assert_array_equal(
+        TabularPreprocessor().fit_transform(matrix).toarray()[:, :2], [[1, 0], [0.5, 0]]
+    )
     assert matrix.nnz == 4
     with pytest.raises(ValueError, match="Column 1 contains NaN"):
         AffineScaler().fit(matrix)

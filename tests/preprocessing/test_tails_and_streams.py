@@ -42,15 +42,16 @@ def test_sparse_years_and_wild_values_do_not_flatten_their_columns():
     dense[:, 0], dense[:, 1] = np.round(2010 + 5 * dense[:, 0]), -100 + dense[:, 1]
     dense[::2, 2:], dense[:, 4] = 0, 7 * (dense[:, 4] > 0)
     dense[3, 2] = 1e6
+    dense = np.pad(dense, [(0, 0), (0, 495)])
     X = sparse.csr_matrix(dense)
     fitted = own().fit(X)
     output = fitted.transform(X)
     assert output.nnz <= X.nnz and type(output) is type(X)
-    assert (output.toarray()[4:].std(axis=0) > 0.1).all()
+    assert (output.toarray()[4:, :5].std(axis=0) > 0.1).all()
     assert output[3, 2] == 6
-    assert_allclose(output[:, 3:].toarray(), dense[:, 3:] / np.abs(dense[:, 3:]).max(axis=0))
+    assert_allclose(output[:, 3:5].toarray(), dense[:, 3:5] / np.abs(dense[:, 3:5]).max(axis=0))
     assert_array_equal(fitted.transform(dense).toarray(), output.toarray())
-    assert_allclose(fitted.transform([[0, np.nan, 0, 0, 0]]).toarray(), [[-6, 0, 0, 0, 0]])
+    assert_allclose(fitted.transform([[0, np.nan] + [0] * 498]).toarray(), [[-6] + [0] * 499])
     moved = (fitted.transform(dense + 1e-3) - output).toarray() / 1e-3
     assert_allclose(fitted._derivative(X)[2], moved, atol=1e-8)
 

@@ -73,7 +73,7 @@ def test_linear_model_gives_its_live_coefficients():
 @pytest.mark.parametrize("preprocessor", ["tabular", "standard", None])
 def test_sparse_rows(preprocessor):
     rows = np.where(Z > 0, Z, 0)
-    model = MLPRegressor(**QUICK, preprocessor=preprocessor).fit(
+    model = MLPRegressor(**QUICK, preprocessor=preprocessor, embedding=None).fit(
         scipy.sparse.csr_array(rows), SIGNAL
     )
     expected = differences(lambda x: model.predict(scipy.sparse.csr_array(x)), rows[:9], np.ones(3))

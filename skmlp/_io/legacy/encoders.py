@@ -127,6 +127,10 @@ class _Format1FoldEncoder(Format2FoldEncoder):
         return self.inputs
 
 
+def _no_layout(*arguments: object, **options: bool) -> None:
+    """The container decided: any sparse matrix was a bag of words, and indicators were numbers."""
+
+
 _FORMAT_2 = {
     Categories: _Format2Categories,
     Ids: _Format2Ids,
@@ -134,12 +138,14 @@ _FORMAT_2 = {
     Codes: _Format2Codes,
 }
 FORMAT_2_RULES = EncodingRules(
+    find_layout=_no_layout,
     find_parsers=find_format_2_parsers,
     encoders=tuple(_FORMAT_2.get(kind, kind) for kind in ENCODERS),
     fold_encoder=Format2FoldEncoder,
     find_originals=lambda *_: None,
 )
 FORMAT_1_RULES = EncodingRules(
+    find_layout=_no_layout,
     find_parsers=lambda table, columns: {},
     encoders=(Numbers, Cycles, _Format1Categories, _Format1SparseNumbers, Offsets),
     fold_encoder=_Format1FoldEncoder,

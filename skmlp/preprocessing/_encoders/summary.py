@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,20 @@ from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
 from skmlp.preprocessing._sparse import read_sparse, sparse_moments
 from skmlp.preprocessing._targets import read_targets, target_moments
+
+
+class Header(NamedTuple):
+    """The columns and the container of a table as it was given."""
+
+    n_columns: int
+    names: np.ndarray | None
+    labels: list[str] | None
+    is_sparse: bool
+
+    @classmethod
+    def of(cls, table: TableReader) -> Self:
+        X = table.source
+        return cls(table.n_columns, column_names(X), other_labels(X), sparse.issparse(X))
 
 
 @dataclass
@@ -34,6 +48,7 @@ class Summary:
     sample: np.ndarray  # some rows as numbers, for quantiles
     sample_weights: np.ndarray
     sample_rows: np.ndarray  # their places in the shard, until shards are merged or thinned
+    header: Header  # of X, of which a `Layout` may have made another table
     # For categorical columns, and for empty ones, which another shard may find categorical.
     counts: dict[int, Counts] = field(default_factory=dict)
     parsers: dict[int, CellParser] = field(default_factory=dict)
@@ -70,6 +85,7 @@ def summarize_numbers(
         names=column_names(table.source),
         labels=other_labels(table.source),
         is_sparse=is_sparse,
+        header=Header.of(table),
         n_rows=n_rows,
         weight=float(weights.sum()),
         kinds=np.zeros(n_columns, np.intp),
@@ -133,8 +149,9 @@ def merge_summaries(shards: Sequence[Summary], seed: int) -> Summary:
         raise ValueError("There is no row to fit: X is empty, or every sample weight is zero.")
     first = shards[0]
     for shard in shards[1:]:
-        same_names = np.array_equal(np.asarray(shard.names), np.asarray(first.names))
-        if len(shard.kinds) != len(first.kinds) or shard.labels != first.labels or not same_names:
+        own, other = shard.header, first.header
+        same_names = np.array_equal(np.asarray(own.names), np.asarray(other.names))
+        if own.n_columns != other.n_columns or own.labels != other.labels or not same_names:
             raise ValueError("All shards must have the same columns, in the same order.")
         if shard.is_sparse != first.is_sparse:
             raise ValueError("Either all shards or none must be sparse.")

@@ -85,7 +85,7 @@ class FoldEncoder:
 
     def with_emphasis(self) -> Self:
         """One whose tokens weigh more if they tell of the target: in a fold, by its own rows."""
-        if all(f.kind == "id" for f in self.encoder.fields):
+        if not any(f.kind in ("text", "tags") for f in self.encoder.fields):
             return self
         by_field = self._emphasis_of(self.table.weights)
         return replace(self, encoder=emphasized_encoder(self.encoder, by_field), emphasizes=True)
@@ -97,9 +97,7 @@ class FoldEncoder:
 
     def generate(self, training_rows: NDArray, kinds: Collection[str]) -> list[Generated]:
         """Choose features of these kinds, by the targets of the training rows alone."""
-        if kinds and self.encoder.is_sparse:
-            raise ValueError("generated_features needs dense input, but X is sparse.")
-        if not kinds or not self.table.main_targets.names:
+        if not kinds or self.encoder.is_sparse or not self.table.main_targets.names:
             return []
         weights = self.table.fold_weights(training_rows)
         chosen = self._search.choose(kinds, self.table.main_targets, weights)

@@ -26,7 +26,7 @@ def fit_emphasis(inputs: Inputs, targets: Matrix, weights: NDArray) -> dict[int,
     rows = step * np.flatnonzero(weights[::step])
     tokens, found = inputs.tokens[rows], {}
     for place, (field, span) in enumerate(_spans(inputs.fields)):
-        if field.kind != "id" and len(rows):
+        if field.kind in ("text", "tags") and len(rows):
             present = tokens[:, span].sign()
             # A text counts once, however many rows have it.
             _, first, texts = np.unique(digests(present, factors(field.n_tokens)), True, True)

@@ -33,13 +33,13 @@ def is_arrow(X: Any) -> bool:
 
 
 class Records:
-    """Rows that came as dicts, as a matrix of objects with named columns."""
+    """A matrix with named columns, as for rows that came as dicts."""
 
     def __init__(self, columns: list[Any], cells: np.ndarray) -> None:
         self.columns, self.cells, self.shape = columns, cells, cells.shape
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.cells, dtype)
+        return np.array(self.cells, dtype) if copy else np.asarray(self.cells, dtype)
 
     def __len__(self) -> int:
         return len(self.cells)

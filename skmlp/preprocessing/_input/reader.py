@@ -179,6 +179,9 @@ class TableReader:
     other `fitted_kinds`, the column gets their plain parser.
     """
 
+    #: A CSR matrix of words that goes with the rows; see `_layout`.
+    words: Any = None
+
     def __init__(
         self,
         X: Any,
