@@ -14,8 +14,10 @@ from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, NUMBER, level_n
 from skmlp.preprocessing._input.column_names import column_names
 from skmlp.preprocessing._input.reader import TableReader
 
-# A value is far outside a range by half its width, or if it has a tenth of its least magnitude.
-_MARGIN, _SMALLER = 0.5, 0.1
+# A value is far outside a range by its width, or if it has a tenth of its least magnitude.
+_MARGIN, _SMALLER = 1.0, 0.1
+# Few rows show less of a range: with so many, the margin is twice as wide.
+_FEW_ROWS = 50
 # Whoever turns clipping off means to extrapolate.
 _UNCLIPPED_MARGIN = 5.0
 # A long tail puts a few new rows there by chance.
@@ -47,6 +49,7 @@ class Ranges(Encoder):
         for k, column in enumerate(free):
             ends[:, k] = _trimmed(summary.sample[:, column], ends[:, k])
         margin = _UNCLIPPED_MARGIN if options.clip is None else _MARGIN
+        margin *= 1 + _FEW_ROWS / summary.n_rows
         fields = free, kinds[free], _rounded(ends), margin, _filled(summary)
         return cls(free[:0], free[:0], [], *fields)
 
