@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skmlp import MLPRegressor
@@ -94,3 +95,11 @@ def test_a_later_typo_does_not_cost_a_robust_loss_its_scale():
         np.tile(X, (4, 1)), np.append(y, [Y] * 3), MLPRegressor(loss="huber", random_state=0), 100
     )
     assert model.score(X, Y) > 0.8
+
+
+def test_a_column_of_a_bag_of_words_that_starts_empty_and_then_holds_amounts():
+    amounts = np.where(np.arange(1000) < 25, 0, 5e4 * np.abs(X[:, 1]))
+    words = scipy.sparse.random(1000, 5000, 0.004, random_state=0)
+    rows = scipy.sparse.hstack([words, amounts[:, None]], "csr")
+    model = MLPRegressor(random_state=0).partial_fit(rows[:25], Y[:25]).partial_fit(rows, Y)
+    assert abs(model.preprocessor_.transform(rows)).max() < 10

@@ -1,7 +1,7 @@
 """The columns of a sparse matrix."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Self
 
@@ -16,7 +16,13 @@ from skmlp.preprocessing._formulas import standardize
 from skmlp.preprocessing._input.cells import NUMBER
 from skmlp.preprocessing._input.reader import TableReader
 from skmlp.preprocessing._moments import Moments
-from skmlp.preprocessing._sparse import compress, divide_columns, log_moments, read_sparse
+from skmlp.preprocessing._sparse import (
+    compress,
+    divide_columns,
+    log_moments,
+    read_sparse,
+    sparse_moments,
+)
 
 # A column whose largest magnitude is in this range stays as it is. Dividing TF-IDF by each
 # column's largest value would undo its weighting and its rows' equal length.
@@ -26,6 +32,8 @@ _NARROW = 0.25
 # A largest value this many times beyond the usual ones is wild.
 _WILD = 100
 _LIMIT = 6.0
+# A new scale costs a stream what it has learned of a column, so counts of words keep theirs.
+_OUTGROWN = 30
 
 
 @saved_as("encoder.sparse")
@@ -91,6 +99,16 @@ class SparseNumbers(Encoder):
         limits = self.limit[matrix.indices]
         matrix.data[:] = matrix.data.clip(-limits, limits)
         return matrix
+
+    def updated(self, table: TableReader, weights: np.ndarray) -> Self:
+        """Scale anew the columns whose values have outgrown those of a stream's first batch."""
+        largest = sparse_moments(compress(table, self._read), weights).magnitude
+        outgrown = largest / _OUTGROWN > self.scale
+        if self.limit is not None:
+            outgrown &= np.isinf(self.limit)
+        return (
+            replace(self, scale=np.where(outgrown, largest, self.scale)) if outgrown.any() else self
+        )
 
     def derivative(self, rows: Chunk, out: np.ndarray) -> None:
         x = self._read(rows.table, rows.span)
