@@ -21,6 +21,7 @@ from skmlp._fit.call import Call
 from skmlp._fit.capacity import out_of_memory
 from skmlp._fit.fit import fit
 from skmlp._fit.planning import threads_allowed
+from skmlp._fit.streaming import without_waiting_levels
 from skmlp._io import estimators as saving
 from skmlp._model import jacobian
 from skmlp._model.predictor import Combine, Predictor
@@ -153,14 +154,14 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """Copy the model without its optimizer state, history and out-of-fold rows.
 
         The copy has the same predictions, intervals and reasons. If it is trained further, its
-        optimizer starts afresh.
+        optimizer starts afresh. It holds no level, token or target that only one training row has.
 
         Returns
         -------
         model : object
             A fitted estimator that shares nothing with this one.
         """
-        return deepcopy(self._with(self._fitted().compact()))
+        return deepcopy(self._with(without_waiting_levels(self._fitted().compact())))
 
     @property
     def feature_kinds_(self) -> NDArray:

@@ -9,7 +9,7 @@ from skmlp._base.typing import NDArray
 from skmlp._data.dataset import Dataset
 from skmlp._data.values import Values
 from skmlp._model.member import Member
-from skmlp._model.predictor import Candidate
+from skmlp._model.predictor import Candidate, Predictor
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.stages import Offset, Stage
 from skmlp._network.stages.tokens import Products
@@ -28,6 +28,15 @@ _FURTHEST = 1000
 def updated(start: Candidate, batch: Dataset) -> Candidate:
     """The candidate with transformers that have seen this batch too."""
     return _with_settled_target(_with_updated_preprocessors(start, batch), batch)
+
+
+def without_waiting_levels(model: Predictor) -> Predictor:
+    """The same model without the levels that have so far come in one row only."""
+    new = {id(voter.preprocessor): voter.preprocessor for voter in model.voters}
+    for key, own in new.items():
+        if isinstance(own, TabularPreprocessor):
+            new[key] = with_encoder(own, own.table_encoder_.compact(), own.generated_features)
+    return model.with_preprocessors([new[id(voter.preprocessor)] for voter in model.voters])
 
 
 def target_moments(target: Values, batch: Dataset) -> NDArray | None:

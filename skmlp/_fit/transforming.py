@@ -162,8 +162,12 @@ def _with_earlier_preprocessor(
     preprocessor = start.preprocessors[0]
     matrix, places = transformed(context.inputs.training, preprocessor, settings.dtype)
     # Sparse rows hold no target encoding, and may have to be made dense.
-    has_folds = _encodes_by_fold(context) and not scipy.sparse.issparse(matrix)
-    if type(preprocessor) is TabularPreprocessor and has_folds:
+    is_dense = not scipy.sparse.issparse(matrix)
+    if (
+        type(preprocessor) is TabularPreprocessor
+        and is_dense
+        and _cross_fits(context, preprocessor)
+    ):
         originals = originals_of(context, settings, preprocessor, matrix, labels, target)
         by_fold = _fold_encoder(context, settings, preprocessor, matrix, labels, originals)
         found = _Transformed(preprocessor, matrix, places, by_fold, by_fold.table.units)
@@ -210,6 +214,16 @@ def _encodes_by_fold(context: FitContext) -> bool:
     return not (context.call.incremental or isinstance(context.inputs.training.X, shards.Sharded))
 
 
+def _cross_fits(context: FitContext, fitted: TabularPreprocessor) -> bool:
+    """Whether further training takes its target encoding from its own rows, and not from ``fit``.
+
+    Those may be the rows of ``fit`` again. A small batch has too few to inform each other.
+    """
+    dataset, encoder = context.inputs.training, fitted.table_encoder_
+    is_large = not encoder.streamed and 0 < encoder.n_rows <= 2 * len(dataset.y)
+    return _encodes_by_fold(context) or (is_large and not isinstance(dataset.X, shards.Sharded))
+
+
 def _fold_encoder(
     context: FitContext,
     settings: Settings,
@@ -225,8 +239,9 @@ def _fold_encoder(
     if originals is not None:
         table, matrix = table.without_copies(originals), matrix[np.unique(originals)]
     kind = context.defaults.encoding_rules(settings.preset).fold_encoder
-    frozen = context.call.earlier is not None
-    return kind.fit(preprocessor.table_encoder_, matrix, table, frozen=frozen)
+    if context.call.earlier:
+        return kind.fit(preprocessor.table_encoder_, matrix, table, frozen=True)
+    return kind.fit(replace(preprocessor.table_encoder_, n_rows=len(table.weights)), matrix, table)
 
 
 def _validation_rows(

@@ -48,6 +48,7 @@ class TableEncoder:
     seed: int  # of the folds of `transform_training`
     layout: Layout | None = None  # if the encoders read a narrower table than X
     changes_container: bool = False  # whether X was sparse and the inputs are dense, or the reverse
+    n_rows: int = 0  # of the estimator's fit that its statistics come from; 0 if unknown
 
     # The columns of X
 
@@ -187,6 +188,12 @@ class TableEncoder:
         empty = [c for c in found[0].waiting() if not self._fitted_kinds[c]]
         parsers = find_parsers(table, np.array(empty, np.intp))
         return {c: parser for c, parser in parsers.items() if isinstance(parser, TextParser)}
+
+    def compact(self) -> Self:
+        """One with the same outputs, and without what a stream has noted of single rows."""
+        return (
+            replace(self, encoders=[e.compact() for e in self.encoders]) if self.streamed else self
+        )
 
     # Applying it
 

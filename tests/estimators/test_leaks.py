@@ -185,3 +185,37 @@ def test_integer_ids_that_matter_only_together_get_tokens(as_text):
     for target, expected in (y, [0, 1]), (rng.permutation(y), [0] * as_text):
         fitted = TabularPreprocessor().fit(X, target, context=TableContext(tokens=True))
         assert fitted.table_encoder_.token_sources.tolist() == expected
+
+
+def test_a_shipped_stream_holds_no_level_of_one_row_however_many_epochs_it_had():
+    X, y, secrets = staff()
+    model = MLPRegressor(text_features=None, random_state=0)
+    for rows in [slice(0, 200), slice(200, 300), slice(300, 400)] * 2:
+        model.partial_fit(X[rows], y[rows])
+    small = model.compact()
+    assert_array_equal(small.predict(X), model.predict(X))
+    for saved in pickle.dumps(small), to_onnx(model).SerializeToString():
+        assert not [secret for secret in secrets if secret.encode() in saved]
+
+
+@pytest.mark.parametrize("columns", [["city"], ["city", "x"]])
+def test_a_stream_of_single_rows_learns_each_level_that_recurs(columns):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"city": ["Oslo", "Lima"] * 3 + ["Pune"], "x": rng.normal(size=7)})[columns]
+    model = MLPRegressor(random_state=0)
+    for row in range(7):
+        model.partial_fit(X[row : row + 1], [row % 2])
+    names = set(model.preprocessor_.get_feature_names_out())
+    assert names & {"city_Oslo", "city_Lima", "city_Pune"} == {"city_Oslo", "city_Lima"}
+
+
+@pytest.mark.parametrize("start", ["fit", "partial_fit"])
+def test_further_epochs_on_the_same_rows_do_not_read_their_targets_from_an_id(start):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"id": [f"P{k}" for k in rng.integers(300, size=900)]})
+    y = rng.normal(size=900)
+    model = getattr(MLPRegressor(n_members=1, token_dropout=1.0, random_state=0), start)(X, y)
+    for _ in range(10):
+        model.partial_fit(X, y)
+    # Each level's mean would explain a third of its rows' targets, and one-hot columns a tenth.
+    assert model.score(X, y) < 0.15

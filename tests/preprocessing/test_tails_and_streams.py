@@ -64,7 +64,7 @@ LATER = pd.DataFrame(
 
 def test_a_stream_reads_what_later_batches_bring():
     first = own().fit(FIRST, context=STREAM)
-    saved, later = pickle.dumps(first), updated(first, LATER)
+    saved, later = pickle.dumps(first), updated(first, pd.concat([LATER, LATER]))
     assert pickle.dumps(first) == saved
     assert_array_equal(later.transform(FIRST), first.transform(FIRST))
     assert not first.transform(LATER)[:, :2].any()

@@ -111,6 +111,10 @@ class Encoder:
         """Return a copy whose unused outputs take what a new batch of a stream brings."""
         return self
 
+    def compact(self) -> Self:
+        """Return one with the same outputs, and without what a stream has noted of single rows."""
+        return self
+
     def terms(self) -> tuple[np.ndarray, np.ndarray]:
         """Pair outputs with the input columns that they depend on. Most have only their source."""
         return np.arange(len(self.sources)), self.sources

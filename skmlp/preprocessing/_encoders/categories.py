@@ -1,7 +1,7 @@
 """Categories: one-hot columns and, where levels are many, their frequency and target means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypedDict
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
-from skmlp.preprocessing._encoders.counts import Counts, count_levels
+from skmlp.preprocessing._encoders.counts import Counts
 from skmlp.preprocessing._encoders.levels import (
     HARDLY_ANY,
     Levels,
@@ -22,6 +22,7 @@ from skmlp.preprocessing._encoders.levels import (
     warn_if_unmatched,
     with_levels,
 )
+from skmlp.preprocessing._encoders.new_levels import Waiting, recurring_levels
 from skmlp.preprocessing._encoders.summary import Summary, add_counts, merge_categories
 from skmlp.preprocessing._encoders.target_means import (
     TargetMeans,
@@ -74,6 +75,7 @@ class Categories(Encoder):
     hot_output: np.ndarray
     hot_value: np.ndarray
     clip: float | None
+    waiting: dict[int, Waiting] = field(default_factory=dict)  # in a stream, by input column
 
     _distinct_levels = staticmethod(distinct_levels)
     #: Among many levels, target means say more than one-hot columns that are seldom hot.
@@ -137,15 +139,20 @@ class Categories(Encoder):
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         """Give the commonest new levels the spare outputs."""
-        new = replace(self, categories=[], suffixes=list(self.suffixes))
+        new = replace(self, categories=[], suffixes=list(self.suffixes), waiting=dict(self.waiting))
         for category in self.categories:
             start, known = category["first_level"], category["levels"]
             category = category | {"first_level": start + len(new.hot_value) - len(self.hot_value)}
-            fresh = _new_levels(category, table, weights)
+            column = category["column"]
+            fresh, waiting = recurring_levels(
+                category, self.waiting.get(column, {}), table, weights
+            )
+            if waiting or column in self.waiting:
+                new.waiting[column] = waiting
             if len(fresh) > len(category["spare"]) and not category["wide"]:
                 problem = "has more new levels than the first batch left room for."
                 advice = "They count as unknown. Start with a batch that holds more of them."
-                warn(f"{table.error(category['column'], problem)} {advice}")
+                warn(f"{table.error(column, problem)} {advice}")
             if places := dict(zip(category["spare"], fresh, strict=False)):
                 end = category["first_level"] + len(known) + 1
                 new.hot_output = np.insert(new.hot_output, end, list(places))
@@ -159,7 +166,10 @@ class Categories(Encoder):
                     values = np.vstack([wide["values"], wide["values"][[0] * len(places)]])
                     category["wide"] = wide | {"values": values, "target_means": None}
             new.categories.append(category)
-        return new if len(new.hot_value) > len(self.hot_value) else self
+        return new if len(new.hot_value) > len(self.hot_value) or new.waiting else self
+
+    def compact(self) -> Self:
+        return replace(self, waiting={}) if self.waiting else self
 
     def review(self, rows: Chunk) -> None:
         for category, levels in zip(self.categories, rows.levels.tolist(), strict=True):
@@ -222,8 +232,10 @@ class Categories(Encoder):
             "aliases": {},
             "spare": spare,
             "first_level": len(self.hot_value),
-            "wide": self._wide(summary, column, kept) if has_extras and any(names) else None,
+            "wide": None,
         }
+        if has_extras and any(names):
+            category["wide"] = self._wide(summary, column, kept, options.streamed)
         category["is_open"] = bool(2 * np.count_nonzero(counts.rows == 1) > counts.rows.sum() > 16)
         category["cases"] = other_cases(category["levels"], counts.levels)
         admit_numbers(category, is_wide)
@@ -257,7 +269,7 @@ class Categories(Encoder):
         """Each level's size and weight. Rows count alike, as weights may depend on the target."""
         return counts.rows, counts.rows
 
-    def _wide(self, summary: Summary, column: int, kept: np.ndarray) -> Wide:
+    def _wide(self, summary: Summary, column: int, kept: np.ndarray, streamed: bool) -> Wide:
         counts = summary.counts[column]
         sizes, weights = self._sizes(summary, counts)
         # An unknown level counts as one row, which is the least that a training row ever sees.
@@ -266,7 +278,8 @@ class Categories(Encoder):
         std = np.sqrt(np.average((sizes - mean) ** 2, weights=weights))
         # Counts that hardly differ are noise, and should stay small.
         values = (np.append(0.0, sizes[kept])[:, np.newaxis] - mean) / max(std, 1)
-        means = fit_target_means(counts, kept, summary, self._directions)
+        # A stream's next epoch would bring the rows whose targets are in the means.
+        means = None if streamed else fit_target_means(counts, kept, summary, self._directions)
         if means is not None:
             values = np.hstack(
                 [values, means["sums"] / (means["weight"] + means["smoothing"])[:, None]]
@@ -277,18 +290,6 @@ class Categories(Encoder):
             "values": smooth_clip(values, self.clip),
             "target_means": means,
         }
-
-
-def _new_levels(category: Category, table: TableReader, weights: np.ndarray) -> list[str]:
-    """Name a batch's unknown levels that are worth an output, the commonest first."""
-    column = category["column"]
-    unknown = table_levels(category, table) == 0
-    if not unknown.any():
-        return []
-    counts = count_levels(table, column, weights * unknown, None)
-    fewest_rows = 1 if len(category["levels"]) + len(counts.levels) <= _FEW_LEVELS else 2
-    order = np.argsort(-counts.rows, kind="stable")
-    return [counts.levels[i] for i in order[counts.rows[order] >= fewest_rows]]
 
 
 def is_identifier(counts: Counts) -> bool:

@@ -1,6 +1,6 @@
 """Ids: categories of many levels, each of which gets a token."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -9,15 +9,14 @@ from scipy import sparse
 from skmlp._base.plain import saved_as
 from skmlp._network.inputs import Field
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
-from skmlp.preprocessing._encoders.counts import count_levels
 from skmlp.preprocessing._encoders.levels import (
     Levels,
     admit_numbers,
     column_levels,
     other_cases,
-    table_levels,
     with_levels,
 )
+from skmlp.preprocessing._encoders.new_levels import Waiting, recurring_levels
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._input.reader import TableReader
 
@@ -35,6 +34,7 @@ class Ids(Encoder):
     ids: list[Levels]
     sizes: list[int]  # of the fields, which in a stream have room for more levels
     values: list[np.ndarray]  # of each token
+    waiting: dict[int, Waiting] = field(default_factory=dict)  # in a stream, by input column
 
     @classmethod
     def fit(cls, summary: Summary, free: np.ndarray, options: Options) -> Self | None:
@@ -45,7 +45,9 @@ class Ids(Encoder):
             kept = np.flatnonzero(counts.rows >= (1 if options.streamed else _FEWEST_ROWS))
             names = [counts.levels[k] for k in kept.tolist() if counts.levels[k]]
             if len(names) > options.max_categories and counts.rows.sum() > 1.1 * len(counts.rows):
-                levels = {name: level for level, name in enumerate(names, 1)}
+                n_rows = counts.rows[kept[len(kept) - len(names) :]]
+                recurring = (name for name, n in zip(names, n_rows, strict=True) if n > 1)
+                levels = {name: level for level, name in enumerate(recurring, 1)}
                 ids: Levels = {
                     "column": column,
                     "kinds": counts.kinds,
@@ -58,7 +60,6 @@ class Ids(Encoder):
                 encoder.sizes.append(
                     max(4 * len(names), _STREAMED_IDS) if options.streamed else len(names)
                 )
-                n_rows = counts.rows[kept[len(kept) - len(names) :]]
                 values = np.ones(encoder.sizes[-1]) if options.streamed else _shrunk(n_rows)
                 encoder.values.append(values)
         return encoder if encoder.ids else None
@@ -78,14 +79,18 @@ class Ids(Encoder):
 
     def updated(self, table: TableReader, weights: np.ndarray) -> Self:
         """Give new levels the tokens that are still free."""
-        grown = []
+        grown, waiting = [], {}
         for ids, size in zip(self.ids, self.sizes, strict=True):
-            known = ids["levels"]
-            unknown = table_levels(ids, table) == 0
-            names = count_levels(table, ids["column"], weights * unknown, None).levels
+            known, column = ids["levels"], ids["column"]
+            names, waiting[column] = recurring_levels(
+                ids, self.waiting.get(column, {}), table, weights
+            )
             added = dict(zip(filter(None, names), range(len(known) + 1, size + 1), strict=False))
             grown.append(with_levels(ids, added) if added else ids)
-        return replace(self, ids=grown)
+        return replace(self, ids=grown, waiting=waiting)
+
+    def compact(self) -> Self:
+        return replace(self, waiting={}) if self.waiting else self
 
     def only(self, kept: np.ndarray) -> Self:
         """Return an encoder with some of the tokens, given as a mask over all fields."""
