@@ -82,10 +82,14 @@ def test_a_first_batch_of_minutes_leaves_room_for_the_daily_cycle():
     assert streamed(table[:800], y[:800], size=40).score(table[800:], y[800:]) > 0.5
 
 
-def test_a_few_first_rows_leave_room_for_many_levels():
-    codes = np.append(range(5), RNG.integers(50, size=1000))
-    table, y = pd.DataFrame({"shop": pd.Categorical(codes)}), RNG.normal(size=50)[codes]
-    model = MLPRegressor(random_state=0).partial_fit(table[:5], y[:5])
+@pytest.mark.parametrize("n_first", [5, 20])
+def test_a_few_first_rows_leave_room_for_many_levels(n_first):
+    codes = np.append(range(n_first), RNG.integers(50, size=1000))
+    table, y = (
+        pd.DataFrame({"shop": [f"corner shop {k}" for k in codes]}),
+        RNG.normal(size=50)[codes],
+    )
+    model = MLPRegressor(random_state=0).partial_fit(table[:n_first], y[:n_first])
     assert streamed(table, y, model).score(table, y) > 0.7
 
 

@@ -9,7 +9,7 @@ from skmlp._base.plain import saved_as
 from skmlp._base.warn import warn
 from skmlp._network.inputs import Field
 from skmlp.preprocessing._encoders.base import Chunk, Encoder, Options
-from skmlp.preprocessing._encoders.categories import is_identifier
+from skmlp.preprocessing._encoders.categories import is_identifier, may_recur
 from skmlp.preprocessing._encoders.counts import Counts, count_levels
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._encoders.vocabulary import (
@@ -74,9 +74,10 @@ class Bags(Encoder):
         self.n_indicators.append(n_indicators)
         self.sources = np.append(self.sources, np.full(n_indicators, column))
         self.suffixes += [f"_has_{tag}" for tag in vocabulary.tokens[:n_indicators]]
+        is_unique = is_identifier(counts) or _mostly_single(counts)
         if column in summary.vectors:
             del summary.counts[column]
-        elif form == "words" or is_identifier(counts) or _mostly_single(counts):
+        elif form == "words" or (is_unique and not may_recur(counts, options)):
             self.columns = np.append(self.columns, column)
             del summary.counts[column]
 

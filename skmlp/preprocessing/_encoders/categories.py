@@ -203,7 +203,7 @@ class Categories(Encoder):
 
     def _add_column(self, summary: Summary, column: int, options: Options) -> None:
         counts, max_categories = summary.counts[column], options.max_categories
-        if is_identifier(counts) and column not in summary.codes:
+        if is_identifier(counts) and column not in summary.codes and not may_recur(counts, options):
             _warn_of_ignored(summary, column)
         is_wide = len(counts.levels) > max_categories
         has_extras = is_wide or len(counts.levels) > _ONLY_ONE_HOT
@@ -296,6 +296,11 @@ def is_identifier(counts: Counts) -> bool:
     """Whether nearly every cell of a column occurs nowhere else."""
     known = counts.rows[np.array([level != "" for level in counts.levels], bool)]
     return len(known) > _FEW_LEVELS and (known == 1).sum() >= _IDENTIFIER_SHARE * known.sum()
+
+
+def may_recur(counts: Counts, options: Options) -> bool:
+    """Whether this is a stream's first batch, with too few levels to show that none repeats."""
+    return options.streamed and len(counts.levels) <= options.max_categories
 
 
 def _warn_of_ignored(summary: Summary, column: int) -> None:
