@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from preprocessing.test_copies import MEASURED, POSITIVE, RARE, N, smote
+from scipy import sparse
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
@@ -219,3 +220,16 @@ def test_further_epochs_on_the_same_rows_do_not_read_their_targets_from_an_id(st
         model.partial_fit(X, y)
     # Each level's mean would explain a third of its rows' targets, and one-hot columns a tenth.
     assert model.score(X, y) < 0.15
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, sparse.csr_array, np.ndarray.tolist])
+def test_copies_go_with_weights_refits_warm_starts_and_a_time(form):
+    rows = np.r_[np.arange(N), POSITIVE.repeat(5)]
+    X, y = np.column_stack([np.arange(N), MEASURED])[rows], RARE[rows] + MEASURED[rows, 0] > 0.9
+    X, weights = form(X), 1.0 * (rows % 10 > 0)
+    model = MLPClassifier(**QUICK, refit=True).fit(X, y, weights)
+    held = model.oob_decision_function_[weights > 0]
+    assert_allclose(held, model.oob_decision_function_[rows][weights > 0], atol=1e-5)
+    assert model.set_params(warm_start=True).fit(X, y).score(X, y) > 0.7
+    if form is pd.DataFrame:
+        assert MLPClassifier(**QUICK, time_feature=0).fit(X, y).score(X, y) > 0.7
