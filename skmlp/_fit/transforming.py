@@ -23,6 +23,7 @@ from skmlp._fit.copies import originals_of, without_copies
 from skmlp._fit.encoding import EncodedRows, Encoding, spread
 from skmlp._fit.targets import fit_target
 from skmlp._model.predictor import Candidate, readable
+from skmlp._network.inputs import as_dense
 from skmlp._params import validators
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import MLPSettings
@@ -133,13 +134,17 @@ def _with_new_preprocessor(
 
 def _dense_unless_words(context: FitContext, settings: Settings, matrix: Matrix) -> Matrix:
     """A user's transformer may return a sparse matrix for rows that are an ordinary table."""
-    if settings.preset == "classic" or not scipy.sparse.issparse(matrix):
+    local = shards.local(matrix)
+    if settings.preset == "classic" or not scipy.sparse.issparse(local):
         return matrix
     find_layout = context.defaults.encoding_rules(settings.preset).find_layout
     layout = find_layout(
-        TableReader(matrix), np.ones(matrix.shape[0]), (), bundles=False, tokens=False
+        TableReader(local), np.ones(local.shape[0]), (), bundles=False, tokens=False
     )
-    return matrix.toarray() if layout and not layout.is_bag_of_words else matrix
+    is_table = layout is not None and not layout.is_bag_of_words
+    if context.call.collective.broadcast("whether the rows are words", is_table):
+        return shards.apply(as_dense, matrix)
+    return matrix
 
 
 def _with_copies_grouped(
