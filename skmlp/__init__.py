@@ -9,6 +9,7 @@ from skmlp._estimators.mlp import MLPClassifier, MLPRegressor
 
 if TYPE_CHECKING:
     from skmlp._estimators.evolved import EvolvedClassifier, EvolvedRegressor
+    from skmlp._estimators.search_space import search_space
     from skmlp._estimators.trainer import Trainer
     from skmlp._onnx.export import to_onnx
 
@@ -18,6 +19,7 @@ __all__ = [
     "MLPClassifier",
     "MLPRegressor",
     "Trainer",
+    "search_space",
     "show_config",
     "to_onnx",
 ]
@@ -27,6 +29,7 @@ _LATER = {
     "EvolvedClassifier": "skmlp._estimators.evolved",
     "EvolvedRegressor": "skmlp._estimators.evolved",
     "Trainer": "skmlp._estimators.trainer",
+    "search_space": "skmlp._estimators.search_space",
     "to_onnx": "skmlp._onnx.export",
 }
 

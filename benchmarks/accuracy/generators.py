@@ -1,4 +1,4 @@
-"""Synthetic tables of the kinds on which networks tend to lose to boosted trees."""
+"""Synthetic tables of the kinds on which networks tend to lose to trees or to a linear model."""
 
 from collections.abc import Callable
 
@@ -107,6 +107,42 @@ def sensors(rng: np.random.Generator) -> Generated:
     return _frame(X), _labels(rng, 2 * _standardise(signal) - 3.5)
 
 
+def spectra(rng: np.random.Generator) -> Generated:
+    """120 channels of overlapping peaks, under a baseline that is far larger than they are."""
+    channels, amounts = np.linspace(0, 1, 120), rng.lognormal(0, 0.4, (1500, 9))
+    peaks = np.exp(-(((channels - rng.random((9, 1))) / rng.uniform(0.05, 0.2, (9, 1))) ** 2))
+    baseline = rng.normal(2, 0.6, (1500, 1)) + rng.normal(0, 0.3, (1500, 1)) * channels
+    X = (baseline + 0.04 * amounts @ peaks) * rng.normal(1, 0.05, (1500, 1))
+    return _frame(X + rng.normal(0, 3e-4, X.shape)), amounts[:, 0] + rng.normal(0, 0.03, 1500)
+
+
+def expression(rng: np.random.Generator) -> Generated:
+    """Five classes that 600 correlated columns tell apart nearly without error."""
+    classes = rng.choice(5, 1000, p=[0.35, 0.25, 0.2, 0.12, 0.08])
+    means = rng.normal(0, 0.9, (5, 600)) * (rng.random((5, 600)) < 0.25)
+    X = means[classes] + rng.normal(size=(1000, 15)) @ rng.normal(0, 0.35, (15, 600))
+    return _frame(X + rng.standard_t(6, X.shape)), classes
+
+
+def needles(rng: np.random.Generator) -> Generated:
+    """A linear target of 6 among 300 columns."""
+    X = rng.normal(size=(1500, 300)) + 0.5 * rng.normal(size=(1500, 1))
+    return _frame(X), X[:, :6] @ rng.uniform(0.5, 1.5, 6) + rng.normal(0, 1.2, 1500)
+
+
+def faint(rng: np.random.Generator) -> Generated:
+    """Noisy labels, of which each of 250 columns says a little."""
+    X = rng.normal(size=(1500, 20)) @ rng.normal(0, 0.25, (20, 250)) + rng.normal(size=(1500, 250))
+    return _frame(X), _labels(rng, 2 * _standardise(X @ rng.normal(size=250)))
+
+
+def smooth(rng: np.random.Generator) -> Generated:
+    """A smooth function of four columns, with little noise."""
+    X = rng.uniform(-1, 1, (1500, 4))
+    y = np.sin(3 * X[:, 0] + X[:, 1]) + np.exp(X[:, 2]) * X[:, 3]
+    return _frame(X), y + rng.normal(0, 0.05, 1500)
+
+
 GENERATORS: dict[str, tuple[str, Callable[[np.random.Generator], Generated]]] = {
     "irrelevant": ("regression", irrelevant),
     "rules": ("binary", rules),
@@ -115,4 +151,9 @@ GENERATORS: dict[str, tuple[str, Callable[[np.random.Generator], Generated]]] = 
     "high_cardinality": ("regression", high_cardinality),
     "fingerprints": ("binary", fingerprints),
     "sensors": ("binary", sensors),
+    "spectra": ("regression", spectra),
+    "expression": ("multiclass", expression),
+    "needles": ("regression", needles),
+    "faint": ("binary", faint),
+    "smooth": ("regression", smooth),
 }

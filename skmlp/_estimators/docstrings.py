@@ -35,7 +35,8 @@ member_weights_ : ndarray of shape (n_members,)
     Their weights in the mean, which add up to 1.
 candidates_ : dict
     Columns ``params``, ``validation_score``, ``weight`` and ``fit_time``, with a row for every
-    candidate. Those of weight zero have no members.
+    candidate. Those of weight zero have no members. One that was dropped early gets the leader's
+    score, less what it lay behind on the folds that it had.
 oob_prediction_, oob_decision_function_ : ndarray
     For each training row, the regressor's prediction or the classifier's probabilities, by networks
     and target statistics that did not train on it. NaN for a row that was never held out.

@@ -22,8 +22,8 @@ from skmlp._data.dataset import Arguments
 from skmlp._estimators.mlp import BaseMLP
 from skmlp._fit.assembling import assemble
 from skmlp._fit.fit import prepare
-from skmlp._fit.judging import with_new_entries
 from skmlp._fit.origin import Decisions, Origin, digest_of_arguments
+from skmlp._fit.racing import Race
 from skmlp._io.checkpoint import mismatch
 from skmlp._io.fingerprint import SavedFormat
 from skmlp._io.formats import FORMATS
@@ -41,7 +41,8 @@ from skmlp._training.workspace import Subset, Workspace
 class Trainer:
     """Do what ``estimator.fit`` would do, a step at a time.
 
-    A fit is a series of runs: each member's attempts, then its refit. The trainer takes them in
+    A fit is a series of runs: each member's attempts, then its refit. Several candidates take turns
+    as they race, and their refits come last. The trainer takes the runs in
     order on the calling thread, and stepping to the end gives the same bits as ``fit``. The
     estimator is left as it is; `to_estimator` makes a fitted one. Its ``callbacks`` are called.
 
@@ -128,7 +129,11 @@ class Trainer:
 
     def _prepare(self, origin: Origin | None = None) -> None:
         self._setup = prepare(self._call, origin)
-        self._stepper = Stepper(self._setup.job, self._conclude)
+        self._go_to_start()
+
+    def _go_to_start(self) -> None:
+        self._race = Race(self._setup)
+        self._stepper = Stepper(self._race, self._conclude)
         self._computed: tuple[NDArray, tuple[float, float]] | None = None
 
     def _conclude(self) -> None:
@@ -500,8 +505,8 @@ class Trainer:
         estimator : estimator
             It shares no weights with the trainer.
         """
-        members = {task: member.copy() for task, member in self._stepper.members().items()}
-        model = assemble(self._setup, with_new_entries(self._setup, [], members))
+        standings = self._race.standings(None if self.done else self._stepper.members())
+        model = assemble(self._setup, standings).copy()
         return self._estimator._with(model).set_params(warm_start=self._warm_start)
 
     def get_state(self) -> dict[str, Any]:
@@ -551,7 +556,7 @@ class Trainer:
         if fault := mismatch(state["job"], self._setup.digests(with_rows=True)):
             vars(self).update(before)
             raise ValueError(f"This state {fault}.")
-        self._computed = None
+        self._go_to_start()
         self._stepper.restore(from_plain(deepcopy(state["runs"])))
         return self
 

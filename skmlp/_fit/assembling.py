@@ -10,10 +10,9 @@ from skmlp._base.typing import NDArray
 from skmlp._explain.summarizing import summarize
 from skmlp._fit.blending import blend
 from skmlp._fit.candidates import listed_after_first
-from skmlp._fit.judging import Entry, Judge
+from skmlp._fit.judging import Entry, Judge, Standings
 from skmlp._fit.setup import Setup
 from skmlp._model.background import Background, SparseBackground
-from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.predictor import Predictor
 from skmlp._params.declare import Params
 
@@ -21,10 +20,10 @@ from skmlp._params.declare import Params
 _FEWEST_SUMMARIZED = 16
 
 
-def assemble(setup: Setup, entries: list[Entry]) -> Predictor:
+def assemble(setup: Setup, standings: Standings) -> Predictor:
     """The model, with a summary of the rows for ``explain``."""
-    earlier = setup.context.call.earlier
-    model = _continued_model(setup, entries, earlier) if earlier else _new_model(setup, entries)
+    earlier, entries = setup.context.call.earlier, standings.entries
+    model = _continued_model(setup, entries, earlier) if earlier else _new_model(setup, standings)
     return replace(model, background=_background(setup, model))
 
 
@@ -44,27 +43,21 @@ def _unblended(
     return Predictor(columns, params, streamed, candidates, intervals="continued", trials=table)
 
 
-def _new_model(setup: Setup, entries: list[Entry]) -> Predictor:
+def _new_model(setup: Setup, standings: Standings) -> Predictor:
+    entries, weights, stop_reason = standings
     if not any(entry.candidate.members for entry in entries):
         raise ValueError(next(iter(setup.job.control.diverged.values())))
     judge = Judge.of(setup)
-    weights = judge.weigh(entries, setup.splitting.params.get("max_size"))
+    if weights is None:
+        weights = judge.weigh(entries, judge.most_size(entries))
     params, table = _repeating_params(setup, entries, weights), _table(setup, entries, weights)
     if setup.context.call.incremental:
         return _unblended(setup, entries, params, table)
     model = replace(blend(setup, judge, entries, weights, params), trials=table)
-    if setup.lineup.n_planned > 1:
-        _note_interruption(setup, entries, model.voters[0].member)
+    if stop_reason:  # The first member's stands for the whole fit.
+        first = model.voters[0].member
+        first.progress = replace(first.progress, stop_reason=stop_reason)
     return model
-
-
-def _note_interruption(setup: Setup, entries: list[Entry], first: Member) -> None:
-    """It stands for the whole fit, even if the candidate that it struck was dropped."""
-    members = (member for entry in entries for member in entry.candidate.members)
-    reasons = {m.progress.stop_reason for m in members} & {*INTERRUPTIONS, "unfinished"}
-    late = "max_time" if len(entries) < setup.lineup.n_planned else None
-    reason = setup.job.control.halt_reason or late or max(filter(None, reasons), default=None)
-    first.progress.stop_reason = reason or first.progress.stop_reason
 
 
 def _repeating_params(setup: Setup, entries: list[Entry], weights: NDArray) -> Params:

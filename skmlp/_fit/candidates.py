@@ -10,9 +10,9 @@ from skmlp._fit.splitting import Splitting, resolved_beside
 from skmlp._fit.trials import Trial, make_trial
 from skmlp._params.declare import Params
 from skmlp._params.defaults.candidates import Portfolio
+from skmlp._params.listed import MOST_CANDIDATES
 from skmlp._params.resolve import CandidateParams, candidate_params, comparable
 
-_MOST_CANDIDATES = 10_000
 #: The folds follow from these, so every candidate has those of the first.
 _OF_FOLDS = ("n_members", "early_stopping")
 #: So many of the latest candidates are checked for one with the same settings.
@@ -26,13 +26,14 @@ class Lineup:
     trials: list[Trial]
     n_planned: int
     waiting: Iterator[Trial] = field(default_factory=lambda: iter(()))
+    heat_size: int = MOST_CANDIDATES  # the most that race against each other
     endless: bool = False  # whether the defaults draw more for as long as the time lasts
 
     def take(self, n_trials: int | None = None) -> list[Trial]:
         """Make the next trials, by default all."""
         taken = list(islice(self.waiting, n_trials))
         self.trials += taken
-        if n_trials is None or not taken:
+        if n_trials is None or len(taken) < n_trials:
             self.n_planned = len(self.trials)
         return taken
 
@@ -46,11 +47,10 @@ def line_up(context: FitContext, splitting: Splitting) -> Lineup:
     changes, more = _portfolio(context, splitting)
     timed = splitting.params["max_time"] is not None and not context.call.stepped
     endless = timed and more is not None
-    n_planned = _MOST_CANDIDATES if endless else 1 + len(changes)
+    n_planned = MOST_CANDIDATES if endless else 1 + len(changes)
     proposals = islice(chain(changes, more or ()), n_planned - 1)
-    lineup = Lineup(
-        [first], n_planned, _further_trials(context, splitting, first, proposals), endless
-    )
+    waiting = _further_trials(context, splitting, first, proposals)
+    lineup = Lineup([first], n_planned, waiting, 1 + len(changes), endless)
     if not timed:
         lineup.take()
     return lineup

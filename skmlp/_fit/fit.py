@@ -9,14 +9,14 @@ from skmlp._fit.candidates import line_up
 from skmlp._fit.context import FitContext
 from skmlp._fit.drafts import draft_candidate, draft_continued
 from skmlp._fit.inputs import read_inputs
-from skmlp._fit.judging import Entry, with_new_entries
 from skmlp._fit.origin import Origin, new_origin, with_checkpoints
-from skmlp._fit.rounds import first_job, rounds
-from skmlp._fit.setup import Setup
+from skmlp._fit.racing import Race
+from skmlp._fit.setup import Setup, whole_job
 from skmlp._fit.splitting import split_rows
 from skmlp._fit.warnings import warn_of_settings
 from skmlp._fit.watchers import callbacks_of
 from skmlp._model.predictor import Predictor
+from skmlp._params.listed import follows_seed
 from skmlp._params.resolve import first_params
 from skmlp._training.executors import train
 
@@ -26,12 +26,10 @@ def fit(call: Call, install: Callable[[Predictor], None]) -> None:
     setup = prepare(call)
     try:
         setup.job.emit("on_fit_begin")
-        entries: list[Entry] = []
-        for job in rounds(setup.job, setup.lineup):
-            setup.context.origin.save_decisions()
-            members = train(job)
-            entries = with_new_entries(setup, entries, members)
-        model = assemble(setup, entries)
+        race = Race(setup)
+        while race.job:
+            race.advance(train(race.job))
+        model = assemble(setup, race.standings())
         setup.finish(model)
         install(model)
         setup.announce(call.estimator)
@@ -52,6 +50,8 @@ def prepare(call: Call, origin: Origin | None = None) -> Setup:
     inputs = read_inputs(call, params.settings)
     origin = with_checkpoints(origin or new_origin(call, params.settings), call, callbacks)
     context = FitContext(call, inputs, origin)
+    if follows_seed(params.written.get("candidates")):
+        params = first_params(call.estimator, origin.seed)
 
     if call.earlier:
         first = draft_continued(context, call.earlier.candidates[0])
@@ -61,6 +61,6 @@ def prepare(call: Call, origin: Origin | None = None) -> Setup:
     lineup = line_up(context, splitting)
     warn_of_settings(call, lineup.trials)
 
-    setup = Setup(context, splitting, lineup, first_job(context, splitting, lineup, callbacks))
+    setup = Setup(context, splitting, lineup, whole_job(context, splitting, lineup, callbacks))
     setup.bind_store()
     return setup

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -23,12 +23,8 @@ from skmlp._fit.trials import Trial
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, OtherRowsError
 from skmlp._model.selection import choose_weights
-from skmlp._training.plan import MemberTask
 from skmlp.preprocessing import AffineScaler
 from skmlp.preprocessing._input.indexing import take_rows
-
-#: A long search keeps the networks of about this many candidates, the likeliest to be chosen.
-_MOST_HELD = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +34,18 @@ class Entry:
     candidate: Candidate
     encoding: Encoding
     seconds: float
+    size: float  # the weights of one member
     score: float = math.nan
     #: For each row that is judged, the mean answer of the members that held it out; else NaN.
     answers: NDArray | None = None
+
+
+class Standings(NamedTuple):
+    """How a fit stands, or how it has ended."""
+
+    entries: list[Entry]  # one for each candidate that has been proposed
+    weights: NDArray | None  # once they are settled
+    stop_reason: str | None  # what has cut a search among several short
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +59,8 @@ class Judge:
     loss: LossSettings
     reported_share: float  # as in `Plan`
     scorer: Scorer
+    max_size: float | None
+    caution: float  # as in `choose_weights`
     seed: int
 
     @classmethod
@@ -65,7 +72,9 @@ class Judge:
         weights = None if rows.data.weights is None else rows.data.weights[places]
         loss, scorer = target.loss_settings(first.params.settings.loss), cast(Scorer, task.scorer)
         share, seed = task.plan.reported_share, setup.context.seed
-        return cls(target, rows, rows.data.y[places], weights, loss, share, scorer, seed)
+        max_size = setup.splitting.params.get("max_size")
+        y, caution = rows.data.y[places], setup.context.defaults.caution
+        return cls(target, rows, y, weights, loss, share, scorer, max_size, caution, seed)
 
     def score(self, answers: NDArray) -> float:
         """What ``scoring`` says of the rows that have an answer."""
@@ -114,48 +123,52 @@ class Judge:
         y = self.target.decode(self.y) if isinstance(self.target, Values) else self.y
         return y.reshape(len(y), -1).astype(np.float64)
 
-    def weigh(self, entries: list[Entry], max_size: float | None) -> NDArray:
+    def most_size(self, entries: list[Entry]) -> float:
+        """What ``max_size`` allows the sizes in a blend to add up to. The first sets the unit."""
+        if self.max_size is None:
+            return math.inf
+        in_order = sorted(entries, key=lambda entry: entry.candidate.number)
+        return self.max_size * next((entry.size for entry in in_order if entry.size), 0) + 1e-6
+
+    def weigh(self, entries: list[Entry], most_size: float) -> NDArray:
         """A weight for each. Without held-out rows they are equal."""
         weights = np.array([float(bool(entry.candidate.members)) for entry in entries])
         answers = {k: self.flat(e.answers) for k, e in enumerate(entries) if e.answers is not None}
         if not answers or np.count_nonzero(weights) == 1:
             return weights / weights.sum()
-        link, sizes = self.target.out_activation, None
+        link = self.target.out_activation
         usual = self.predicts_means and link != "exp"
         y, loss = (self.truth(), None) if usual else (self.y, self._losses)
-        if max_size is not None:
-            members = (entries[k].candidate.members for k in answers)
-            sizes = np.array([sum(m.network.n_parameters for m in each) for each in members])
-            sizes = sizes / (sizes[0] * max_size + 1e-6)
+        sizes = np.array([entries[k].size / most_size for k in answers])
         weights[:] = 0
         with np.errstate(all="ignore"):
             weights[[*answers]] = choose_weights(
-                [*answers.values()], y, link, self.weights, loss=loss, sizes=sizes, seed=self.seed
+                [*answers.values()],
+                y,
+                link,
+                self.weights,
+                loss=loss,
+                sizes=sizes,
+                caution=self.caution,
+                seed=self.seed,
             )
         return weights
 
 
-def with_new_entries(
-    setup: Setup, entries: list[Entry], members: Mapping[MemberTask, Member]
-) -> list[Entry]:
-    """Add an entry for each trial that has none yet. Its members give up their held-out outputs."""
-    call, judge = setup.context.call, Judge.of(setup)
-    # Only rank 0's history has what its callbacks logged.
-    trained = call.collective.broadcast("the members", [*members.values()])
-    members, entries = dict(zip(members, trained, strict=True)), list(entries)
-    for trial in setup.lineup.trials[len(entries) :]:
-        for task in trial.tasks:
-            if task.start and task in members:
-                members[task].follow(task.start if call.incremental else task.start.view())
-            elif task.start:  # It has not had its turn, and stays as it was.
-                members[task] = task.start.copy()
-        entries.append(_entry(setup, judge, trial, members))
-    return _thinned(judge, entries) if setup.lineup.endless else entries
-
-
-def _entry(setup: Setup, judge: Judge, trial: Trial, members: Mapping[MemberTask, Member]) -> Entry:
-    candidate, encoding, splitting = trial.trained(members), trial.draft.encoding, setup.splitting
-    entry = Entry(candidate, encoding, sum(member.seconds for member in candidate.members))
+def entry_of(setup: Setup, judge: Judge, trial: Trial, members: Mapping[int, Member]) -> Entry:
+    """Score a trial by those of its members that there are, by slot. They are left as they were."""
+    own = {}
+    for task in trial.tasks:
+        if task.slot in members:
+            own[task.slot] = members[task.slot].view()
+            if task.start:
+                is_stream = setup.context.call.incremental
+                own[task.slot].follow(task.start if is_stream else task.start.view())
+        elif task.start:  # It has not had its turn, and stays as it was.
+            own[task.slot] = task.start.copy()
+    candidate, encoding, splitting = trial.trained(own), trial.draft.encoding, setup.splitting
+    size = sum(member.network.n_parameters for member in own.values()) / max(len(own), 1)
+    entry = Entry(candidate, encoding, sum(member.seconds for member in own.values()), size)
     if unmatched := [member for member in candidate.members if member.unmatched]:
         match_quantiles(unmatched, splitting.folds, encoding)
     answers = pooled(_held_out_answers(candidate, splitting), len(judge.y))
@@ -185,16 +198,3 @@ def _mean_score(candidate: Candidate, splitting: Splitting) -> float:
     held = (splitting.fold_of(member.index).validation for member in candidate.members)
     scores = [member.progress.best_score for member in candidate.members]
     return float(np.average(scores, weights=[0 if rows is None else len(rows) for rows in held]))
-
-
-def _thinned(judge: Judge, entries: list[Entry]) -> list[Entry]:
-    """Let go of the least promising networks, if there are many."""
-    held = [entry for entry in entries if entry.answers is not None]
-    if len(held) <= 2 * _MOST_HELD:
-        return entries
-    best_first = np.lexsort(-np.array([[entry.score for entry in held], judge.weigh(held, None)]))
-    dropped = {held[place] for place in best_first[_MOST_HELD:]}
-    return [
-        replace(e, candidate=replace(e.candidate, members=[]), answers=None) if e in dropped else e
-        for e in entries
-    ]

@@ -108,7 +108,8 @@ def layered_plan(
         overshoot=settings.overshoot,
         validation_interval=settings.validation_interval,
         n_init=settings.n_init,
-        refit=settings.refit,
+        refit=bool(settings.refit),
+        refit_share=None if isinstance(settings.refit, bool) else settings.refit,
         calibration=settings.calibration and can_calibrate(settings, profile),
     )
 

@@ -6,12 +6,16 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 
 from skmlp._base.warn import warn
+from skmlp._fit.call import Call
 from skmlp._fit.candidates import Lineup
 from skmlp._fit.context import FitContext
+from skmlp._fit.planning import threads_allowed
 from skmlp._fit.splitting import Splitting
 from skmlp._fit.warnings import warn_of_problems
 from skmlp._model.predictor import Predictor
-from skmlp._training.plan import TrainingJob
+from skmlp._params.evolved_fields import Settings
+from skmlp._training.plan import FitState, TrainingJob
+from skmlp.callbacks import Callback
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
 
 
@@ -70,3 +74,37 @@ class Setup:
         """Tell them that the fit is over, whether it failed or not."""
         for callback in self.job.callbacks:
             callback._close()
+
+
+def whole_job(
+    context: FitContext, splitting: Splitting, lineup: Lineup, callbacks: list[Callback]
+) -> TrainingJob:
+    """The job of all trials that have been made. A `Race` takes its tasks a few at a time."""
+    call, settings = context.call, splitting.first.params.settings
+    tasks = [task for trial in lineup.trials for task in trial.tasks]
+    n_members = len(tasks) + (lineup.n_planned - len(lineup.trials)) * len(splitting.folds)
+    n_attempts = max(task.plan.n_init for task in tasks)
+    n_threads = threads_allowed(settings.n_threads)
+    if call.processors and settings.n_threads in (None, -1):
+        n_threads = min(n_threads, call.processors)
+    return TrainingJob(
+        tasks=tasks,
+        seed=context.seed,
+        fit=FitState(splitting.params, n_members, n_attempts, call.incremental),
+        callbacks=callbacks,
+        store=context.origin.store,
+        deadline=_deadline(call, settings),
+        n_threads=n_threads,
+        n_jobs=settings.n_jobs,
+        collective=call.collective,
+        forgiving=lineup.n_planned > 1 and not call.earlier,
+    )
+
+
+def _deadline(call: Call, settings: Settings) -> float | None:
+    if settings.max_time is None:
+        return None
+    if call.stepped:
+        warn("max_time has no effect in a Trainer: its caller keeps the time.")
+        return None
+    return call.collective.broadcast("the deadline", call.started + settings.max_time)

@@ -29,12 +29,17 @@ class Trial:
     draft: Draft
     tasks: list[MemberTask]
 
-    def trained(self, members: Mapping[MemberTask, Member]) -> Candidate:
-        """The candidate with those of its members that there are."""
-        places = [place for place, task in enumerate(self.tasks) if task in members]
+    @property
+    def number(self) -> int:
+        """The candidate's."""
+        return self.candidate.number
+
+    def trained(self, members: Mapping[int, Member]) -> Candidate:
+        """The candidate with those of its members that there are, by slot."""
+        places = [place for place, task in enumerate(self.tasks) if task.slot in members]
         return replace(
             self.candidate,
-            members=[members[self.tasks[place]] for place in places],
+            members=[members[self.tasks[place].slot] for place in places],
             preprocessors=[self.candidate.preprocessors[place] for place in places],
         )
 
@@ -70,7 +75,7 @@ def make_trial(
         task = MemberTask(
             plan=plan,
             scorer=scorer,
-            load=partial(encoding.task_data, fold, preprocessor, plan.refit, seed),
+            load=partial(encoding.task_data, fold, preprocessor, refit=plan.refit, seed=seed),
             index=index,
             slot=first_slot + place,
             candidate=number,

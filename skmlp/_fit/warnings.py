@@ -55,7 +55,7 @@ def _settings_that_backfired(draft: Draft, members: list[Member]) -> Iterator[st
         return
     interval, rate = settings.validation_interval, settings.learning_rate_init
     sparse_looks = "validation_interval" not in automatic and interval >= 10
-    if sparse_looks and all(np.argmax(m.validation_scores or [0]) == 0 for m in members):
+    if sparse_looks and all(map(_peaked_at_first_look, members)):
         yield (
             f"With validation_interval={interval} no validation was better than the first, so the "
             "best epoch has probably passed unseen. Validate more often."
@@ -68,6 +68,11 @@ def _settings_that_backfired(draft: Draft, members: list[Member]) -> Iterator[st
         yield f"{advice}, and the epochs ran out while the networks were still improving."
     elif rate > 4 * usual and any(map(_lost_ground, members)):
         yield f"{advice}, and training became unstable."
+
+
+def _peaked_at_first_look(member: Member) -> bool:
+    scores = member.validation_scores or []
+    return len(scores) > 1 and np.argmax(scores) == 0
 
 
 def _lost_ground(member: Member) -> bool:

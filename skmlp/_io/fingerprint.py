@@ -97,6 +97,9 @@ class Digester:
             self._add_array(_as_array(value))
             if isinstance(value, np.ma.MaskedArray):
                 self._add_array(np.ma.getmaskarray(value))
+        elif hasattr(value, "rvs") and hasattr(value, "dist"):
+            # One of SciPy's distributions would pickle NumPy's global generator along.
+            self.add(type(value.dist), value.args, value.kwds, getattr(value.dist, "xk", None))
         elif hasattr(value, "get_params"):
             self.add(type(value), self._fields(value))
         else:  # What pickle would save of it. The last parts, if any, are iterators over its items.

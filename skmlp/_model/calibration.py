@@ -11,6 +11,8 @@ from skmlp._model.selection import SMALLEST_PROBABILITY, sample_rows
 
 #: How far a slope is expected to lie from 1 before any rows are seen.
 _SLOPE_SPREAD = {"softmax": 0.1, "logistic": 0.1, "identity": 0.02}
+#: A blend that was chosen on n rows is expected to be too confident by a factor of 1 + this / n.
+_OVERCONFIDENCE = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,7 @@ def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray
     tiny = SMALLEST_PROBABILITY
     x = (np.log if link == "softmax" else logit)(blend.astype(np.float64).clip(tiny, 1 - tiny))
     weights = _in_rows(weights)
+    expected = -np.log1p(_OVERCONFIDENCE / weights.sum())
     if link == "softmax":
         margins = x - np.take_along_axis(x, y.astype(np.intp), axis=1)
     else:
@@ -74,7 +77,7 @@ def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray
     def cost(log_slope: float) -> float:
         odds = np.exp(np.exp(log_slope) * margins)
         losses = np.log(odds.sum(axis=1)) if link == "softmax" else np.log1p(odds).sum(axis=1)
-        return (weights * losses).sum() + (log_slope / _SLOPE_SPREAD[link]) ** 2 / 2
+        return (weights * losses).sum() + ((log_slope - expected) / _SLOPE_SPREAD[link]) ** 2 / 2
 
     found = minimize_scalar(cost, bounds=(-1.5, 1.5), method="bounded", options={"xatol": 1e-3})
     return float(np.exp(found.x))

@@ -82,6 +82,11 @@ class Member:
     seconds: float = 0.0  # that its runs took in the latest call
     unmatched: bool = False  # whether its quantiles have yet to be shifted to cover their share
 
+    @property
+    def was_cut(self) -> bool:
+        """Whether a cancel or the clock ended its run."""
+        return self.progress.halted or self.progress.stop_reason in INTERRUPTIONS
+
     @staticmethod
     def unpack(network: Network, weights: NDArray) -> dict[str, Any]:
         """The fields that hold a flat vector's values."""

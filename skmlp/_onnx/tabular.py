@@ -18,6 +18,7 @@ from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNum
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Encoder
+from skmlp.preprocessing._encoders.components import COLUMN_LIMIT, COMPONENT_LIMIT, Components
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
 from skmlp.preprocessing._encoders.ids import Ids
@@ -270,6 +271,14 @@ def _ranks(cells: Cells, encoder: Ranks) -> Parts:
         yield (ramps @ np.diff(ranks)[:, None] + ranks[0]).replace(x.apply("IsNaN"), 0), 1
 
 
+def _components(cells: Cells, encoder: Components) -> Parts:
+    (feature,) = encoder.features
+    x = cells.numbers.columns(feature["at"])
+    z = standardized(x, feature["offset"], feature["scale"], "f8").replace(x.apply("IsNaN"), 0)
+    components = z.apply("Clip", -COLUMN_LIMIT, COLUMN_LIMIT) @ feature["loadings"].T
+    yield components.apply("Clip", -COMPONENT_LIMIT, COMPONENT_LIMIT), len(feature["names"])
+
+
 def _offsets(cells: Cells, encoder: Encoder) -> Parts:
     values = _read(cells, encoder.columns)
     cells.inputs.mark_unreadable(values.apply("IsNaN"))
@@ -290,6 +299,7 @@ _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Arithmetic": _arithmetic,
     "Crosses": _crosses,
     "Ranks": _ranks,
+    "Components": _components,
     "Offsets": _offsets,
     "DateDifferences": lambda cells, encoder: _arithmetic(cells, encoder.arithmetic),
     "Horizon": lambda *_: iter(()),

@@ -8,6 +8,7 @@ from skmlp._engine.precision import has_bfloat16, roundable_layers
 from skmlp._params.defaults.validation import USUAL_FRACTION, is_share_of_a_fold, usual_members
 from skmlp._params.evolved_fields import Settings
 from skmlp._params.fields import MLPSettings
+from skmlp._params.listed import Listed
 from skmlp._params.profile import DataProfile
 from skmlp.losses import Quantile, QuantileMean
 from skmlp.preprocessing import TabularPreprocessor
@@ -34,7 +35,7 @@ def conflicts(settings: Settings, profile: DataProfile, continuing: bool) -> Ite
     if profile.incremental:
         for name, off in (("n_init", 1), ("weight_averaging", 0.0), ("calibration", False)):
             yield Conflict(name, "in partial_fit", off)
-        if isinstance(settings.candidates, list) and not continuing:
+        if isinstance(settings.candidates, Listed) and not continuing:
             yield Conflict("candidates", "in partial_fit, which trains only the first")
         if not continuing:
             yield Conflict("generated_features", "in partial_fit", None)
@@ -135,7 +136,7 @@ def _of_layers(settings: MLPSettings, profile: DataProfile) -> Iterator[Conflict
         yield Conflict("embedding", "on sparse input", None)
         yield Conflict("input_scales", "on sparse input", False)
         yield Conflict("generated_features", "on sparse input", None)
-    of_whole = isinstance(settings.candidates, list) or isinstance(settings.loss, QuantileMean)
+    of_whole = isinstance(settings.candidates, Listed) or isinstance(settings.loss, QuantileMean)
     if not (can_calibrate(settings, profile) or of_whole):
         yield Conflict("calibration", "with this loss", False)
     noisy = any(dropout.rate for dropout in (*_each(settings.dropout), settings.input_dropout))

@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
+from numbers import Real
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from skmlp._base.checks import InvalidParameterError, check_flag, check_integer, check_real, invalid
+from skmlp._base.checks import check_flag, check_integer, check_real, invalid
 from skmlp._network.activations import ACTIVATIONS
 from skmlp._network.initializers import INITIALIZERS
 from skmlp._params import validators as read
 from skmlp._params.declare import As, Auto, Frozen, parameter
+from skmlp._params.listed import Listed, read_candidates
 from skmlp.callbacks import Callback
 from skmlp.losses import Loss
 from skmlp.optimizers import GroupRates, Optimizer
@@ -35,18 +37,12 @@ SHARED_BY_CANDIDATES = (
 PER_LAYER = {"activation": 0, "dropout": 0, "penalty": 1, "weight_decay": 1, "norm_constraint": 1}
 
 
-def _candidates(name: str, value: Any) -> list[Mapping[str, Any]]:
-    if not (
-        isinstance(value, list | tuple) and value and all(isinstance(c, Mapping) for c in value)
-    ):
-        raise invalid(name, value, "a list of at least one dict of parameters, None or 'auto'")
-    for place, changes in enumerate(value):
-        if shared := [key for key in changes if key in SHARED_BY_CANDIDATES]:
-            raise InvalidParameterError(
-                f"{name}[{place}] changes {shared[0]}, which all candidates share. Give it to the "
-                "constructor."
-            )
-    return list(value)
+def _refit(name: str, value: Any) -> bool | float:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real) and 0 < float(value) < 1:
+        return float(value)
+    raise invalid(name, value, "True, False, a share of the epochs in (0, 1), or 'auto'")
 
 
 # fmt: off
@@ -71,12 +67,15 @@ class MLPParameters:
         between releases; the same with many more candidates, and with ``max_time`` as many as that
         time allows; or scikit-learn's defaults. An explicit value always wins.""",
         opens="Candidates")
-    candidates: As[Sequence[Mapping[str, Any]] | Auto | None, Any] = parameter(
-        "auto", read.optional(_candidates), """list of dicts, None or "auto"
-        Settings to train on the same folds, each as changes to the other parameters, such as
-        ``[{}, {"dropout": 0.3}]``. Out-of-fold predictions decide their weights. None is one
-        setting, and so is ``"auto"`` where ``n_members`` is given. With ``n_members=1`` only the
-        first is trained.""")
+    candidates: As[Listed | Mapping[str, Sequence[Any]] | Auto | None, Any] = parameter(
+        "auto", read.optional(read_candidates),
+        """list of dicts, dict of lists, ParameterGrid, ParameterSampler, None or "auto"
+        Settings to race on the same folds, each as changes to the other parameters: a list such as
+        ``[{}, {"dropout": 0.3}]``, a grid such as ``{"alpha": [1e-4, 1], "dropout": [0, 0.3]}``, or
+        draws from `skmlp.search_space`. All start on one fold, those that add to the blend go on,
+        and out-of-fold predictions decide their weights. ``"auto"`` starts about 5 to 20, the most
+        on small tables. None is one setting, and so is ``"auto"`` where ``n_members`` is given.
+        With ``n_members=1`` only the first is trained.""")
 
     weight_init: str = parameter("auto", read.one_of(*INITIALIZERS), """str
         "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
@@ -203,8 +202,8 @@ class MLPParameters:
     overshoot: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Keep the weights of an epoch up to this share later than the one with the best validation
         score, unless the score has by then fallen by a fifth of its size. Averaging undoes some
-        overfitting, so an ensemble is best after its members are. ``"auto"`` is 0.7 among the
-        preset's own candidates, and else 0.""")
+        overfitting, so an ensemble is best after its members are. ``"auto"`` is 0.7 among
+        several candidates, and else 0.""")
     early_stopping: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Validate during training, and keep the best epoch. Classic: only if ``X_val`` or
         ``validation_split`` is given.""")
@@ -222,8 +221,12 @@ class MLPParameters:
         "auto", read.optional(read.scoring), """"loss", str, callable, None or "auto"
         The validation score: minus the loss, a scikit-learn scorer, or with None the estimator's
         ``score`` (classic).""")
-    refit: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Once validation has chosen the number of epochs, train each member again on all rows.""")
+    refit: As[bool | float | Auto, bool | float] = parameter(
+        "auto", _refit, """bool, float in (0, 1) or "auto"
+        Once validation has chosen the number of epochs, train each member of the model again on all
+        rows. A float goes on from its weights for that share of the epochs, at 0.4 times the
+        learning rate. ``"auto"`` is 0.2 for several candidates on automatic folds, True with a
+        ``time_feature``, and else False.""")
     calibration: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Correct the last layer after training. Under a log link, or the squared error on a skewed
         target, predictions then add up to the observed total, and quantiles cover their share of

@@ -14,6 +14,7 @@ from skmlp._params.conflicts import UNREAD, conflicts, near_misses
 from skmlp._params.declare import Declaration, Params, declarations
 from skmlp._params.evolved_fields import EvolvedParameters, EvolvedSettings, Settings
 from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
+from skmlp._params.listed import expanded
 from skmlp._params.profile import DataProfile
 
 
@@ -105,18 +106,29 @@ def automatic_among(given: Params, declared: Mapping[str, Declaration]) -> froze
     ) - {"engine", "verbose"}
 
 
-def first_params(estimator: BaseEstimator) -> CandidateParams:
-    """The first candidate's: that of the user's list, or else the constructor's own setting."""
+def first_params(estimator: BaseEstimator, seed: int = 0) -> CandidateParams:
+    """The first candidate's: that of the user's list, or else the constructor's own setting.
+
+    Its ``candidates`` are a list, which a sampler without a seed of its own draws with this one.
+    """
     own = candidate_params(estimator, {}, listed=False)
-    listed = own.checked.get("candidates") or ()
+    if not own.checked.get("candidates"):
+        return own
+    listed = expanded(own.checked["candidates"], seed)
     for place, changes in enumerate(listed):
+        if shared := [name for name in changes if name in SHARED_BY_CANDIDATES]:
+            raise InvalidParameterError(
+                f"candidates[{place}] changes {shared[0]}, which all candidates share. Give it to "
+                "the constructor."
+            )
         if unknown := [name for name in changes if name not in own.declared]:
             raise InvalidParameterError(
                 f"candidates[{place}] changes {unknown[0]!r}, which is not a parameter of "
                 f"{type(estimator).__name__}."
             )
         candidate_params(estimator, changes, listed=True)  # A wrong value is refused at once.
-    return candidate_params(estimator, listed[0], listed=True) if listed else own
+    first = candidate_params(estimator, listed[0], listed=True)
+    return replace(first, checked=first.checked | {"candidates": listed})
 
 
 def without_conflicts(

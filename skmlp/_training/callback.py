@@ -246,7 +246,7 @@ class Callback:
         """The data is prepared, and training is about to start."""
 
     def on_member_begin(self, fit: FitState, member: int) -> None:
-        """A member's first attempt is about to start."""
+        """A member's first attempt is about to start, or its refit after a race of candidates."""
 
     def on_attempt_begin(self, state: TrainingState) -> None:
         """An attempt, or a refit, has its first weights or has been resumed."""

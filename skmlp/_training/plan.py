@@ -105,6 +105,7 @@ class Plan:
 
     n_init: int = 1
     refit: bool = False
+    refit_share: float | None = None  # of the epochs, if it goes on from the validated weights
     calibration: bool = False  # only under a log link, the squared error or the quantile loss
     incremental: bool  # one epoch of partial_fit
 
@@ -167,11 +168,12 @@ class MemberTask:
     plan: Plan
     scorer: Validator
     #: Called on the thread or worker that trains, so it may build a matrix.
-    load: Callable[[], TaskData]
+    load: Callable[..., TaskData]
     index: int  # the member's number, in random keys and in the history
     slot: int  # its place among all the members of the fit, which names it in the store
     candidate: int = 0
     start: Member | None = None  # the member to continue
+    validated: Member | None = None  # the member, if only its refit is left to do
     wants_held_out: bool = False  # whether to fill `Member.held_out`
     pools_errors: bool = False  # whether quantiles are left to be matched on those of all members
 
@@ -183,6 +185,7 @@ class RunSpec(NamedTuple):
     attempt: int = 0
     #: If given, the run takes all rows for this many epochs, and does not validate.
     refit_epochs: int | None = None
+    resumes: Member | None = None  # the validated weights, if a refit goes on from them
 
     @property
     def is_refit(self) -> bool:
@@ -205,7 +208,8 @@ class FitState:
     params : dict
         The estimator's resolved parameters.
     n_members, n_attempts : int
-        How many networks will be trained, and how many times each at most.
+        How many networks will be trained, and how many times each, at most. The first falls as
+        candidates are dropped.
     incremental : bool
         Whether this is ``partial_fit``.
     estimator : estimator or None

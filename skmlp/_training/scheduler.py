@@ -1,9 +1,10 @@
 """Which runs come next, and the members that come of them. An executor carries the runs out."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 from skmlp._model import history
-from skmlp._model.member import INTERRUPTIONS, Member
+from skmlp._model.member import Member
 from skmlp._training.plan import MemberTask, RunSpec, TrainingJob
 from skmlp._training.run import Outcome
 
@@ -26,12 +27,12 @@ class Attempts:
             raise ValueError(self.attempts[0])
         return max(held, key=lambda m: (m.progress.best_score, -m.progress.best_loss))
 
-    def refit_epochs(self) -> int:
-        """How many epochs of this call led to the best weights."""
+    def refit_epochs(self, share: float | None) -> int:
+        """How many epochs of this call led to the best weights, or a share of those."""
         found = self.best().progress
-        return (found.best_epoch or 0) - (found.epoch - found.n_iter)
+        return math.ceil((share or 1) * ((found.best_epoch or 0) - (found.epoch - found.n_iter)))
 
-    def member(self) -> Member:
+    def member(self, refit_share: float | None) -> Member:
         """The best attempt or its refit, with the history of all runs. It shares their weights."""
         best, again = self.best(), self.refit
         member = replace(best.view(), history=history.new_history(), seconds=0.0)
@@ -41,7 +42,7 @@ class Attempts:
                 member.best_row = best.best_row + history.length(member.history)
             history.extend(member.history, run.history)
             member.seconds += run.seconds
-            if _was_cut(run) or (run.progress.ends_member and run is not again):
+            if run.was_cut or (run.progress.ends_member and run is not again):
                 progress.stop_reason = run.progress.stop_reason
         if failures := [outcome for outcome in self.attempts if isinstance(outcome, str)]:
             progress.problem = f"{len(failures)} of the attempts had to be given up. {failures[0]}"
@@ -51,7 +52,9 @@ class Attempts:
             )
         # Nothing has scored the refit's weights, so they must have come most of the way.
         elif (
-            again and not again.progress.halted and 2 * again.progress.n_iter > self.refit_epochs()
+            again
+            and not again.progress.halted
+            and 2 * again.progress.n_iter > self.refit_epochs(refit_share)
         ):
             progress.update = again.progress.update
             taken = ("network", "coefs", "intercepts", "extras", "slots")
@@ -71,13 +74,13 @@ class Scheduler:
 
     def begin(self, task: MemberTask) -> None:
         """Announce a member. Its executor announces the end."""
-        self.begun[task] = Attempts(task.slot)
+        self.begun[task] = Attempts(task.slot, [task.validated] if task.validated else [])
         self.job.emit("on_member_begin", task.slot)
 
     def _attempts_left(self, task: MemberTask) -> range:
         record = self.begun[task]
         ended = any(member.progress.ends_member for member in record.held())
-        return range(len(record.attempts), 0 if ended else task.plan.n_init)
+        return range(len(record.attempts), 0 if ended or task.validated else task.plan.n_init)
 
     def ready(self, task: MemberTask) -> list[RunSpec]:
         """The member's runs that wait for no other, in order. With none, it is complete."""
@@ -86,8 +89,10 @@ class Scheduler:
             return []
         if attempts := self._attempts_left(task):
             return [RunSpec(task, attempt) for attempt in attempts]
-        if task.plan.refit and record.held() and (n_epochs := record.refit_epochs()) > 0:
-            return [RunSpec(task, record.best().progress.attempt, n_epochs)]
+        share = task.plan.refit_share
+        if task.plan.refit and record.held() and (n_epochs := record.refit_epochs(share)) > 0:
+            best = record.best()
+            return [RunSpec(task, best.progress.attempt, n_epochs, best if share else None)]
         return []
 
     def record(self, spec: RunSpec, outcome: Outcome) -> None:
@@ -113,7 +118,7 @@ class Scheduler:
             if job.forgiving and not record.held():
                 n_diverged += 1
                 continue
-            found[task] = record.member()
+            found[task] = record.member(task.plan.refit_share)
             if job.deadline is not None and self.ready(task):
                 found[task].progress.stop_reason = "max_time"
         if not found:
@@ -130,9 +135,5 @@ class Scheduler:
 
 def _is_usable(task: MemberTask, member: Member) -> bool:
     """Whether it has had an epoch, or needed none, as when L-BFGS finds it converged at once."""
-    needed_none = task.start is not None or not task.plan.max_iter or not _was_cut(member)
+    needed_none = task.start is not None or not task.plan.max_iter or not member.was_cut
     return needed_none or member.progress.n_iter > 0
-
-
-def _was_cut(member: Member) -> bool:
-    return member.progress.halted or member.progress.stop_reason in INTERRUPTIONS

@@ -1,13 +1,22 @@
 """The executor beneath the Trainer: a scheduler's runs in turn, advanced by a caller."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 from skmlp._model.member import Member
 from skmlp._training.plan import MemberTask, RunSpec, TrainingJob
 from skmlp._training.run import Outcome, Run
-from skmlp._training.scheduler import Scheduler
+from skmlp._training.scheduler import Attempts, Scheduler
+
+
+class Jobs(Protocol):
+    """The jobs of a fit. Each may depend on the members of those before it."""
+
+    job: TrainingJob | None
+
+    def advance(self, members: Mapping[MemberTask, Member]) -> None:
+        """Take the members of ``job``, and put the next job in its place, or None."""
 
 
 class Stepper:
@@ -15,8 +24,11 @@ class Stepper:
 
     run: Run
 
-    def __init__(self, job: TrainingJob, on_done: Callable[[], None]) -> None:
-        self.job, self.scheduler, self.on_done = job, Scheduler(job), on_done
+    def __init__(self, jobs: Jobs, on_done: Callable[[], None]) -> None:
+        assert jobs.job
+        self.jobs, self.on_done = jobs, on_done
+        self.job, self.scheduler = jobs.job, Scheduler(jobs.job)
+        self.earlier: list[Attempts] = []  # of the jobs that are over
         self.frozen: frozenset[str] = frozenset()
         self.ended = True
         #: Why nothing can go on: every attempt diverged, or an exception struck inside a step.
@@ -30,15 +42,23 @@ class Stepper:
     @property
     def done(self) -> bool:
         """Whether no run is under way or to come."""
+        return self.jobs.job is None
+
+    def _advance_if_over(self) -> None:
+        """Go on to the next job, if this one has no run under way or to come."""
         last = len(self.scheduler.begun) == len(self.job.tasks) or self.job.control.halt_reason
-        return bool(self.ended and last and not self._ready())
+        if self.ended and last and not self._ready():
+            self.jobs.advance(self.scheduler.members())
+            if job := self.jobs.job:
+                self.earlier += self.scheduler.begun.values()
+                self.job, self.scheduler = job, Scheduler(job)
 
     def start(self) -> None:
         """Begin the first run, or the one that follows a run that has ended."""
-        if not self._ready():
+        if is_new := not self._ready():
             self.scheduler.begin(self.job.tasks[len(self.scheduler.begun)])
         spec = self._ready()[0]
-        loaded = self.run.space.loaded if spec.attempt or spec.is_refit else spec.task.load()
+        loaded = spec.task.load() if is_new else self.run.space.loaded
         self.run, self.ended = Run(self.job, spec, loaded), False
         if self.frozen != self.run.state.frozen:
             self.frozen = self.frozen or self.run.state.frozen  # A checkpoint has its own.
@@ -85,11 +105,12 @@ class Stepper:
         self.ended = True
         if not self._ready():
             self.job.emit("on_member_end", spec.task.slot)
+        self._advance_if_over()
         if self.done:
             self.on_done()
 
     def members(self) -> dict[MemberTask, Member]:
-        """The model as it would be if the fit ended now. It shares their weights."""
+        """Those of the current job, as they would be if it ended now. They share their weights."""
         if self.failure and not self.run.settled:
             raise RuntimeError(f"There is no model: {self.failure}")
         scheduler = Scheduler(self.job)
@@ -109,18 +130,20 @@ class Stepper:
         if self.failure:
             raise RuntimeError(f"There is no state to give: {self.failure}")
         return {
-            "courses": [*self.scheduler.begun.values()],
+            "courses": [*self.earlier, *self.scheduler.begun.values()],
             "ended": self.ended,
             "refit_epochs": self.run.space.spec.refit_epochs,
             "run": self.run.save(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Go to a `state`, which it takes over. Callbacks hear nothing of it."""
-        job, records, saved = self.job, state["courses"], state["run"]
-        self.scheduler.begun = dict(zip(job.tasks, records, strict=False))
-        self.ended, self.failure, job.control.halt_reason = state["ended"], None, None
-        task = job.tasks[len(records) - 1]
+        """Go from the start to a `state`, which it takes over. Callbacks hear nothing of it."""
+        self.job.control.halt_reason, saved = None, state["run"]
+        for place, record in enumerate(state["courses"], 1):
+            job, task = self.job, self.job.tasks[len(self.scheduler.begun)]
+            self.scheduler.begun[task] = record
+            self.ended = state["ended"] or place < len(state["courses"])
+            self._advance_if_over()
         spec = RunSpec(task, saved["member"].progress.attempt, state["refit_epochs"])
-        self.run = Run(job, spec, task.load(), saved)
+        self.run = Run(job, spec, task.load(refit=True) if spec.is_refit else task.load(), saved)
         self.frozen = self.run.state.frozen

@@ -21,6 +21,8 @@ from skmlp._training.plan import RunSpec, TaskData, TrainingJob
 
 #: Multiply-adds of forward pass between two looks at the clock: with its backward pass, some 30 ms.
 _PIECE_WORK = 3e8
+#: The share of its learning rate at which a refit goes on. More would undo the validated weights.
+_RESUMED_RATE = 0.4
 _INITIAL_WEIGHTS, _SHUFFLE, _MASKS = range(3)
 
 #: Called between the pieces of a long computation, which it may end by raising.
@@ -79,6 +81,8 @@ class Workspace:
         self, job: TrainingJob, spec: RunSpec, loaded: TaskData, saved: dict[str, Any] | None
     ) -> None:
         self.job, self.spec, self.plan, self.loaded = job, spec, spec.task.plan, loaded
+        if spec.is_refit and self.plan.refit_share:
+            self.plan = replace(self.plan, rate=_RESUMED_RATE * self.plan.rate)
         self.max_iter = spec.refit_epochs or self.plan.max_iter
         self.data, self.rows = loaded.data, loaded.rows if spec.is_refit else loaded.training_rows
         if spec.is_refit and loaded.refit_data is not None:
@@ -86,6 +90,9 @@ class Workspace:
         start = spec.task.start
         if saved:
             self.state, start = RunState.load(saved), saved["member"]
+        elif spec.resumes:
+            start = spec.resumes
+            self.state = RunState(Progress(attempt=spec.attempt, update=start.progress.update))
         elif start:
             self.state = RunState(start.progress.continued(restart=not self.plan.incremental))
         else:

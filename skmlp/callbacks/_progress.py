@@ -32,6 +32,7 @@ class ProgressBar(Callback):
         self.due = time.monotonic() + delay  # of the next display
         self.runs: dict[tuple[float, float], RunStatus] = {}
         self.going: dict[str, TrainingState] = {}  # on this process's threads
+        self.places: dict[float, int] = {}  # of the members, in the order in which they began
         self.ended_members: set[int] = set()
         self.latest: RunStatus | None = None
         self.logged: tuple[float, ...] = ()  # the run and epoch of the log's last line
@@ -45,6 +46,9 @@ class ProgressBar(Callback):
 
     def _events(self) -> set[str]:
         return super()._events() - (set() if self.every_epoch else {"on_epoch_end"})
+
+    def on_member_begin(self, fit: FitState, member: int) -> None:
+        self.places.setdefault(member, len(self.places) + 1)
 
     def on_attempt_begin(self, state: TrainingState) -> None:
         self.going[state._run.spec.key] = state
@@ -140,7 +144,8 @@ class ProgressBar(Callback):
         fit, words = self.fit, []
         if fit.n_members > 1:
             endless = fit.params.get("preset") == "best" and fit.params["max_time"]
-            words.append(f"member {run.slot + 1:.0f}" + f"/{fit.n_members}" * (not endless))
+            place = self.places.get(run.slot, run.slot + 1)
+            words.append(f"member {place:.0f}" + f"/{fit.n_members}" * (not endless))
         if run.refit:
             words.append("refit")
         elif run.n_attempts > 1:

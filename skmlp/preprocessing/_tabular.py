@@ -81,7 +81,8 @@ default="from_dtype"
         ``"products"`` of two numbers, and the frequency and target means of ``"repeats"`` (a
         number that repeats, as a category), ``"pairs"`` and ``"triples"`` of such columns. Those
         that add most to an additive model are appended, and there may be none. ``"ranks"`` appends
-        the ranks of the 24 most telling numbers.
+        the ranks of the 24 most telling numbers, and ``"components"`` up to 32 whitened principal
+        components of the numbers, if those are strongly correlated.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of the result. Arithmetic is always float64.
     random_state : int, RandomState instance or None, default=0

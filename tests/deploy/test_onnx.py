@@ -170,7 +170,9 @@ def test_wild_values_are_cut():
 @pytest.mark.parametrize("unit", [1e-200, 1e200])
 @pytest.mark.parametrize("n_columns", [1, 4])
 def test_units_beyond_float32(unit, n_columns):
-    model = MLPRegressor(**QUICK).fit((X[:, :n_columns] + 5) * unit, (y + 5) * unit)
+    model = MLPRegressor(**QUICK, calibration=False).fit(
+        (X[:, :n_columns] + 5) * unit, (y + 5) * unit
+    )
     assert_same_answers(model, (NEW[:, :n_columns] + 5) * unit)
 
 
@@ -248,7 +250,7 @@ def test_a_row_that_predict_refuses_gives_nan(preprocessor, cell):
 
 def test_versions_are_pinned_and_only_standard_operators_used():
     table, target = mixed_table()
-    exported = to_onnx(MLPRegressor(**QUICK).fit(table, target))
+    exported = to_onnx(MLPRegressor(**QUICK, generated_features=None).fit(table, target))
     assert exported.ir_version == 9
     assert {o.domain: o.version for o in exported.opset_import} == {"": 20, "ai.onnx.ml": 4}
     assert {node.op_type for node in exported.graph.node if node.domain} == {"LabelEncoder"}

@@ -122,7 +122,10 @@ def test_a_checkpoint_of_several_candidates_resumes(archives, name, tmp_path):
     # default schedule, rounding also moves the last epoch, and they moved by 7e-4 and 9e-3.
     is_long = name in ("own_epochs", "small")
     assert expected["after"][0] in epochs
-    assert is_long or sorted(epochs) == sorted(expected["after"])
+    if name == "time":  # 0.2 also refitted the candidates that end with no weight.
+        assert set(epochs) <= set(expected["after"])
+    else:
+        assert is_long or sorted(epochs) == sorted(expected["after"])
     scores = np.array(model.candidates_["validation_score"], dtype=float)
     assert_allclose(scores, expected["scores"], rtol=0, atol=4e-3 if is_long else 4e-4)
     found = several.outputs(model, case.X)

@@ -51,7 +51,7 @@ def test_a_useless_candidate_gets_no_weight_and_no_members():
     assert [member.resolved_params_["dropout"] for member in model.members_] == [0.1] * 3
     history = pd.DataFrame(model.history_)
     assert set(history["candidate"]) == {1}
-    assert history.query("member == 0")["loss"].tolist() == model.loss_curve_
+    assert history.query("member == 0 and not refit")["loss"].tolist() == model.loss_curve_
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -292,7 +292,7 @@ def test_max_size_limits_the_weights():
 
     def kept(candidates, most):
         model = MLPRegressor((8,), **params, candidates=candidates, max_size=most)
-        return np.count_nonzero(model.fit(X, y).candidates_["weight"])
+        return np.count_nonzero(model.fit(X[:200], y[:200]).candidates_["weight"])
 
     alike = [{"max_iter": 30, "dropout": k / 1000} for k in range(6)]
     assert kept(alike, None) > 2

@@ -266,7 +266,7 @@ def test_the_candidates_hedge_on_short_strings_and_are_brief_on_long_text():
 @pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("text_features", ["auto", ["text"]])
 def test_the_linear_candidate_does_not_complain_of_text(text_features):
-    model = MLPRegressor(max_iter=2, text_features=text_features, random_state=0)
+    model = MLPRegressor(max_iter=2, text_features=text_features, preset="best", random_state=0)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(X[["text", "number"]][:200], y[:200])
     assert "lbfgs" in [changes.get("solver") for changes in model.candidates_["params"]]

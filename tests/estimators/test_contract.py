@@ -66,8 +66,8 @@ def test_the_record_of_an_ensemble_is_its_first_members():
 
     history = pd.DataFrame(model.history_)
     assert history["member"].nunique() == len(model.members_)
-    assert not history.duplicated(["member", "attempt", "epoch"]).any()
-    assert history.query("member == 0")["loss"].tolist() == model.loss_curve_
+    assert not history.duplicated(["member", "attempt", "refit", "epoch"]).any()
+    assert history.query("member == 0 and not refit")["loss"].tolist() == model.loss_curve_
 
 
 def test_training_a_member_further_leaves_the_ensemble_alone():

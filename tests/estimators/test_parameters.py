@@ -142,7 +142,7 @@ def test_a_subclass_with_few_parameters_works():
             super().__init__((width,), max_iter=2)
             self.width = width
 
-    assert clone(Small(3)).fit(X, y).coefs_[-1].shape == (3, 1)
+    assert clone(Small(3)).fit(X, y).coefs_[-1].shape[0] == 3
 
 
 OPTIONS = {

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from skmlp import MLPClassifier, MLPRegressor
+from skmlp import MLPClassifier, MLPRegressor, Trainer
 from skmlp._params.defaults import candidates
 
 pytestmark = [
@@ -23,9 +23,13 @@ def table(n_rows):
     return X, X[:, 0] * X[:, 1] + rng.normal(size=n_rows)
 
 
-def test_a_small_table_gets_one_network_and_else_only_linear_models():
-    others = MLPRegressor(**QUICK).fit(*table(300)).candidates_["params"][1:]
-    assert {changes["hidden_layer_sizes"] for changes in others} == {()}
+def test_the_cheaper_the_table_the_wider_the_search():
+    def n_started(n_rows, **params):
+        trainer = Trainer(MLPRegressor(random_state=0, **params), *table(n_rows))
+        return len(trainer.to_estimator().candidates_["params"])
+
+    assert n_started(300) > n_started(30_000) > 4
+    assert n_started(300) > 2 * n_started(300, max_iter=5)
 
 
 @pytest.mark.parametrize(("n_classes", "n_rows"), [(None, 450), (None, 600), (2, 600), (3, 600)])
@@ -70,7 +74,7 @@ def test_drawn_candidates_suit_whatever_the_user_has_fixed(fixed, sparse, monkey
 @pytest.mark.parametrize("fixed", [{"hidden_layer_sizes": (8, 8)}, {"activation": ["relu"] * 2}])
 def test_candidates_keep_the_layers_that_the_user_has_fixed(fixed):
     model = MLPRegressor(**QUICK, **fixed).fit(*table(450))
-    assert len(model.candidates_["params"]) == 4
+    assert len(model.candidates_["params"]) > 2
     assert {len(member.coefs_) for member in model.members_} == {3}
 
 

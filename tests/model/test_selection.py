@@ -130,9 +130,9 @@ def test_the_temperature_is_that_of_a_logistic_regression():
     assert_allclose(fit_calibration(both, y, "softmax").slope, slope, rtol=0.04)
 
 
-def test_few_rows_barely_move_the_temperature():
+def test_few_rows_make_a_blend_more_modest_whatever_they_say():
     y = np.array([[0.0], [1.0]] * 5)
-    assert 1 < fit_calibration(0.2 + 0.6 * y, y, "logistic").slope[0] < 1.1
+    assert 10 / 14 < fit_calibration(0.2 + 0.6 * y, y, "logistic").slope[0] < 11 / 14
 
 
 def test_calibrated_means_add_up_to_the_targets():
@@ -164,3 +164,15 @@ def test_weights_are_shares_and_calibrations_increase(link, noises, n_rows, most
     assert weights.sum() == pytest.approx(1)
     assert np.count_nonzero(weights) <= most
     assert (fit_calibration(predictions[0][::-1], y, link).slope > 0).all()
+
+
+def test_caution_distrusts_poor_candidates_whose_errors_cancel_on_few_rows():
+    def weight_of_the_sound_one(n_rows, caution):
+        rng = np.random.default_rng(0)
+        y, wild = rng.normal(size=(2, n_rows, 1))
+        predictions = [y + 0.5 * rng.normal(size=y.shape), y + wild, y - wild]
+        return choose_weights(predictions, y, "identity", caution=caution)[0]
+
+    assert weight_of_the_sound_one(20, 0) < 0.1
+    assert weight_of_the_sound_one(20, 50) > 0.6
+    assert weight_of_the_sound_one(5000, 50) < 0.1

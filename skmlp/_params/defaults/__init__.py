@@ -15,6 +15,9 @@ from skmlp.preprocessing._context import EncodingRules
 class Defaults:
     """Today's. A checkpoint that is too old to hold its own decisions brings a subclass."""
 
+    #: See `skmlp._model.selection.choose_weights`.
+    caution = 50.0
+
     def before_data(self, fixed: Params, float32_input: bool) -> Params:
         """The values that encoding the table needs. They depend only on other parameters."""
         if fixed.get("preset") == "classic":
@@ -42,3 +45,7 @@ class Defaults:
     def portfolio(self, first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
         """The candidates to try beside the one whose settings are ``first``."""
         return candidates.propose(first, fixed, profile, seed)
+
+    def n_first_folds(self, n_folds: int, n_held_out: int) -> int:
+        """The folds that every candidate of a race gets, if each holds out so many rows."""
+        return candidates.n_first_folds(n_folds, n_held_out)

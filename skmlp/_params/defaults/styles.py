@@ -1,7 +1,10 @@
-"""Ways of training a network that differ from the first candidate's, and make other mistakes."""
+"""Candidate configurations that suit any table, since they are relative to the first candidate."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,17 +15,24 @@ from skmlp.optimizers import GroupRates
 from skmlp.preprocessing import Embedding
 from skmlp.regularizers import InputScales, Penalty
 
-ARITHMETIC = ("differences", "ratios", "products")
-SEARCHED = (*ARITHMETIC, "repeats", "pairs", "triples")
-RANKED = (*SEARCHED, "ranks")
+#: The kinds of generated features that a letter stands for.
+GENERATED = {
+    "a": ("differences", "ratios", "products"),
+    "x": ("repeats", "pairs", "triples"),
+    "r": ("ranks",),
+    "c": ("components",),
+}
+PORTFOLIO = Path(__file__).with_name("portfolio.txt")
+_LBFGS_ITERATIONS = 60
 
 
 def length(epochs: float, profile: DataProfile) -> float:
-    """A share of one setting's epochs. Small tables are learned long before the last of them."""
-    return min(epochs * max(1, profile.n_rows / 3000) ** 0.45, max(1, 2 * epochs))
+    """A share of the epochs of one setting alone, which has least to spare at the extremes."""
+    many, few = max(1, profile.n_rows / 3000) ** 0.45, max(1, 200 / profile.n_rows) ** 0.7
+    return min(epochs * many, max(1, 2 * epochs)) * few
 
 
-def duration(share: float, n_epochs: int) -> dict[str, int]:
+def duration(share: float, n_epochs: int) -> Params:
     """``max_iter`` and the patience for that share of so many epochs."""
     n_epochs = max(round(share * n_epochs), min(n_epochs, 8))
     return {"max_iter": n_epochs, "n_iter_no_change": max(3, n_epochs // 8)}
@@ -30,58 +40,89 @@ def duration(share: float, n_epochs: int) -> dict[str, int]:
 
 @dataclass(frozen=True, kw_only=True)
 class Style:
-    """A candidate for any table. Its numbers are those for the classes of a few thousand rows."""
+    """A row of the portfolio. Its numbers are those for the classes of a few thousand rows."""
 
-    depth: int | None = None  # None keeps the first candidate's
+    solver: str = "adamw"  # "adamw" stands for the first candidate's
+    depth: int = 3  # 3 stands for the first candidate's
     width: float = 1.0  # times the first candidate's
-    rate: float  # likewise
-    l1: float = 0.3  # likewise
-    epochs: float = 0.4  # see `length`
-    decay: float = 0.1
-    dropout: float
-    input_dropout: float
-    weight_init: str = "data"
-    muon: bool = False
-    output_rate: float = 1.0
-    scales_rate: float = 12.0
+    activation: str = "silu"  # with learned slopes; any other has none
+    init: str = "data"
+    epochs: float = 0.4  # see `length`; for L-BFGS, times its usual iterations
+    rate: float = 1.0  # times the first candidate's
     embedding_rate: float = 0.5
-    embedding_share: float = 0.5  # of the first candidate's outputs for each column
+    l1: float = 0.3  # times the first candidate's
+    l2: float = 0.0  # for L-BFGS: the ratio of noise to signal that it expects
+    decay: float = 0.1
+    dropout: float = 0.0
+    input_dropout: float = 0.0
+    embedding: float = 0.5  # times the first candidate's outputs for each column
     waves: float = 0.0  # the scale of their frequencies; 0 keeps the first candidate's embeddings
-    ramps: int = 0  # beside those waves
-    quantiles: bool = True  # in place of the squared error
-    generated: tuple[str, ...] = SEARCHED
+    ramps: int = 0  # the bins beside those waves
+    quantiles: bool = False  # in place of the squared error
+    generated: str = ""  # letters of `GENERATED`
 
     def changes(self, first: Params, profile: DataProfile, first_length: float) -> Params:
         """The style as changes to the first candidate's parameters, the defining one first."""
-        changes = self._network(first, profile) | self._steps(first, profile, first_length)
-        changes |= self._regularization(profile, self.depth or len(first["hidden_layer_sizes"]))
+        if self.solver == "lbfgs":
+            changes = self._ridge(first, profile)
+        else:
+            changes = self._network(first, profile) | self._steps(first, profile, first_length)
+            changes |= self._regularization(profile, self._depth(first))
         squared = getattr(first.get("loss"), "name", None) == "squared_error"
         if self.quantiles and squared and profile.n_outputs <= 4:
             changes["loss"] = QuantileMean()
         if self.generated:
-            changes["generated_features"] = [*self.generated]
-        return changes
+            changes["generated_features"] = [k for key in self.generated for k in GENERATED[key]]
+        return changes | {"refit": first["refit"]}
+
+    def _depth(self, first: Params) -> int:
+        return len(first["hidden_layer_sizes"]) if self.depth == 3 else self.depth
+
+    def _layers(self, first: Params) -> tuple[int, ...]:
+        sizes = first["hidden_layer_sizes"]
+        if (self.depth, self.width) == (3, 1):
+            return sizes
+        width = 16 * max(1, round(min(self.width * sizes[0], 512) / 16))
+        return (width,) * self._depth(first)
+
+    def _ridge(self, first: Params, profile: DataProfile) -> Params:
+        """A linear model, or a small smooth network, that only its L2 penalty holds back."""
+        # As if all inputs shared a fixed amount of signal. Rows of words have about length 1.
+        strength = self.l2 * (1 if profile.is_text else profile.n_inputs)
+        n_iterations = round(self.epochs * _LBFGS_ITERATIONS)
+        # Words get a single penalty, and early stopping stands in for the rest of the path.
+        interval = 1 if profile.is_text else n_iterations
+        return {
+            "hidden_layer_sizes": self._layers(first),
+            "solver": "lbfgs",
+            "dtype": first["dtype"].name,
+            "alpha": 0.0,
+            "penalty": Penalty(l2=float(f"{strength / profile.n_rows:.3g}")),
+            "max_iter": n_iterations,
+            "n_iter_no_change": max(interval, 6),
+            "validation_interval": interval,
+            "tol": 1e-6,
+        }
 
     def _has_muon(self, first: Params) -> bool:
         """Muon acts only between hidden layers."""
-        return self.muon and (self.depth or len(first["hidden_layer_sizes"])) > 1
+        return self.solver == "muon" and self._depth(first) > 1
 
     def _network(self, first: Params, profile: DataProfile) -> Params:
         changes: Params = {"solver": "muon"} if self._has_muon(first) else {}
-        changes["dropout"], sizes = self._noise(self.dropout, profile), first["hidden_layer_sizes"]
-        if self.depth or self.width != 1:
-            width = 32 * max(1, round(min(self.width * sizes[0], 512) / 32))
-            changes["hidden_layer_sizes"] = (width,) * (self.depth or len(sizes))
-        if self.depth == 1:
-            changes |= {"activation": "relu", "learn_slopes": False}
+        changes["dropout"] = self._noise(self.dropout, profile)
+        changes["hidden_layer_sizes"] = self._layers(first)
+        if self.activation != "silu":
+            changes |= {"activation": self.activation, "learn_slopes": False}
         if isinstance(first["embedding"], list) and all(first["embedding"]):
             changes["embedding"] = self._embedding(first["embedding"], profile)
         return changes | {"linear_path": True}
 
     def _embedding(
         self, usual: list[Embedding], profile: DataProfile
-    ) -> Embedding | list[Embedding]:
-        n_outputs = math.ceil(self.embedding_share * usual[0].n_outputs)
+    ) -> Embedding | list[Embedding] | None:
+        if not (n_outputs := math.ceil(self.embedding * usual[0].n_outputs)):
+            return None
         if not self.waves:
             return [replace(embedding, n_outputs=n_outputs) for embedding in usual]
         return Embedding(
@@ -96,18 +137,21 @@ class Style:
         limits = duration(share / first_length, first["max_iter"])
         # A generous max_iter must not make it look less often than the first candidate does.
         watched = min(limits["max_iter"], round(share * 64 * (first["validation_interval"] + 1)))
+        is_unwatched = first["validation_interval"] >= first["max_iter"] > 1
         halved = self._has_muon(first) and first["solver"]._name != "muon"
+        plain = self.init != "data"  # Such weights are small, and large steps would undo them.
+        if self._has_muon(first) or "beta_2" in first["solver"]._reads:
+            limits["beta_2"] = 0.99
         return limits | {
-            "weight_init": self.weight_init,
+            "weight_init": self.init,
             "learning_rate_init": first["learning_rate_init"] * self.rate / (2 if halved else 1),
             "group_rates": GroupRates(
-                output=self.output_rate,
-                input_scales=self.scales_rate,
+                output=0.25 if plain else 1.0,
+                input_scales=(6.0 if plain else 12.0) if self.l1 else 1.0,
                 embedding=self.embedding_rate,
             ),
-            "beta_2": 0.99,
             "overshoot": first["overshoot"],
-            "validation_interval": max(1, watched // 24),
+            "validation_interval": limits["max_iter"] if is_unwatched else max(1, watched // 24),
         }
 
     def _regularization(self, profile: DataProfile, depth: int) -> Params:
@@ -126,31 +170,32 @@ class Style:
         return round(strength * min(1, math.sqrt(30_000 / profile.n_rows)), 3)
 
 
+@cache
+def portfolio() -> list[Style]:
+    """The styles in the order in which they earn their work."""
+    return read_styles(PORTFOLIO.read_text(encoding="utf-8"))
+
+
+def read_styles(table: str) -> list[Style]:
+    """From a table with a column for each field. A dash stands for the field's default."""
+    names, *rows = (line.split() for line in table.splitlines() if not line.startswith("#"))
+    styles = []
+    for row in rows:
+        cells = zip(names, row, strict=True)
+        styles.append(Style(**{name: _read(name, cell) for name, cell in cells if cell != "-"}))
+    return styles
+
+
+def _read(name: str, cell: str) -> Any:
+    kind = type(getattr(Style, name))
+    return cell == "yes" if kind is bool else kind(cell)
+
+
 def drawn(rng: np.random.Generator) -> Style:
-    """A style from the ranges in which the listed ones did well."""
-
-    def between(low: float, high: float) -> float:
-        return float(f"{math.exp(rng.uniform(math.log(low), math.log(high))):.2g}")
-
-    depth = [1, 2, None][rng.choice(3, p=[0.3, 0.4, 0.3])]
-    heavy = rng.random() < 0.3
-    return Style(
-        depth=depth,
-        width=between(2, 4) if depth == 1 else between(1.5, 3) if heavy else 1,
-        rate=between(0.25, 1),
-        l1=between(0.04, 0.5),
-        epochs=between(0.5, 1) if heavy else between(0.25, 0.6),
-        decay=between(0.02, 0.3),
-        dropout=between(0.05, 0.4),
-        input_dropout=0.0 if rng.random() < 0.2 else between(0.04, 0.2),
-        weight_init="data" if rng.random() < 0.8 else "lecun",
-        muon=rng.random() < 0.35,
-        output_rate=between(0.5, 2),
-        scales_rate=between(6, 18),
-        embedding_rate=between(0.3, 1.2),
-        embedding_share=1 if heavy else 0.5,
-        waves=between(0.1, 2) if rng.random() < 0.4 else 0.0,
-        ramps=int(rng.choice([0, 8, 24])),
-        quantiles=rng.random() < 0.65,
-        generated=[(), SEARCHED, RANKED, ARITHMETIC][rng.choice(4, p=[0.15, 0.4, 0.35, 0.1])],
-    )
+    """A new network, each of whose fields comes from one of two in the portfolio, give or take."""
+    networks = [style for style in portfolio() if style.solver != "lbfgs"]
+    parents = [networks[place] for place in rng.choice(len(networks), 2, replace=False)]
+    values = {field.name: getattr(parents[rng.integers(2)], field.name) for field in fields(Style)}
+    for name in ("epochs", "rate", "embedding_rate", "l1", "decay", "waves"):
+        values[name] = float(f"{values[name] * 2 ** rng.uniform(-1, 1):.2g}")
+    return Style(**values)

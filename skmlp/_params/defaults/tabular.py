@@ -56,6 +56,8 @@ def after_data(fixed: Params, profile: DataProfile) -> Params:
     if monotone.is_constrained(fixed):
         values = monotone.suited(values)
 
+    if early_stopping and n_members > 1 and validation.compares_listed(fixed, profile):
+        values |= candidates.in_a_blend(fixed, profile)
     is_alone = {"candidates", "n_members"} & fixed.keys() or n_members == 1
     if early_stopping and not (is_alone or profile.incremental):
         values |= candidates.as_first(fixed, profile, values["max_iter"])

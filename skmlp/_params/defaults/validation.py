@@ -15,7 +15,9 @@ def is_given(fixed: Params, profile: DataProfile) -> bool:
 
 def is_possible(fixed: Params, profile: DataProfile) -> bool:
     """Whether they are given, or there are enough rows to hold some out."""
-    enough = profile.can_split and profile.n_rows >= 25 and profile.n_units >= 2
+    # A few rows cannot choose an epoch. Taken in turn, they can still choose among candidates.
+    is_race = "n_members" not in fixed and fixed.get("candidates", "auto") is not None
+    enough = profile.can_split and profile.n_rows >= (8 if is_race else 25) and profile.n_units >= 2
     return enough or is_given(fixed, profile)
 
 
@@ -51,7 +53,7 @@ def usual_members(fixed: Params, profile: DataProfile) -> int:
     if not is_given(fixed, profile):
         n_members = min(n_members, profile.n_units)
     if compares_listed(fixed, profile):
-        return max(n_members, min(FOLDS_FOR_LISTED, profile.n_units))
+        return min(FOLDS_FOR_LISTED, profile.n_units)
     if "candidates" not in fixed and fixed.get("early_stopping", True):
         return candidates.n_folds(fixed, profile, n_members)
     return n_members

@@ -16,6 +16,7 @@ from skmlp._base.checks import check_choice, invalid, is_sequence
 from skmlp.preprocessing._encoders import Categories, Encoder, Numbers
 from skmlp.preprocessing._encoders.arithmetic import combine, fit_arithmetic
 from skmlp.preprocessing._encoders.base import Chunk
+from skmlp.preprocessing._encoders.components import fit_components
 from skmlp.preprocessing._encoders.crosses import as_level, read_codes
 from skmlp.preprocessing._encoders.generated import Feature
 from skmlp.preprocessing._encoders.ranks import fit_rank
@@ -27,7 +28,7 @@ from skmlp.preprocessing._input.cells import ANY_DATE
 
 ARITHMETIC = {"differences": "-", "ratios": "/", "products": "*"}
 CROSSES = {"repeats": 1, "pairs": 2, "triples": 3}
-KINDS = (*ARITHMETIC, *CROSSES, "ranks")
+KINDS = (*ARITHMETIC, *CROSSES, "ranks", "components")
 
 _MOST_ROWS, _MOST_CELLS = 24_000, 2**22
 _MOST_MODELLED = 64
@@ -149,6 +150,12 @@ class FeatureSearch:
             if ("rank", c) not in self._known:
                 self._known["rank", c] = fit_rank(self.at[c], c, self.numbers, self.weights)
         return [self._known["rank", column] for column in columns]
+
+    @cached_property
+    def components(self) -> list[Feature]:
+        """The features of `Components`. They do not depend on the targets, so folds share them."""
+        positions = {column: self.at[column] for column in self._quantities}
+        return fit_components(positions, self.numbers, self.weights)
 
     # Arithmetic
 

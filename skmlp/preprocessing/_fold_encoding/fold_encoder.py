@@ -12,6 +12,7 @@ from skmlp._network.inputs import numbers_of, with_numbers
 from skmlp.preprocessing._encoders import Categories
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
 from skmlp.preprocessing._encoders.base import Chunk
+from skmlp.preprocessing._encoders.components import Components
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import Generated
 from skmlp.preprocessing._encoders.levels import table_levels
@@ -106,6 +107,7 @@ class FoldEncoder:
             Arithmetic: chosen.arithmetic,
             Crosses: [feature for feature in crosses if feature],
             Ranks: chosen.ranks,
+            Components: self._search.components if "components" in kinds else [],
         }
         return [kind.of(features) for kind, features in found.items() if features]
 

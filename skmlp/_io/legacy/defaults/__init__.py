@@ -18,6 +18,8 @@ from skmlp.schedules import Cosine
 class Format2Defaults(Defaults):
     """Those of skmlp 0.2."""
 
+    caution = 0.0
+
     def before_data(self, fixed: Params, float32_input: bool) -> Params:
         if fixed.get("preset") == "classic":
             return super().before_data(fixed, float32_input)
@@ -33,6 +35,9 @@ class Format2Defaults(Defaults):
 
     def portfolio(self, first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
         return candidates.propose(first, fixed, profile, seed)
+
+    def n_first_folds(self, n_folds: int, n_held_out: int) -> int:
+        return n_folds
 
 
 class Format1Defaults(Format2Defaults):
