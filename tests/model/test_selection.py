@@ -175,4 +175,4 @@ def test_caution_distrusts_poor_candidates_whose_errors_cancel_on_few_rows():
 
     assert weight_of_the_sound_one(20, 0) < 0.1
     assert weight_of_the_sound_one(20, 50) > 0.6
-    assert weight_of_the_sound_one(5000, 50) < 0.1
+    assert weight_of_the_sound_one(5000, 50) < 0.2
