@@ -8,7 +8,7 @@ from skmlp._fit.call import Call
 from skmlp._fit.candidates import line_up
 from skmlp._fit.context import FitContext
 from skmlp._fit.drafts import draft_candidate, draft_continued
-from skmlp._fit.inputs import read_inputs
+from skmlp._fit.inputs import read_inputs, with_real_targets
 from skmlp._fit.origin import Origin, new_origin, with_checkpoints
 from skmlp._fit.racing import Race
 from skmlp._fit.setup import Setup, whole_job
@@ -49,6 +49,7 @@ def prepare(call: Call, origin: Origin | None = None) -> Setup:
     callbacks = callbacks_of(call, params.settings)
     inputs = read_inputs(call, params.settings)
     origin = with_checkpoints(origin or new_origin(call, params.settings), call, callbacks)
+    inputs = with_real_targets(inputs, call, params.settings, origin.format.defaults)
     context = FitContext(call, inputs, origin)
     if follows_seed(params.written.get("candidates")):
         params = first_params(call.estimator, origin.seed)

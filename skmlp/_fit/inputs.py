@@ -34,31 +34,6 @@ class FitInputs(NamedTuple):
 
 def read_inputs(call: Call, settings: Settings) -> FitInputs:
     """Check the arguments, and the parameters that name columns."""
-    return with_real_targets(_read(call, settings), call, settings, Defaults())
-
-
-def with_real_targets(
-    given: FitInputs, call: Call, settings: Settings, defaults: Defaults
-) -> FitInputs:
-    """Without the codes for a missing target, if ``target_transformer`` says to leave them out."""
-    if isinstance(call.estimator, ClassifierParameters):
-        return given
-    chosen = settings.target_transformer
-    if is_word(chosen, "auto"):
-        chosen = defaults.before_data(vars(settings), False)["target_transformer"]
-    if not is_word(chosen, "tabular"):
-        return given
-    usual = call.earlier.target.usual_range() if call.earlier else None
-    training = without_missing_codes(given.training, usual)
-    _check_missing(call, settings, training)
-    if given.validation is None:
-        return given._replace(training=training)
-    y = training.y.reshape(len(training.y), -1)
-    usual = np.array([np.fmin.reduce(y), np.fmax.reduce(y)])
-    return FitInputs(given.columns, training, without_missing_codes(given.validation, usual))
-
-
-def _read(call: Call, settings: Settings) -> FitInputs:
     given, owner = call.arguments, type(call.estimator).__name__
     classifies = isinstance(call.estimator, ClassifierParameters)
     read_rows = partial(read_dataset, read_y=read_labels if classifies else read_values)
@@ -92,6 +67,27 @@ def _read(call: Call, settings: Settings) -> FitInputs:
     validation = read_rows(X, given.y_val, given.sample_weight_val, None, "_val")
     _check_missing(call, settings, validation)
     return FitInputs(columns, training, validation)
+
+
+def with_real_targets(
+    given: FitInputs, call: Call, settings: Settings, defaults: Defaults
+) -> FitInputs:
+    """Without the codes for a missing target, if ``target_transformer`` says to leave them out."""
+    if isinstance(call.estimator, ClassifierParameters):
+        return given
+    chosen = settings.target_transformer
+    if is_word(chosen, "auto"):
+        chosen = defaults.before_data(vars(settings), False)["target_transformer"]
+    if not is_word(chosen, "tabular"):
+        return given
+    usual = call.earlier.target.usual_range() if call.earlier else None
+    training = without_missing_codes(given.training, usual)
+    _check_missing(call, settings, training)
+    if given.validation is None:
+        return given._replace(training=training)
+    y = training.y.reshape(len(training.y), -1)
+    usual = np.array([np.fmin.reduce(y), np.fmax.reduce(y)])
+    return FitInputs(given.columns, training, without_missing_codes(given.validation, usual))
 
 
 def _check_missing(call: Call, settings: Settings, dataset: Dataset) -> None:

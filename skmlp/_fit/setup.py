@@ -1,5 +1,6 @@
 """A fit that is ready to train, and what must be said and saved around its training."""
 
+import time
 from dataclasses import dataclass
 
 from sklearn.base import BaseEstimator
@@ -107,4 +108,6 @@ def _deadline(call: Call, settings: Settings) -> float | None:
     if call.stepped:
         warn("max_time has no effect in a Trainer: its caller keeps the time.")
         return None
-    return call.collective.broadcast("the deadline", call.started + settings.max_time)
+    # If reading the table took nearly all the time, a late model is better than an untrained one.
+    deadline = max(call.started + settings.max_time, time.time() + settings.max_time / 3)
+    return call.collective.broadcast("the deadline", deadline)
