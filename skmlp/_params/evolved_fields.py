@@ -58,7 +58,7 @@ class EvolvedParameters:
         opens="GraphSearch")
     size_penalty: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Selection ranks by loss · (1 + size_penalty · weights). Raise it for a smaller graph that
-        reads fewer inputs.""")
+        reads fewer inputs. ``"auto"`` is 0.02 / ``max_weights``.""")
     activation: str = parameter("silu", read.one_of(*ACTIVATIONS), """str
         Of the hidden nodes: any one that `MLPRegressor` takes. The outputs are linear.""")
     population_size: int = parameter(12, check_integer, """int
@@ -74,14 +74,16 @@ class EvolvedParameters:
         an edge. They add up to 1. At the size limit, edges are deleted to make room whatever the
         odds.""")
     preheat_nodes: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
-        The hidden nodes of the first graphs, which are random.""")
+        The hidden nodes of the first graphs, which are random. ``"auto"`` is about a sixteenth of
+        ``max_weights``, and at most 32.""")
     preheat_edges: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
         Their edges. They get more if that is needed to put every node on a path from an input to an
-        output. With no nodes and no edges, the search starts from an empty graph.""")
+        output. With no nodes and no edges, the search starts from an empty graph. ``"auto"`` is
+        what fills half of ``max_weights``.""")
     preheat_depth: int = parameter(4, partial(check_integer, low=2), """int
         The layers of the first graphs, counting the inputs and the outputs.""")
     n_updates: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
-        The gradient updates of each individual in each generation.""")
+        The gradient updates of each individual in each generation. ``"auto"`` is typically 500.""")
     polish: int = parameter(20, read.count, """int
         The last generation gives the winner this many times ``n_updates``. 0 skips the polish.""")
     refit: bool = parameter(False, check_flag, """bool
@@ -94,27 +96,30 @@ class EvolvedParameters:
     learning_rate: As[str | Schedule, Schedule | None] = parameter(
         "cosine", _schedule, """"cosine", "constant" or Schedule
         It runs its whole course within each generation. Its epoch is the generation.""")
-    learning_rate_init: As[float | Auto, float] = _like("learning_rate_init")
+    learning_rate_init: As[float | Auto, float] = _like(
+        "learning_rate_init", text="""float or "auto"
+        The rate that the schedule multiplies. ``"auto"`` suits the solver: 0.04 for AdamW.""")
     momentum: As[float | Auto, float] = _like("momentum")
     nesterovs_momentum: As[bool | Auto, bool] = _like("nesterovs_momentum")
     beta_1: float = _like("beta_1")
     beta_2: As[float | Auto, float] = _like("beta_2", text="""float in [0, 1) or "auto"
-        The decay of its running square.""")
+        The decay of its running square. ``"auto"`` is 0.99.""")
     epsilon: float = _like("epsilon")
     batch_size: int | str = _like("batch_size", text="""int, "full", "proportional" or "auto"
-        Rows per update.""")
+        Rows per update. ``"auto"`` is 128.""")
     weight_decay: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         The first individuals' decoupled decay of their edges. A child changes its parent's by a
-        random factor, so selection tunes it, within 16 times this value either way.""")
+        random factor, so selection tunes it, within 16 times this value either way. ``"auto"`` is
+        0.02 to 0.2, the more the fewer rows.""")
     penalty: As[Penalty | Auto | None, Penalty | None] = _like(
         "penalty", text="""Penalty, None or "auto"
         L1 and L2 terms. ``"auto"`` is a light L1 term, which lets idle edges fade.""")
     clip_norm: As[float | Auto | None, float | None] = _like(
         "clip_norm", text="""float, None or "auto"
-        Scale each gradient down to this Euclidean norm.""")
+        Scale each gradient down to this Euclidean norm. ``"auto"`` is None under AdamW.""")
 
     max_iter: As[int | Auto, int] = _like("max_iter", text="""int or "auto"
-        Generations, the polish among them; 0 only initialises.""")
+        Generations, the polish among them; 0 only initialises. ``"auto"`` is at most 60.""")
     max_time: float | None = _like("max_time", text="""float or None
         Seconds for the whole fit. Generations shorten to fit, and time is left for the polish.""")
     n_iter_no_change: float = parameter(20, read.patience, """int or inf
@@ -131,7 +136,7 @@ class EvolvedParameters:
 
     preprocessor: Any = _like(
         "preprocessor", text=""""tabular", "standard", "minmax", transformer, None or "auto"
-        Fitted on X inside ``fit``. A transformer is cloned.""")
+        Fitted on X inside ``fit``. A transformer is cloned. ``"auto"`` is "tabular".""")
     categorical_features: Any = _like("categorical_features")
     generated_features: Any = _like("generated_features", text="""str, list of str, None or "auto"
         Kinds of further columns to search for; see `skmlp.preprocessing.TabularPreprocessor`.
@@ -148,7 +153,7 @@ class EvolvedParameters:
         "random_state", text="""int, RandomState instance or None
         Seeds the split, the first graphs, the mutations and the batches.""")
     dtype: As[Any, np.dtype] = _like("dtype", text="""{"float32", "float64", "auto"}
-        The network's precision.""")
+        The network's precision. ``"auto"`` is float32.""")
     engine: str = parameter(
         "auto", read.one_of("auto", "native", "numpy"), """{"auto", "native", "numpy"}
         ``"auto"`` is the compiled engine if it is installed. NumPy is far slower on graphs.""")

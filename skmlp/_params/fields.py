@@ -52,14 +52,16 @@ class MLPParameters:
 
     hidden_layer_sizes: As[int | Sequence[int] | Auto, tuple[int, ...]] = parameter(
         "auto", read.sizes, """int, sequence of int or "auto"
-        The units of each hidden layer; ``()`` is a linear model. Classic: ``(100,)``.""",
+        The units of each hidden layer; ``()`` is a linear model. ``"auto"`` is ``(64, 64, 64)``,
+        and up to 256 wide for very many rows or outputs. Classic: ``(100,)``.""",
         opens="Network")
     activation: As[str | Sequence[str], str | list[str]] = parameter(
         "auto", read.one_or_list(read.one_of(*ACTIVATIONS)), """str or sequence of str
         For all hidden layers, or one for each: "relu" (classic), "leaky_relu", "elu", "selu",
         "gelu", "silu", "mish", "softplus", "tanh", "logistic", "softsign", "bent_identity", "sine",
         "radial_basis", "hard_limit" or "identity". "softsign" is Elliot's z/(1 + \\|z\\|), and
-        "bent_identity" is (√(z² + 1) − 1)/2 + z.""")
+        "bent_identity" is (√(z² + 1) − 1)/2 + z. ``"auto"`` is "silu", or "tanh" for "lbfgs" and
+        "lm".""")
     _: KW_ONLY
     preset: str = parameter(
         "tabular", read.one_of("tabular", "best", "classic"), """{"tabular", "best", "classic"}
@@ -81,20 +83,24 @@ class MLPParameters:
         "glorot_uniform" (classic), "he", "lecun", "glorot", "by_activation", or "data", which
         scales each unit on a sample of the rows. With m inputs and n units, the first is uniform
         within ±√(6/(m + n)), or ±√(2/(m + n)) under "logistic". The next three are normal, with
-        exactly mean 0 and variance 2/m, 1/m and 2/(m + n), and with intercepts of 0.""",
+        exactly mean 0 and variance 2/m, 1/m and 2/(m + n), and with intercepts of 0. ``"auto"`` is
+        typically "data".""",
         opens="Network")
     embedding: As[str | Several[Embedding | None], Each[Embedding | None]] = parameter(
         "auto", read.embedding,
         """{"periodic", "piecewise"}, Embedding, list of them, None or "auto"
-        A learned embedding of the numeric columns. Members take a list's entries in turn.""")
+        A learned embedding of the numeric columns. Members take a list's entries in turn.
+        ``"auto"`` is piecewise-linear with up to 48 bins, and for every other member periodic
+        too.""")
     input_scales: As[bool | InputScales | Auto, InputScales | None] = parameter(
         "auto", read.input_scales, """bool, InputScales or "auto"
-        Learn a factor on each input of the first layer.""")
+        Learn a factor on each input of the first layer. ``"auto"`` is on, with a light L1 term.""")
     learn_slopes: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.""")
+        Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.
+        ``"auto"`` is on.""")
     linear_path: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Add a linear model of the inputs to the outputs, beside the hidden layers. ``"auto"`` is
-        off.""")
+        Add a linear model of the inputs to the outputs, beside the hidden layers. ``"auto"`` is off
+        in the first candidate, and on in most of the others.""")
     monotonic_cst: Mapping[str, int] | Sequence[int] | None = parameter(
         None, read.optional(read.directions), """array-like of int, dict or None
         1, -1 or 0 for each column of X, or a dict of those by column name. As such a column grows,
@@ -107,18 +113,22 @@ class MLPParameters:
 
     solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
         "adam" (classic), "adamw", "muon", "adamax", "adabelief", "padam", "adagrad", "adadelta",
-        "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`.""",
+        "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`. ``"auto"``
+        is "adamw". Some further candidates use "muon" or "lbfgs".""",
         opens="Optimizer")
     learning_rate: As[str | Schedule, str | Schedule | None] = parameter(
         "auto", read.learning_rate, """str or Schedule
         "constant" (classic), "invscaling", "adaptive", "cosine", or an object from
-        `skmlp.schedules`. It applies to every first-order solver.""")
+        `skmlp.schedules`. It applies to every first-order solver. ``"auto"`` is
+        ``Cosine(hold=0.3)``, and constant in ``partial_fit``.""")
     learning_rate_init: As[float | Auto, float] = parameter(
         "auto", read.positive, """float or "auto"
-        The rate that the schedule multiplies. ``"auto"`` suits the solver.""")
+        The rate that the schedule multiplies. ``"auto"`` suits the solver: with AdamW and the
+        automatic ``group_rates``, 0.04 for classes and 0.1 for numbers.""")
     group_rates: As[GroupRates | Auto | None, GroupRates | None] = parameter(
         "auto", read.optional_instance(GroupRates), """GroupRates, None or "auto"
-        Factors on the rate for each kind of parameter.""")
+        Factors on the rate for each kind of parameter. ``"auto"`` is typically
+        ``GroupRates(embedding=0.3, output=0.25)``.""")
     power_t: float = parameter(0.5, check_real, """float
         ``"invscaling"`` divides the rate by (rows seen + 1) ** power_t.""")
     momentum: As[float | Auto, float] = parameter(
@@ -129,13 +139,14 @@ class MLPParameters:
     beta_1: float = parameter(0.9, read.share, """float in [0, 1)
         The decay of the gradient's running mean, in the Adam family.""")
     beta_2: As[float | Auto, float] = parameter("auto", read.share, """float in [0, 1) or "auto"
-        The decay of its running square. Classic: 0.999.""")
+        The decay of its running square. ``"auto"`` is typically 0.95. Classic: 0.999.""")
     epsilon: float = parameter(1e-8, read.positive, """float
         Keeps the adaptive solvers from dividing by zero.""")
     batch_size: int | str = parameter(
         "auto", read.batch_size, """int, "full", "proportional" or "auto"
         Rows per batch. ``"proportional"`` is a hundredth of the rows, within 32 to 128, as in
-        EasyML. Classic: 200.""")
+        EasyML. ``"auto"`` is about a sixth of the rows, within 32 and 256, and up to 1,024 beyond
+        200,000 rows. Classic: 200.""")
     accumulate: int = parameter(1, check_integer, """int
         Batches per update; k batches of B rows equal one of kB. It stands for MyCaffe's
         ``iter_size`` and TMVA's replicas, with the gradients averaged and not summed.""")
@@ -147,35 +158,40 @@ class MLPParameters:
         need.""")
 
     alpha: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
-        Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. Classic: 1e-4,
-        but 0 with AdamW.""", opens="Regularisation")
+        Adds ½·alpha·‖weights‖², divided by the summed sample weight of one update. ``"auto"`` is 0,
+        except for a classifier under "lbfgs" or "lm". Classic: 1e-4, but 0 with AdamW.""",
+        opens="Regularisation")
     penalty: As[Several[Penalty | None] | Auto, Each[Penalty | None]] = parameter(
         "auto", read.one_or_list(read.optional_instance(Penalty)),
         """Penalty, sequence of them, None or "auto"
         L1 and L2 terms, for all layers or one for each hidden layer and the output layer. The
-        weights that mix an embedding count with the first layer, here and for the decay. Classic:
-        None.""")
+        weights that mix an embedding count with the first layer, here and for the decay. ``"auto"``
+        is an L1 term of 0.001/√rows on the first layer. Classic: None.""")
     weight_decay: As[Several[float] | Auto, Each[float]] = parameter(
         "auto", read.one_or_list(check_real), """float, sequence of float or "auto"
-        Decoupled decay of the weight matrices, for all layers or one for each. Classic: 0, but 0.01
-        with AdamW.""")
+        Decoupled decay of the weight matrices, for all layers or one for each. ``"auto"`` is
+        typically 0.03. Classic: 0, but 0.01 with AdamW.""")
     dropout: As[Several[float | Dropout | None] | Auto, Each[Dropout]] = parameter(
         "auto", read.one_or_list(read.dropout), """float, Dropout, sequence of them or "auto"
-        On the values of all hidden layers, or one for each. Classic: 0.""")
+        On the values of all hidden layers, or one for each. ``"auto"`` is 0.05 for classes and 0
+        for numbers, and more in further candidates. Classic: 0.""")
     input_dropout: As[float | Dropout | Auto | None, Dropout] = parameter(
         "auto", read.dropout, """float, Dropout or "auto"
-        On the inputs of the first layer. Classic: 0.""")
+        On the inputs of the first layer. ``"auto"`` is typically 0, and up to 0.2 in further
+        candidates. Classic: 0.""")
     token_dropout: As[float | Auto, float] = parameter(
         "auto", partial(check_real, high=1, ends="[]"), """float in [0, 1] or "auto"
-        On the tokens of text and tags. 1 leaves all tables of tokens out, those of ids too.""")
+        On the tokens of text and tags. 1 leaves all tables of tokens out, those of ids too.
+        ``"auto"`` is 0 for short texts, and up to 0.2 for long ones, or 0.5 in regression.""")
     regularization_schedule: As[str | Schedule, Schedule | None] = parameter(
         "auto", read.strength, """"constant", "cosine", Schedule or "auto"
-        A factor of at most 1 on the dropout rates and the decoupled decay.""")
+        A factor of at most 1 on the dropout rates and the decoupled decay. ``"auto"`` is a cosine
+        that holds for half of the run.""")
     weight_averaging: As[float | Auto, float] = parameter(
         "auto", read.share, """float in [0, 1) or "auto"
         Validate and keep a running mean of the weights, over about this share of the epochs so far.
-        After epoch n it moves min(1, 1/(share·n)) of the way to the weights. Classic: 0, which is
-        off.""")
+        After epoch n it moves min(1, 1/(share·n)) of the way to the weights. ``"auto"`` is 0.15.
+        Classic: 0, which is off.""")
     norm_constraint: As[Several[NormConstraint | None], Each[NormConstraint | None]] = parameter(
         None, read.one_or_list(read.optional_instance(NormConstraint)),
         """NormConstraint, sequence of them or None
@@ -184,29 +200,33 @@ class MLPParameters:
         Clip each entry of the gradient to this magnitude.""")
     clip_norm: As[float | Auto | None, float | None] = parameter(
         "auto", read.optional(read.positive), """float, None or "auto"
-        Then scale the whole gradient down to this Euclidean norm. Classic: None.""")
+        Then scale the whole gradient down to this Euclidean norm. ``"auto"`` is None, except for
+        solvers such as SGD that do not normalise their steps. Classic: None.""")
 
     max_iter: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
-        Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. Classic:
-        200.""", opens="Length and validation")
+        Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. ``"auto"`` is
+        typically 20 to 100 epochs, the fewer the more rows. Classic: 200.""",
+        opens="Length and validation")
     max_time: float | None = parameter(None, read.optional(read.positive), """float or None
         Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
         fit.""")
     max_fun: int = parameter(15000, check_integer, """int
         The most evaluations of the loss by L-BFGS.""")
     tol: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
-        The least gain in loss or score that counts as an improvement. Classic: 1e-4.""")
+        The least gain in loss or score that counts as an improvement. ``"auto"`` is 0, or tiny for
+        "lbfgs" and "lm". Classic: 1e-4.""")
     n_iter_no_change: As[float | Auto, float] = parameter(
         "auto", read.patience, """int, inf or "auto"
-        Stop after more than this many epochs without one. Classic: 10.""")
+        Stop after more than this many epochs without one. ``"auto"`` is an eighth to a quarter of
+        ``max_iter``. Classic: 10.""")
     overshoot: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Keep the weights of an epoch up to this share later than the one with the best validation
         score, unless the score has by then fallen by a fifth of its size. Averaging undoes some
         overfitting, so an ensemble is best after its members are. ``"auto"`` is 0.7 among
         several candidates, and else 0.""")
     early_stopping: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Validate during training, and keep the best epoch. Classic: only if ``X_val`` or
-        ``validation_split`` is given.""")
+        Validate during training, and keep the best epoch. ``"auto"`` is on, unless there are too
+        few rows to hold any out. Classic: only if ``X_val`` or ``validation_split`` is given.""")
     validation_fraction: float = parameter(0.1, read.share, """float in [0, 1)
         The share of the rows that a single member, or ``validation_split="last"``, holds out. With
         another value than the default, ``n_members="auto"`` is the number of folds of about that
@@ -216,11 +236,12 @@ class MLPParameters:
         Members take the last splits, cycling if there are too few. ``"last"`` holds out the final
         rows, for data in time order.""")
     validation_interval: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
-        Validate every this many epochs, and after the last. Classic: 1.""")
+        Validate every this many epochs, and after the last. ``"auto"`` is typically 1 to 4.
+        Classic: 1.""")
     scoring: Any = parameter(
         "auto", read.optional(read.scoring), """"loss", str, callable, None or "auto"
         The validation score: minus the loss, a scikit-learn scorer, or with None the estimator's
-        ``score`` (classic).""")
+        ``score`` (classic). ``"auto"`` is "loss".""")
     refit: As[bool | float | Auto, bool | float] = parameter(
         "auto", _refit, """bool, float in (0, 1) or "auto"
         Once validation has chosen the number of epochs, train each member of the model again on all
@@ -230,11 +251,12 @@ class MLPParameters:
     calibration: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Correct the last layer after training. Under a log link, or the squared error on a skewed
         target, predictions then add up to the observed total, and quantiles cover their share of
-        the rows. Classic: False.""")
+        the rows. ``"auto"`` is on. Classic: False.""")
     n_init: int = parameter(1, check_integer, """int
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
-        The networks of each candidate, each validated on its own fold. Classic: 1.""")
+        The networks of each candidate, each validated on its own fold. ``"auto"`` is 3 to 5, the
+        fewer the more rows, and up to 8 with ``candidates=None``. Classic: 1.""")
     max_size: As[float | Auto | None, float | None] = parameter(
         "auto", read.optional(read.positive), """float, None or "auto"
         Keep only so many candidates that the model has at most this many times the weights of the
@@ -244,7 +266,8 @@ class MLPParameters:
 
     preprocessor: Any = parameter(
         "auto", read.preprocessor, """"tabular", "standard", "minmax", transformer, None or "auto"
-        Fitted on X inside ``fit``. A transformer is cloned. Classic: None.""",
+        Fitted on X inside ``fit``. A transformer is cloned. ``"auto"`` is "tabular". Classic:
+        None.""",
         opens="Columns and targets")
     categorical_features: Any = parameter(
         "from_dtype", read.on_use, """"from_dtype", array-like of str, int or bool, or None
@@ -277,7 +300,8 @@ class MLPParameters:
         None, read.optional(read.random_state), """int, RandomState instance or None
         Seeds the weights, splits, shuffles and dropout.""")
     dtype: As[Any, np.dtype] = parameter("auto", read.dtype, """{"float32", "float64", "auto"}
-        The type of the network's numbers. Classic: float32 for float32 input, else float64.""")
+        The type of the network's numbers. ``"auto"`` is float32, or float64 for "lbfgs" and "lm".
+        Classic: float32 for float32 input, else float64.""")
     precision: str = parameter(
         "auto", read.one_of("full", "bfloat16"), """{"auto", "full", "bfloat16"}
         The inputs of the hidden layers' matrix products in training. Weights, sums and predictions
