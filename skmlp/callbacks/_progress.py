@@ -120,6 +120,8 @@ class ProgressBar(Callback):
         share = 1.0 if reason not in (None, "cancelled") else share
         if reason:
             timing = f"{reason} after {_duration(seconds)}"
+        elif share >= 1:  # A race refits its members after all of them have ended.
+            share, timing = 0.99, "finishing"
         else:
             known = share > loaded and seconds > 0.2
             timing = f"{_duration(seconds * (1 - share) / (share - loaded)) if known else '?'} left"

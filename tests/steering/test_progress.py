@@ -82,7 +82,7 @@ def test_auto_shows_a_bar_once_a_fit_is_long_and_erases_it(stream, eager, monkey
     assert shown(stream(), **AUTO) == ""
     monkeypatch.setattr(watchers, "_DELAY", 0)
     *frames, blank, rest = shown(stream(), **AUTO).split("\r")
-    assert "left" in frames[-1] and "\n" not in "".join(frames)
+    assert "left" in frames[2] and "100%" not in frames[-1] and "\n" not in "".join(frames)
     assert blank == " " * len(frames[-1].rstrip()) and rest == ""
 
 
