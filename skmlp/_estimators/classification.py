@@ -1,5 +1,6 @@
 """What makes a network estimator a classifier."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,14 @@ import scipy.sparse
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
+from skmlp._base.checks import check_real
 from skmlp._base.typing import NDArray, Table
+from skmlp._base.warn import warn
 from skmlp._data.labels import read_labels
 from skmlp._data.missing import accuracy_of_known, is_incomplete, may_be_incomplete, score_known
 from skmlp._estimators.base import NetworkEstimator
+from skmlp._model.intervals import CAUSES
+from skmlp._model.sets import Sets
 
 
 class NetworkClassifier(ClassifierMixin, NetworkEstimator):
@@ -48,6 +53,45 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             Ordered as ``classes_``. For multilabel targets, that of each label.
         """
         return self._typed(self._predict(X, self._fitted().answers), X)
+
+    def predict_set(self, X: Table, coverage: float = 0.9) -> NDArray:
+        """Predict sets of classes, which hold the true one in a given share of new rows.
+
+        A set has the most probable class, and each other whose probability reaches a threshold.
+        That is calibrated on the rows that ``fit`` held out. As no set is empty, the sets of a
+        model whose accuracy exceeds ``coverage`` have one class each, and cover more.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        coverage : float, default=0.9
+            The share, between 0 and 1. It holds over all rows, and not for each class. It takes
+            coverage / (1 - coverage) held-out rows. With fewer there is a warning.
+
+        Returns
+        -------
+        sets : ndarray of bool, of shape (n_samples, n_classes)
+            Ordered as ``classes_``.
+
+        Raises
+        ------
+        ValueError
+            For multilabel targets, if no rows were held out, or if the model has been trained
+            further since.
+        """
+        predictor = self._fitted()
+        coverage = check_real("coverage", coverage, 0, 1, "()")
+        if predictor.target.task == "multilabel":
+            raise ValueError("predict_set needs one label for each row, but y was multilabel.")
+        if isinstance(sets := predictor.intervals, str):
+            raise ValueError(f"predict_set needs the errors of held-out rows, but {CAUSES[sets]}.")
+        assert isinstance(sets, Sets)
+        if sets.n_rows < (needed := coverage / (1 - coverage) - 1e-6):
+            warn(
+                f"coverage={coverage} takes {math.ceil(needed)} held-out rows, and this model had "
+                "fewer. The threshold is extrapolated, and the sets may cover less."
+            )
+        return sets.members(self._predict(X, predictor.answers), coverage)
 
     def predict_log_proba(self, X: Table) -> NDArray:
         """Predict the logarithms of the probabilities. They stay finite where those round to 0.

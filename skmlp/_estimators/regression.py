@@ -1,8 +1,6 @@
 """What makes a network estimator a regressor."""
 
 import math
-from functools import reduce
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,11 +13,13 @@ from skmlp._base.checks import check_real
 from skmlp._base.typing import NDArray, Table
 from skmlp._base.warn import warn
 from skmlp._data.missing import is_incomplete, may_be_incomplete, r2_of_known, score_known
-from skmlp._data.time import read_new_time
 from skmlp._data.values import read_values
 from skmlp._estimators.base import NetworkEstimator
-from skmlp._model.intervals import CAUSES
-from skmlp._model.predictor import Predictor
+from skmlp._model.distribution import Distribution
+from skmlp._model.intervals import CAUSES, Intervals
+from skmlp._model.lines import Move, moved
+from skmlp._model.predictor import Combine
+from skmlp._model.uncertainty import disagreement, distribution_of
 
 
 def _has_quantiles(regressor: Any) -> bool:
@@ -32,25 +32,15 @@ def _has_quantiles(regressor: Any) -> bool:
     return True
 
 
-def _disagreement(predictor: Predictor, raws: list[NDArray], mean: NDArray) -> NDArray:
-    """The standard deviation of the members' predictions."""
-    target, voters = predictor.target, predictor.voters
-    each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
-    shares = [voter.weight / voters[0].weight for voter in voters]  # exact if all are equal
-    apart = (
-        np.sqrt(share) * (values[:, :, target.middle_level] - mean)
-        for share, values in zip(shares, each, strict=True)
-    )
-    return reduce(np.hypot, apart) / np.sqrt(sum(shares))
-
-
 class NetworkRegressor(RegressorMixin, NetworkEstimator):
     """Regression of one or several targets."""
 
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the targets, averaged over the members.
 
-        With several quantiles, it is the one nearest to the median.
+        With several quantiles, it is the one nearest to the median. Beyond the training range of a
+        column, a prediction goes on in a straight line if that column's outer rows support one.
+        Past the last ``time_feature`` it starts from the latest level, and follows a lasting trend.
 
         Parameters
         ----------
@@ -70,21 +60,66 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         if return_std and len(voters) < 2:
             raise ValueError("return_std is the members' disagreement, so it needs n_members > 1.")
 
-        def combine(raws: list[NDArray]) -> NDArray:
+        def spread(raws: list[NDArray]) -> NDArray:
             mean = predictor.answers(raws)[:, :, target.middle_level]
-            if not return_std:
-                return mean
-            return np.stack([mean, _disagreement(predictor, raws, mean)], axis=2)
+            return np.stack([mean, disagreement(predictor, raws, mean)], axis=2)
 
-        result = self._typed(target.shaped(self._predict(X, combine)), X)
-        return (result[..., 0].copy(), result[..., 1].copy()) if return_std else result
+        found, moves = self._saturated_answers(X, spread if return_std else predictor.answers)
+        if not return_std:
+            return self._typed(target.shaped(moved(found, moves)[:, :, target.middle_level]), X)
+        mean, std = moved(found[:, :, :1], moves), moved(found[:, :, 1:], moves, are_spreads=True)
+        return tuple(self._typed(target.shaped(values[:, :, 0]), X) for values in (mean, std))
+
+    def _saturated_answers(self, X: Table, combine: Combine) -> tuple[NDArray, list[Move]]:
+        """Those of the networks, and what lines do to them."""
+        X, n_rows = self._checked(X)
+        moves = self._predictor.moves(X)
+        model = self._predictor.saturated if moves else self._predictor
+        return model.predict(X, n_rows, combine, *self._engine_and_threads(n_rows)), moves
+
+    def predict_distribution(self, X: Table) -> Distribution:
+        """Predict the distribution of each row's target.
+
+        It is calibrated on the rows that ``fit`` held out, under any loss, and can show skew,
+        several modes, and a mass at one value such as zero. It is wider for what those rows could
+        not show: an unseen category, a missing value where ``fit`` saw none, and a number or date
+        beyond the training range.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+
+        Returns
+        -------
+        distribution : object
+            It has SciPy's methods ``cdf``, ``ppf``, ``interval``, ``mean`` and ``rvs``. Their
+            arguments broadcast against the shape of `predict`'s result: ``ppf(0.9)`` has a quantile
+            for each row, and ``ppf([[0.1], [0.9]])`` two rows of them. If all targets were whole
+            numbers, so are the quantiles.
+
+        Raises
+        ------
+        ValueError
+            If no rows were held out, or the model has been trained further since.
+        """
+        self._error_model("predict_distribution")
+        X, n_rows = self._checked(X)
+        return distribution_of(self._predictor, X, n_rows, *self._engine_and_threads(n_rows))
+
+    def _error_model(self, method: str) -> Intervals:
+        intervals = self._fitted().intervals
+        if isinstance(intervals, str):
+            raise ValueError(
+                f"{method} needs the errors of held-out rows, but {CAUSES[intervals]}."
+            )
+        assert isinstance(intervals, Intervals)
+        return intervals
 
     def predict_interval(self, X: Table, coverage: float = 0.9) -> NDArray:
         """Predict bounds that hold a given share of new targets, with as many below as above.
 
-        They are conformal: the errors of the rows that ``fit`` held out set their width, which
-        is greater where those errors were. Any loss will do. With ``time_feature`` they also widen
-        with the time since the training rows, as far as those errors grew or drifted.
+        They are the central interval of `predict_distribution`. Where targets tie, as counts do,
+        the bounds are among their values, and an interval with its bounds may hold more.
 
         Parameters
         ----------
@@ -103,32 +138,14 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         ValueError
             If no rows were held out, or the model has been trained further since.
         """
-        predictor = self._fitted()
+        intervals = self._error_model("predict_interval")
         coverage = check_real("coverage", coverage, 0, 1, "()")
-        target, intervals = predictor.target, predictor.intervals
-        if isinstance(intervals, str):
-            raise ValueError(
-                f"predict_interval needs the errors of held-out rows, but {CAUSES[intervals]}."
-            )
-        if not intervals.reaches(coverage):
+        if intervals.n_rows < (needed := (1 + coverage) / (1 - coverage) - 1e-6):
             warn(
-                f"coverage={coverage} takes {math.ceil((1 + coverage) / (1 - coverage) - 1e-6)} "
-                "held-out rows for each target, and this model had fewer. The bounds are "
-                "extrapolated, and may cover less."
+                f"coverage={coverage} takes {math.ceil(needed)} held-out rows for each target, and "
+                "this model had fewer. The bounds are extrapolated, and may cover less."
             )
-        X, n_rows = self._checked(X)
-
-        def compute(rows: Table) -> NDArray:
-            first = next(matrices := predictor.inputs(rows))
-            raws = predictor.raws(chain([first], matrices), *self._engine_and_threads(n_rows))
-            mean = predictor.answers(raws)[:, :, target.middle_level]
-            spread = _disagreement(predictor, raws, mean)
-            column, preprocessor = intervals.time_column, predictor.voters[0].preprocessor
-            time = None if column is None else read_new_time(rows, column, preprocessor)
-            return intervals.bounds(mean, spread, first, time, target.link, coverage)
-
-        width = max(len(predictor.voters) * target.n_raw_outputs, 128)
-        return self._typed(target.shaped(predictor.by_chunks(X, n_rows, compute, width)), X)
+        return self._typed(np.stack(self.predict_distribution(X).interval(coverage), axis=-1), X)
 
     @available_if(_has_quantiles)
     def predict_quantiles(self, X: Table) -> NDArray:
@@ -144,7 +161,9 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             The last axis is ordered as ``quantiles_``.
         """
         predictor = self._fitted()
-        return self._typed(predictor.target.shaped(self._predict(X, predictor.answers)), X)
+        return self._typed(
+            predictor.target.shaped(moved(*self._saturated_answers(X, predictor.answers))), X
+        )
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Compute R², averaged over the targets.

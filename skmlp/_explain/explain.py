@@ -76,7 +76,7 @@ class Explainer:
     """The answers that are explained: a classifier's decisions, or a regressor's predictions."""
 
     def __init__(self, predictor: Predictor, engine: str, n_threads: int) -> None:
-        self.predictor, self.engine, self.n_threads = predictor, engine, n_threads
+        self.predictor, self.engine, self.n_threads = predictor.saturated, engine, n_threads
         if "n_features_in_" not in predictor.columns:
             raise ValueError(
                 f"The preprocessor {_preprocessor_name(predictor)} was not given a table, so there "
@@ -126,6 +126,11 @@ class Explainer:
             walks = Mixtures(keys, own, order % len(ends[1]), order, own)
             for walk, columns, steps in self._steps(mixer, walks, *ends):
                 np.add.at(values[rows], (own[walk], columns), steps)
+            answers = ends[0]
+            for move in self.predictor.moves(part):  # What a line adds is its column's.
+                added = answers[move.rows] * (move.factor - 1) + move.term
+                answers[move.rows] += added
+                values[rows][move.rows, move.column] += added * len(keys)
         values /= len(keys)
         base = np.tile(ends[1].mean(axis=0), (n_rows, 1))
         names = fitted_labels(self.predictor.columns) or [f"x{j}" for j in range(self.n_columns)]

@@ -97,10 +97,11 @@ class _Tabular:
             self.parts.append(_part(own.tokens, others.tokens, sources))
         self.joint = [(e, b) for e, b in encoder.blocks if len(e.terms()[0]) > len(e.sources)]
         if self.joint:
-            columns, none = {type(e): e.columns for e in encoder.encoders}, np.empty(0, np.intp)
+            found = map(encoder.find, (Numbers, Categories))
+            numeric, categorical = (f[0].columns if f else np.empty(0, np.intp) for f in found)
             a, b = (encoder.read_whole(table) for table in tables)
-            self.parts.append(_part(a.numbers, b.numbers, columns.get(Numbers, none)))
-            self.parts.append(_part(a.levels.T, b.levels.T, columns.get(Categories, none)))
+            self.parts.append(_part(a.numbers, b.numbers, numeric))
+            self.parts.append(_part(a.levels.T, b.levels.T, categorical))
             self.table = tables[0]
 
     def inputs(self, parts: list[Matrix]) -> Matrix:

@@ -7,7 +7,8 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._data import inputs
 from skmlp._data.values import Values
-from skmlp._fit.intervals import fit_intervals
+from skmlp._fit.beyond import Beyond
+from skmlp._fit.intervals import fit_intervals, fit_sets
 from skmlp._fit.judging import Entry, Judge
 from skmlp._fit.setup import Setup
 from skmlp._model.calibration import Calibration, fit_calibration
@@ -34,9 +35,20 @@ def blend(
         if len(kept) > 1 or model.calibration:
             score = judge.score(answers)
     if isinstance(judge.target, Values):
-        refit = bool(model.params_of(candidates[0]).get("refit"))
-        intervals = fit_intervals(answers, first.encoding, setup.splitting.folds, refit, judge.seed)
-        model = replace(model, intervals=intervals)
+        held_out, folds = [entry.held_out for entry, _ in kept], setup.splitting.folds
+        dataset, seed = first.encoding.training.dataset, judge.seed
+        beyond = Beyond.of(
+            model,
+            dataset,
+            validated=answers is not None,
+            of_means=judge.predicts_means,
+            seed=seed,
+            n_threads=setup.job.n_threads,
+        )
+        intervals = fit_intervals(model, answers, held_out, first.encoding, folds, beyond, seed)
+        model = replace(model, intervals=intervals, lines=beyond.lines if beyond else ())
+    elif judge.target.task != "multilabel":
+        model = replace(model, intervals=fit_sets(answers, first.encoding))
     return replace(model, out_of_fold=_out_of_fold(setup, answers, score))
 
 

@@ -14,12 +14,13 @@ from skmlp._data.values import Values
 from skmlp._engine.losses import LOSSES
 from skmlp._engine.settings import LossSettings
 from skmlp._fit.encoding import EncodedRows, Encoding
-from skmlp._fit.intervals import match_quantiles
+from skmlp._fit.intervals import HeldOut, match_quantiles
 from skmlp._fit.pooling import pooled
 from skmlp._fit.scoring import Scorer, is_own_function
 from skmlp._fit.setup import Setup
 from skmlp._fit.splitting import Splitting
 from skmlp._fit.trials import Trial
+from skmlp._model.intervals import learns_quantiles
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, OtherRowsError
 from skmlp._model.selection import choose_weights
@@ -38,6 +39,7 @@ class Entry:
     score: float = math.nan
     #: For each row that is judged, the mean answer of the members that held it out; else NaN.
     answers: NDArray | None = None
+    held_out: HeldOut = ()  # kept if its members have learned quantiles
 
 
 class Standings(NamedTuple):
@@ -171,7 +173,12 @@ def entry_of(setup: Setup, judge: Judge, trial: Trial, members: Mapping[int, Mem
     entry = Entry(candidate, encoding, sum(member.seconds for member in own.values()), size)
     if unmatched := [member for member in candidate.members if member.unmatched]:
         match_quantiles(unmatched, splitting.folds, encoding)
-    answers = pooled(_held_out_answers(candidate, splitting), len(judge.y))
+    held_out = list(_held_out(candidate, splitting))
+    with np.errstate(all="ignore"):
+        parts = ((rows, candidate.target.answers(raw.astype(np.float64))) for rows, raw in held_out)
+        answers = pooled(parts, len(judge.y))
+    if isinstance(candidate.target, Values) and learns_quantiles(candidate.target):
+        entry = replace(entry, held_out=held_out)
     for member in candidate.members:
         member.held_out, member.seconds = None, 0.0
     if answers is None:
@@ -182,15 +189,11 @@ def entry_of(setup: Setup, judge: Judge, trial: Trial, members: Mapping[int, Mem
     return replace(entry, answers=answers, score=judge.score(answers))
 
 
-def _held_out_answers(
-    candidate: Candidate, splitting: Splitting
-) -> Iterator[tuple[NDArray, NDArray]]:
+def _held_out(candidate: Candidate, splitting: Splitting) -> Iterator[tuple[NDArray, NDArray]]:
     for member in candidate.members:
         raw, rows = member.held_out, splitting.fold_of(member.index).validation
         if raw is not None and rows is not None and np.isfinite(raw).all():
-            with np.errstate(all="ignore"):
-                answers = candidate.target.answers(raw.astype(np.float64))
-            yield rows, answers
+            yield rows, raw
 
 
 def _mean_score(candidate: Candidate, splitting: Splitting) -> float:

@@ -13,11 +13,14 @@ from skmlp._data.values import Values
 from skmlp._evolution.individual import Individual
 from skmlp._model.background import Background, SparseBackground
 from skmlp._model.calibration import Calibration
-from skmlp._model.drift import Drift
 from skmlp._model.error_sizes import ErrorSizes
-from skmlp._model.intervals import Band, Distribution, Intervals
+from skmlp._model.intervals import Band, Intervals
+from skmlp._model.lines import Line, Series
 from skmlp._model.member import Member, Progress
+from skmlp._model.novelty import Novelty
 from skmlp._model.predictor import Candidate, OutOfFold, Predictor
+from skmlp._model.sets import Sets
+from skmlp._model.support import Support
 from skmlp._network.dense import DenseNetwork
 from skmlp._network.graph import GraphNetwork
 from skmlp._training.scheduler import Attempts
@@ -27,16 +30,20 @@ __all__ = ["from_plain", "to_plain"]
 _SCHEMA: dict[str, tuple[Any, str]] = {
     "predictor": (
         Predictor,
-        "columns params streamed candidates intervals calibration out_of_fold trials background",
+        "columns params streamed candidates intervals calibration out_of_fold trials background "
+        "lines",
     ),
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
     "out_of_fold": (OutOfFold, "n_rows answers score"),
-    "intervals": (Intervals, "columns bands time_column last_time"),
-    "band": (Band, "sizes scores seen slopes signed drift"),
-    "drift": (Drift, "pace growth usual"),
+    "intervals": (Intervals, "columns bands support novelty"),
+    "band": (Band, "sizes seen slopes knots scores mix shifts n_rows"),
+    "support": (Support, "step atoms gaps origin low high"),
+    "novelty": (Novelty, "numeric low high if_missing walk tilt categorical if_unseen"),
+    "line": (Line, "column edge width levels slopes relative series season"),
+    "series": (Series, "column values"),
+    "sets": (Sets, "misses thresholds n_rows"),
     "error_sizes": (ErrorSizes, "columns low high coefs intercepts"),
-    "distribution": (Distribution, "levels values"),
     "background": (Background, "quantiles ranks kinds cells"),
     "sparse_background": (SparseBackground, "size n_columns columns values"),
     "fold": (Fold, "training validation"),

@@ -1,17 +1,25 @@
-"""Prediction intervals: a row's error sizes, times quantiles of the held-out errors over theirs."""
+"""A regressor's error model: from a row's prediction to the quantiles of its target.
 
-from dataclasses import dataclass, field
+A score is an error over the row's error size on its side of the prediction. The quantiles of the
+scores depend on the prediction, and on the members' own quantiles if they have learned any.
+"""
+
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from skmlp._base.typing import Matrix, NDArray
-from skmlp._model.drift import Drift
+from skmlp._data.values import Values
+from skmlp._model.distribution import LEVELS, LOGITS, MEDIAN, segments
 from skmlp._model.error_sizes import ErrorSizes
+from skmlp._model.lines import Move, moved
+from skmlp._model.novelty import Novelty
+from skmlp._model.support import Support
 from skmlp._network.inputs import numbers_of
 
-#: Why a model has no intervals, by the word that it keeps in their place.
+#: Why a model knows nothing of its errors, by the word that it keeps in their place.
 CAUSES = {
     "unvalidated": "this model held out no rows, or only one. Fit it with early_stopping=True, or "
     "pass X_val",
@@ -21,52 +29,9 @@ CAUSES = {
     "older": "the release that fitted this model did not keep them. Fit it again",
 }
 #: No size is less than this many standard deviations of the members' predictions.
-_DISAGREEMENT = 1.5
-_MOST_KNOTS = 257
-
-
-@dataclass(frozen=True, eq=False)
-class Distribution:
-    """The quantile function of a new value, given a sample of values like it."""
-
-    levels: NDArray
-    values: NDArray
-
-    @classmethod
-    def of(cls, sample: NDArray, weights: NDArray) -> "Distribution":
-        """A new value falls below the i-th of n with probability i / (n + 1).
-
-        Unequal weights count as (Σw)² / Σw² rows.
-        """
-        order = np.argsort(sample, kind="stable")
-        weights = as_counts(weights)[order]
-        levels = (np.cumsum(weights) + (1 - weights) / 2) / (weights.sum() + 1)
-        if len(levels) <= _MOST_KNOTS:
-            return cls(levels, sample[order])
-        knots = expit(np.linspace(logit(levels[0]), logit(levels[-1]), _MOST_KNOTS))
-        return cls(knots, np.interp(knots, levels, sample[order]))
-
-    def reaches(self, level: float) -> bool:
-        """Whether the sample is large enough to show this quantile and its mirror image."""
-        return min(level, 1 - level) >= min(self.levels[0], 1 - self.levels[-1]) * (1 - 1e-9)
-
-    def quantiles(self, levels: NDArray) -> NDArray:
-        """Beyond the sample's ends, each tail falls off exponentially from the median on."""
-        found = np.interp(levels, self.levels, self.values)
-        median = np.interp(0.5, self.levels, self.values)
-        for wanted, seen, last in (
-            (levels, self.levels[0], self.values[0]),
-            (1 - levels, 1 - self.levels[-1], self.values[-1]),
-        ):
-            if seen < 0.5:
-                found += (last - median) * np.log(np.maximum(seen / wanted, 1)) / np.log(0.5 / seen)
-        return found
-
-
-def as_counts(weights: NDArray) -> NDArray:
-    """The weights, scaled to add up to the number of equal rows that they are worth."""
-    shares = weights.astype(np.float64) / weights.max()
-    return shares * (shares.sum() / (shares**2).sum())
+DISAGREEMENT = 1.5
+#: The quantiles of what `Novelty` adds: a logistic distribution of variance 1.
+UNIT_QUANTILES = LOGITS * np.sqrt(3) / np.pi
 
 
 def linked(predictions: NDArray, link: str) -> NDArray:
@@ -80,72 +45,117 @@ def chosen_inputs(matrix: Matrix, columns: NDArray) -> NDArray:
     return (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).astype(np.float64)
 
 
+def as_scores(errors: NDArray, sizes: NDArray) -> NDArray:
+    """Errors by row and level, over each row's size below or above."""
+    return errors / np.where(errors < 0, sizes[:, :1], sizes[:, 1:])
+
+
+def learns_quantiles(target: Values) -> bool:
+    """Whether a candidate's outputs say something of the spread."""
+    return len(target.quantiles) > 1
+
+
+def level_segments(target: Values) -> tuple[NDArray, NDArray]:
+    """The `segments` that take a candidate's quantiles to the `LEVELS`. Its outermost go on."""
+    before, share = segments(np.sort(logit(target.quantiles)), LOGITS)
+    return before, share.clip(0, 1)
+
+
+def learned_quantiles(target: Values, raw: NDArray) -> NDArray:
+    """A member's quantiles at the `LEVELS`, by row, target and level."""
+    own = replace(target, averaged=False).answers(raw)
+    before, share = level_segments(target)
+    return own[:, :, before] * (1 - share) + own[:, :, before + 1] * share
+
+
 class NewRows(NamedTuple):
-    """What a band needs to know of new rows."""
+    """What the error model needs to know of new rows. The second axis is the target."""
 
     predictions: NDArray
     spread: NDArray  # of the members' predictions
-    inputs: NDArray
-    ahead: NDArray  # the time since the training rows
+    learned: (
+        NDArray | None
+    )  # the members' mean `learned_quantiles` as latent values, less the predictions
+    novelty: NDArray  # `Novelty.variance`
+
+    def of(self, target: int) -> "NewRows":
+        """The same for one target."""
+        learned = None if self.learned is None else self.learned[:, target]
+        return NewRows(
+            self.predictions[:, target], self.spread[:, target], learned, self.novelty[:, target]
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Band:
-    """The intervals of one target."""
+    """The error model of one target."""
 
     sizes: ErrorSizes
-    scores: Distribution  # of an error over the size on its side
     #: Outside this range of the `linked` prediction, the sizes' logarithms go on at these slopes.
     seen: NDArray
     slopes: NDArray
-    signed: bool  # whether any target was negative
-    drift: Drift = field(default_factory=Drift)
+    knots: NDArray  # two or more values of the `linked` prediction
+    scores: NDArray  # (knots, levels): their quantiles, which are linear between the knots
+    #: The share of the members' own quantiles, and what calibrates that mixture at each level. A
+    #: model that has no such members, as after distillation, does without both.
+    mix: float
+    shifts: NDArray
+    n_rows: float  # held out
 
-    def bounds(self, rows: NewRows, link: str, coverage: float) -> NDArray:
-        """The lower and upper bound of each row. As many targets lie below as above."""
-        predictions, spread, inputs, ahead = rows
-        position = linked(predictions, link)
+    def quantiles(self, rows: NewRows, inputs: NDArray, link: str) -> tuple[NDArray, NDArray]:
+        """Each row's latent quantiles, and its error sizes below and above."""
+        position = linked(rows.predictions, link)
         beyond = position - position.clip(*self.seen)
         sizes = self.sizes.of(position, inputs) * np.exp(beyond[:, None] * self.slopes)
-        sizes = np.maximum(sizes, _DISAGREEMENT * spread[:, None])
-        scores = self.scores.quantiles(0.5 + np.array([-0.5, 0.5]) * coverage)
-        errors = scores * sizes[:, (scores > 0).astype(np.intp)]
-        bounds = predictions[:, None] + errors * self.drift.stretch(ahead)[:, None]
-        bounds += (self.drift.reach(ahead, coverage) * sizes.mean(axis=1))[:, None] * [-1, 1]
-        if self.signed:
-            return bounds
-        # A prediction far below zero may follow a trend that has left the targets behind.
-        return np.where(predictions[:, None] < -sizes[:, 1:], bounds, np.maximum(bounds, 0))
+        sizes = np.maximum(sizes, DISAGREEMENT * rows.spread[:, None])
+
+        scores = scores_at(position, self.knots, self.scores)
+        if rows.learned is not None and self.mix:
+            scores += self.mix * (as_scores(rows.learned, sizes) - scores) + self.shifts
+        scores.sort(axis=1)
+        errors = scores * np.where(scores < 0, sizes[:, :1], sizes[:, 1:])
+
+        # Independent errors add in squares. That is exact for the quantiles of normal ones.
+        median = errors[:, MEDIAN, None]
+        added = (np.sqrt(rows.novelty) * sizes.mean(axis=1))[:, None] * UNIT_QUANTILES
+        errors = median + np.sign(LOGITS) * np.hypot(errors - median, added)
+        return rows.predictions[:, None] + errors, sizes
+
+
+def scores_at(position: NDArray, knots: NDArray, scores: NDArray) -> NDArray:
+    """A row of `Band.scores` for each `linked` prediction."""
+    before, share = segments(knots, position.clip(knots[0], knots[-1]))
+    return scores[before] + share[:, None] * (scores[before + 1] - scores[before])
 
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """What the held-out rows have told of a regressor's errors."""
+    """What the held-out rows have told of a regressor's errors. It holds none of those rows."""
 
     columns: NDArray  # of the first member's inputs: those that the bands read
     bands: list[Band | None]  # None for a target with fewer than two held-out values
-    time_column: int | None = None  # of X
-    last_time: float = 0.0  # that the members trained on
+    support: Support
+    novelty: Novelty | None  # None where X has no columns that skmlp reads itself
 
-    def reaches(self, coverage: float) -> bool:
-        """Whether enough rows were held out to show the bounds of this coverage."""
-        return all(band and band.scores.reaches((1 - coverage) / 2) for band in self.bands)
+    @property
+    def n_rows(self) -> float:
+        """The fewest rows that were held out for any target."""
+        return min(band.n_rows if band else 0 for band in self.bands)
 
-    def bounds(
-        self,
-        predictions: NDArray,
-        spread: NDArray,
-        matrix: Matrix,
-        time: NDArray | None,
-        link: str,
-        coverage: float,
-    ) -> NDArray:
-        """(rows, targets, 2), from the predictions, the members' spread and the first's inputs."""
-        inputs = chosen_inputs(matrix, self.columns)
-        ahead = np.zeros(len(inputs)) if time is None else time - self.last_time
-        bounds = np.tile([-np.inf, np.inf], (*predictions.shape, 1))
+    @property
+    def mixes(self) -> bool:
+        """Whether it has a use for the members' own quantiles."""
+        return any(band and band.mix for band in self.bands)
+
+    def describe(self, rows: NewRows, matrix: Matrix, moves: list[Move], link: str) -> NDArray:
+        """By row and target: the latent quantiles, and then the least and the greatest value."""
+        inputs, shape = chosen_inputs(matrix, self.columns), rows.predictions.shape
+        quantiles, sizes = np.full((*shape, len(LEVELS)), np.nan), np.full((*shape, 2), np.nan)
         for j, band in enumerate(self.bands):
             if band:
-                rows = NewRows(predictions[:, j], spread[:, j], inputs, ahead)
-                bounds[:, j] = band.bounds(rows, link, coverage)
-        return bounds
+                quantiles[:, j], sizes[:, j] = band.quantiles(rows.of(j), inputs, link)
+        # A prediction far beyond a bound may follow a trend that has left it behind.
+        near = moved(rows.predictions[:, :, None] + sizes * [-1, 1], moves)
+        low = np.where(near[:, :, 1] >= self.support.low, self.support.low, -np.inf)
+        high = np.where(near[:, :, 0] <= self.support.high, self.support.high, np.inf)
+        return np.dstack([moved(quantiles, moves), low, high])

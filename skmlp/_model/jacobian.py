@@ -20,6 +20,7 @@ _CHUNK_VALUES = 2**18
 
 def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
     """As the estimators' method, for a table whose columns have been checked."""
+    predictor = predictor.saturated
     voters, target = predictor.voters, predictor.target
     n_rows, n_features = table_shape(X)
     n_answers = len(target.classes) if isinstance(target, Classes) else target.n_targets
@@ -37,6 +38,8 @@ def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
         ]
         if predictor.calibration:
             jacobian[rows] = _through_calibration(predictor, raws, jacobian[rows])
+        if predictor.lines:
+            _along_lines(predictor, part, raws, jacobian[rows])
     if isinstance(voters[0].preprocessor, TabularPreprocessor):
         # A column with a single category has no input that could have carried the NaN.
         kinds = voters[0].preprocessor.table_encoder_.feature_kinds()
@@ -83,6 +86,18 @@ def _through_calibration(predictor: Predictor, raws: list[NDArray], of_mean: NDA
     if target.task == "multilabel":
         return p * (1 - p) * of_log / np.maximum(1 - mean, 1e-16)
     return p * (of_log - (p * of_log).sum(axis=1, keepdims=True))
+
+
+def _along_lines(predictor: Predictor, X: Table, raws: list[NDArray], jacobian: NDArray) -> None:
+    """Take the derivatives through the `moves`, in place."""
+    answers = predictor.answers(raws)[:, :, predictor.target.middle_level]
+    kinds = predictor.voters[0].preprocessor.table_encoder_.kinds_read()  # type: ignore[union-attr]
+    for column, rows, factor, term, factor_slope, term_slope in predictor.moves(X):
+        if kinds[column] != "date":  # Its generated features have stopped too.
+            jacobian[rows, :, column] = 0
+        jacobian[rows] *= factor[:, :, None]
+        jacobian[rows, :, column] += answers[rows] * factor_slope + term_slope
+        answers[rows] = answers[rows] * factor + term
 
 
 def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:

@@ -1,6 +1,6 @@
 """The whole fitted model: members with their encodings and weights, and the way to an answer."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -18,7 +18,9 @@ from skmlp._model import history
 from skmlp._model.background import Background, SparseBackground
 from skmlp._model.calibration import Calibration
 from skmlp._model.intervals import Intervals
+from skmlp._model.lines import Line, Move, limits_of, moves_of, saturated
 from skmlp._model.member import INTERRUPTIONS, Member
+from skmlp._model.sets import Sets
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
@@ -68,11 +70,12 @@ class Predictor:
     params: dict[str, Any]  # resolved
     streamed: bool  # whether the last call was partial_fit
     candidates: list[Candidate]  # those that have a weight
-    intervals: Intervals | str  # or why it has none: a key of `intervals.CAUSES`
+    intervals: Intervals | Sets | str  # or why it has neither: a key of `intervals.CAUSES`
     calibration: Calibration | None = None  # of the members' mean
     out_of_fold: OutOfFold | None = None
     trials: dict[str, Any] | None = None  # the table of all candidates
     background: Background | SparseBackground | None = None  # of the training rows, for explain
+    lines: Sequence[Line] = ()  # on which a regressor goes on beyond the training range
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
         """A candidate's resolved parameters."""
@@ -104,6 +107,18 @@ class Predictor:
         own = [replace(c, preprocessors=[next(left) for _ in c.members]) for c in self.candidates]
         return replace(self, candidates=own)
 
+    @cached_property
+    def saturated(self) -> "Predictor":
+        """The model whose inputs stop where its `lines` begin. Its answers need their `moves`."""
+        if not self.lines:
+            return self
+        limits = limits_of(self.lines, self.columns["n_features_in_"])
+        return self.with_preprocessors(saturated([v.preprocessor for v in self.voters], limits))
+
+    def moves(self, X: Table) -> list[Move]:
+        """What the `lines` do to the answers for a table whose columns have been checked."""
+        return moves_of(self.lines, X, self.voters[0].preprocessor)
+
     def singles(self) -> Iterator["Predictor"]:
         """A model for each member, with the same live weights."""
         for candidate in self.candidates:
@@ -114,6 +129,7 @@ class Predictor:
                     streamed=self.streamed,
                     calibration=self.calibration,
                     background=self.background,
+                    lines=self.lines,
                 )
 
     def copy(self) -> "Predictor":

@@ -9,6 +9,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from skmlp._base.typing import NDArray
 from skmlp._data.classes import Classes
+from skmlp._data.target import Target
 from skmlp._data.values import Values
 from skmlp._model.predictor import Predictor
 from skmlp._onnx.graph import (
@@ -21,6 +22,7 @@ from skmlp._onnx.graph import (
     refusal,
     side_by_side,
 )
+from skmlp._onnx.lines import Move, moved
 from skmlp._onnx.scalers import affine_form
 from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, UnreadableCell, read_cell
 
@@ -85,40 +87,55 @@ def _is_time(label: Any) -> bool:
         return False
 
 
-def regress(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:
-    """Add the outputs of ``predict`` and, where the model has it, ``predict_quantiles``."""
+def regress(
+    model: Predictor,
+    raws: Sequence[Value],
+    moves: Sequence[Move],
+    unreadable: Value,
+    asked: tuple[Value, int] | None,
+) -> None:
+    """Add the output of ``predict``, and so many quantiles if ``asked``, or else the loss's own."""
     graph, target = unreadable.graph, model.target
-    n_targets, n_levels = target.n_targets, target.n_levels
-    values = _mean(model, _values, raws)
-    if (line := model.calibration) is not None:
-        values = values * line.slope[:, None] + line.shift[:, None]
-    values = values.replace(unreadable.reshape_rows(1, 1), np.nan)
-    shape = [] if target.form == "vector" else [n_targets]
-    middle = values.shaped("Gather", target.middle_level, axis=2)
+    values = moved(calibrated(model, _mean(model, member_values, raws)), moves)
+    unreadable = unreadable.reshape_rows(1, 1)
+    shape = [] if target.form == "vector" else [target.n_targets]
+    middle = values.replace(unreadable, np.nan).shaped("Gather", target.middle_level, axis=2)
     graph.output("prediction", middle.reshape_rows(*shape), shape)
-    if target.has_quantiles:
+    if asked or target.has_quantiles:
+        values, n_levels = asked or (values, target.n_levels)
+        values = values.replace(unreadable, np.nan)
         graph.output("quantiles", values.reshape_rows(*shape, n_levels), [*shape, n_levels])
 
 
-def _values(target: Values, raw: Value) -> Value:
+def calibrated(model: Predictor, values: Value) -> Value:
+    """As `Predictor.calibrated`, for a regressor."""
+    line = model.calibration
+    return values if line is None else values * line.slope[:, None] + line.shift[:, None]
+
+
+def member_values(target: Target, raw: Value, *, each_quantile: bool = False) -> Value:
     """One member's predictions in y's units, as (rows, targets, levels)."""
+    assert isinstance(target, Values)
     if target.out_activation not in ("identity", "exp"):
         raise refusal(f"the link {target.out_activation!r}", "the exporter does not know it.")
     values = raw.apply("Exp") if target.out_activation == "exp" else raw
-    if target.averaged:
+    n_levels = len(target.quantiles) if each_quantile else target.n_levels
+    if target.averaged and not each_quantile:
         values = (
             values
             @ np.eye(target.n_targets).repeat(len(target.quantiles), axis=0)
             / len(target.quantiles)
         )
-    values = values.reshape_rows(target.n_targets, target.n_levels)
-    values = _inverse(target.transformer, values)
-    if target.n_levels == 1:
-        return values
+    values = _inverse(target.transformer, values.reshape_rows(target.n_targets, n_levels))
+    return values if n_levels == 1 else rising(values, n_levels)
+
+
+def rising(values: Value, length: int) -> Value:
+    """Sorted along the last axis, which has this length."""
     graph = values.graph
-    ordered, count = graph.fresh("sorted", DOUBLE), graph.constant([target.n_levels], INTEGER)
+    ordered, count = graph.fresh("sorted", DOUBLE), graph.constant([length], INTEGER)
     results = [ordered, graph.fresh("order", INTEGER)]
-    graph.compute(results, "TopK", [values, count], axis=2, largest=0)
+    graph.compute(results, "TopK", [values, count], axis=-1, largest=0)
     return ordered
 
 
@@ -147,8 +164,11 @@ def _inverse(transformer: Any, values: Value) -> Value:
 
 
 def _mean(model: Predictor, answer: Callable[[Any, Value], Value], raws: Sequence[Value]) -> Value:
-    first, *others = (
-        answer(voter.target, raw) * voter.weight
-        for voter, raw in zip(model.voters, raws, strict=True)
-    )
+    pairs = zip(model.voters, raws, strict=True)
+    return weighted_mean(model, [answer(voter.target, raw) for voter, raw in pairs])
+
+
+def weighted_mean(model: Predictor, values: Sequence[Value]) -> Value:
+    """As `Predictor.mean`."""
+    first, *others = (x * voter.weight for voter, x in zip(model.voters, values, strict=True))
     return first.apply("Sum", *others) if others else first

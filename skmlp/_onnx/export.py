@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 @public("skmlp")
-def to_onnx(model: Any) -> "onnx.ModelProto":
+def to_onnx(model: Any, *, quantiles: Any = None) -> "onnx.ModelProto":
     """Convert a fitted model, from its preprocessing to its labels, into one ONNX graph.
 
     Scaling, links and inverse transforms run in float64 and the networks in float32, so the graph
@@ -20,6 +20,9 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     ----------
     model : estimator or Pipeline
         A fitted skmlp estimator, or a Pipeline that ends in one.
+    quantiles : array-like of float, default=None
+        For a regressor, levels between 0 and 1 at which to export the quantiles of
+        ``predict_distribution``. ``[0.05, 0.95]`` gives the bounds of ``predict_interval``.
 
     Returns
     -------
@@ -30,7 +33,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
         seconds since 1970 in UTC, and a duration its seconds. A missing value is NaN or ``""``.
 
         A classifier's outputs are ``"label"`` and ``"probabilities"``. A regressor's are
-        ``"prediction"`` and, under a quantile loss, ``"quantiles"``. ``predict_interval`` is not
+        ``"prediction"`` and ``"quantiles"``, whose last axis has the levels that were asked for.
+        If none were, it has those of a quantile loss, or is left out. ``predict_set`` is not
         exported.
 
     Raises
@@ -74,4 +78,4 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     """
     from skmlp._onnx.predictor import convert
 
-    return convert(model)
+    return convert(model, quantiles)

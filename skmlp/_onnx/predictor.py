@@ -2,22 +2,31 @@
 
 from typing import Any
 
+import numpy as np
 import onnx
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skmlp._base.checks import check_real
+from skmlp._base.typing import NDArray
 from skmlp._estimators.base import NetworkEstimator
-from skmlp._onnx import answers
+from skmlp._model.intervals import CAUSES
+from skmlp._model.predictor import Predictor
+from skmlp._network.inputs import numbers_of
+from skmlp._onnx import answers, distribution
+from skmlp._onnx.cells import ReadTable
 from skmlp._onnx.graph import DOUBLE, FLOAT, Graph, refusal
+from skmlp._onnx.lines import move_of
 from skmlp._onnx.networks import raw_outputs
 from skmlp._onnx.table import GraphInputs
 from skmlp._onnx.tokens import with_tokens
 from skmlp._onnx.transformers import transform
 
 
-def convert(model: Any) -> onnx.ModelProto:
+def convert(model: Any, quantiles: Any = None) -> onnx.ModelProto:
     """See `skmlp.to_onnx`."""
     steps, estimator = _steps(model)
+    levels = None if quantiles is None else _levels(quantiles, estimator._predictor)
     graph, first = Graph(), (steps or [estimator])[0]
     if not hasattr(first, "n_features_in_"):
         raise refusal(type(first).__name__, "it is not fitted, or does not take a table.")
@@ -25,15 +34,34 @@ def convert(model: Any) -> onnx.ModelProto:
     columns = inputs.columns
     for step in steps:
         columns = transform(inputs, step, columns)
-    predictor, matrices, raws = estimator._predictor, {}, []
+    predictor, matrices, raws = estimator._predictor.saturated, {}, []
     for member, preprocessor, *_ in predictor.voters:
         if id(preprocessor) not in matrices:
             X = inputs.numbers(transform(inputs, preprocessor, columns)).cast(FLOAT)
             matrices[id(preprocessor)] = with_tokens(inputs, inputs.require_finite(X), preprocessor)
         raws.append(raw_outputs(member, matrices[id(preprocessor)]).cast(DOUBLE))
-    conclude = answers.regress if predictor.target.task == "regression" else answers.classify
-    conclude(predictor, raws, inputs.unreadable_rows())
+    if predictor.target.task == "regression":
+        table = ReadTable(inputs, columns, predictor.voters[0].preprocessor)
+        moves = [move_of(line, table) for line in predictor.lines]
+        rows = distribution.Rows(table, moves, numbers_of(next(iter(matrices.values()))), raws)
+        asked = None
+        if levels is not None:
+            asked = distribution.quantiles(predictor, rows, levels), len(levels)
+        answers.regress(predictor, raws, moves, inputs.unreadable_rows(), asked)
+    else:
+        answers.classify(predictor, raws, inputs.unreadable_rows())
     return graph.model(type(estimator).__name__, inputs.declare())
+
+
+def _levels(quantiles: Any, predictor: Predictor) -> NDArray:
+    if predictor.target.task != "regression":
+        raise ValueError("quantiles are for regressors, but this model is a classifier.")
+    if isinstance(cause := predictor.intervals, str):
+        raise ValueError(f"quantiles need the errors of held-out rows, but {CAUSES[cause]}.")
+    given = np.ravel(np.asarray(quantiles, object))
+    if not len(given):
+        raise ValueError("quantiles must hold at least one level, or be None.")
+    return np.array([check_real("quantiles", level, 0, 1, "()") for level in given])
 
 
 def _steps(model: Any) -> tuple[list[Any], NetworkEstimator]:

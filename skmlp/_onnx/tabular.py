@@ -18,6 +18,7 @@ from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNum
 from skmlp.preprocessing._encoders.arithmetic import Arithmetic
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Encoder
+from skmlp.preprocessing._encoders.calendar import LAST_DAY, N_RULES, Calendar, rules_of
 from skmlp.preprocessing._encoders.components import COLUMN_LIMIT, COMPONENT_LIMIT, Components
 from skmlp.preprocessing._encoders.crosses import Crosses
 from skmlp.preprocessing._encoders.generated import CLIP
@@ -25,9 +26,10 @@ from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.late_categories import LateCategories
 from skmlp.preprocessing._encoders.levels import Levels
 from skmlp.preprocessing._encoders.ranks import Ranks
+from skmlp.preprocessing._encoders.saturation import SaturatedNumbers
 from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._formulas import _FAR
-from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, TEXT
+from skmlp.preprocessing._input.cells import ANY_DATE, DAY, DURATION, TEXT
 from skmlp.preprocessing._input.date_text import DateText
 from skmlp.preprocessing._input.parsers import TextParser
 from skmlp.preprocessing._table_encoder import TableEncoder
@@ -95,14 +97,20 @@ class Cells:
         return find_parsed_levels(numbers, self.inputs.text(self.texts[column]), category)
 
 
+def cells_of(inputs: GraphInputs, step: TabularPreprocessor, columns: Sequence[Column]) -> Cells:
+    """The table that the preprocessor's encoders read."""
+    layout = step.table_encoder_.layout
+    read = narrow_columns(inputs, layout, columns) if layout else columns
+    return Cells(inputs, read, step.table_encoder_)
+
+
 def tabular(
     inputs: GraphInputs, step: TabularPreprocessor, columns: Sequence[Column]
 ) -> list[Column]:
     """The preprocessor's outputs."""
     refuse_unknown(_NAME, (type(e).__name__ for e in step.table_encoder_.encoders), _CONVERTERS)
     layout = step.table_encoder_.layout
-    read = narrow_columns(inputs, layout, columns) if layout else columns
-    cells = Cells(inputs, read, step.table_encoder_)
+    cells = cells_of(inputs, step, columns)
     parts = [
         part
         for e in step.table_encoder_.encoders
@@ -145,6 +153,9 @@ def _numbers(cells: Cells, encoder: Numbers) -> Parts:
             form = table.DURATIONS if kinds == DURATION else table.DATES
             cells.inputs.expect(cells.columns[position], form)
     cells.numbers = values = _read(cells, encoder.columns)
+    if isinstance(encoder, SaturatedNumbers):
+        cells.numbers = _stopped(values, encoder.read_limits)
+        values = _stopped(values, encoder.limits)
     if n_scaled := len(encoder.scaled):
         x = values if n_scaled == len(encoder.columns) else values.columns(encoder.scaled)
         dtype = encoder.dtype if encoder.clip is None else "f8"
@@ -152,6 +163,11 @@ def _numbers(cells: Cells, encoder: Numbers) -> Parts:
         yield _smooth_clip(z.replace(x.apply("IsNaN"), encoder.fill), encoder.clip), n_scaled
     if n_flagged := len(encoder.flagged):
         yield values.columns(encoder.flagged).apply("IsNaN").cast(DOUBLE), n_flagged
+
+
+def _stopped(values: Value, limits: NDArray) -> Value:
+    inside = values.apply("Max", limits[0]).apply("Min", limits[1])
+    return inside.replace(values.apply("IsNaN"), np.nan)
 
 
 def _smooth_clip(z: Value, clip: float | None) -> Value:
@@ -176,6 +192,17 @@ def _cycles(cells: Cells, encoder: Cycles) -> Parts:
     # A quarter turn makes every second sine a cosine.
     waves = (angles + np.tile([0, np.pi / 2], len(encoder.periods))).apply("Sin")
     yield waves.replace(seconds.apply("IsNaN"), 0), len(periods)
+
+
+def _calendar(cells: Cells, encoder: Calendar) -> Parts:
+    days = (cells.local_times(np.array([encoder.position]), encoder.sources[:1]) / DAY).apply(
+        "Floor"
+    )
+    is_known = days.like(LAST_DAY).apply("Greater", days.apply("Abs"))
+    kinds = rules_of(days.like(0).replace(is_known, days), lambda x: x.apply("Floor"))
+    rules = days.like(N_RULES).replace(is_known, side_by_side(kinds)).cast(INTEGER)
+    values = days.graph.constant(encoder.table, FLOAT).shaped("Gather", rules).cast(DOUBLE)
+    yield values.shaped("ReduceSum", [1], keepdims=0), len(encoder.sources)
 
 
 def _categories(cells: Cells, encoder: Categories) -> Parts:
@@ -292,6 +319,8 @@ def _place(values: Value, known: NDArray) -> Value:
 #: By the encoder's name. One that is not here is refused.
 _CONVERTERS: dict[str, Callable[[Cells, Any], Parts]] = {
     "Numbers": _numbers,
+    "SaturatedNumbers": _numbers,
+    "Calendar": _calendar,
     "Tails": _tails,
     "Cycles": _cycles,
     "Categories": _categories,

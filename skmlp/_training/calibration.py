@@ -4,9 +4,10 @@ import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._model.member import Member
+from skmlp._model.quantiles import quantile_shifts
 from skmlp._training.workspace import Workspace
 
-_QUANTILE_ROWS = 100_000
+QUANTILE_ROWS = 100_000
 
 
 def calibrate(space: Workspace, member: Member) -> None:
@@ -34,21 +35,11 @@ def _match_coverage(space: Workspace, member: Member) -> None:
     levels, subset = space.plan.method.loss.constants, space.validation
     if not subset or len(subset.rows) * min(levels.min(), 1 - levels.max()) < 0.5:
         subset = space.training()
-    step = -(-len(subset.rows) // _QUANTILE_ROWS)
+    step = -(-len(subset.rows) // QUANTILE_ROWS)
     data, rows = subset.data, np.ascontiguousarray(subset.rows[::step])
     outputs = space.outputs(subset._replace(rows=rows))
     row_weights = np.ones(len(rows)) if data.weights is None else data.weights[rows]
-    for output, predicted in enumerate(outputs.T):
-        target, level = divmod(output, len(levels))
-        if not (known := ~np.isnan(y := data.y[rows, target])).any():
-            continue
-        residuals, weights = (y - predicted)[known], row_weights[known]
-        order = np.argsort(residuals, kind="stable")
-        # A new row falls below the i-th of n residuals with probability i / (n + 1).
-        below = np.cumsum(weights[order], dtype=np.float64)
-        below += (weights.mean() - weights[order]) / 2
-        share = levels[level] * (weights.sum(dtype=np.float64) + weights.mean())
-        output_intercepts(member)[output] += np.interp(share, below, residuals[order])
+    output_intercepts(member)[:] += quantile_shifts(data.y[rows], outputs, row_weights, levels)
 
 
 def _balance_totals(space: Workspace, member: Member) -> None:

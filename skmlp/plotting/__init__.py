@@ -4,6 +4,7 @@ from skmlp.plotting._curves import LearningRateDisplay, TrainingCurveDisplay
 from skmlp.plotting._evolution import EvolutionDisplay
 from skmlp.plotting._graph import GraphDisplay
 from skmlp.plotting._reasons import plot_explanation, plot_importances
+from skmlp.plotting._uncertainty import plot_calibration, plot_distribution
 from skmlp.plotting._weights import WeightDistributionDisplay
 
 __all__ = [
@@ -12,6 +13,8 @@ __all__ = [
     "LearningRateDisplay",
     "TrainingCurveDisplay",
     "WeightDistributionDisplay",
+    "plot_calibration",
+    "plot_distribution",
     "plot_explanation",
     "plot_importances",
 ]

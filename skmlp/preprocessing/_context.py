@@ -6,6 +6,7 @@ from typing import Self
 
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp.preprocessing._encoders import ENCODERS, Encoder
+from skmlp.preprocessing._fold_encoding.dated import DatedFoldEncoder
 from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 from skmlp.preprocessing._fold_encoding.originals import find_originals
 from skmlp.preprocessing._input.detection import find_parsers
@@ -23,7 +24,7 @@ class EncodingRules:
     find_layout: Callable[..., Layout | None] = find_layout
     find_parsers: Callable[[TableReader, NDArray], dict[int, CellParser]] = find_parsers
     encoders: tuple[type[Encoder], ...] = ENCODERS
-    fold_encoder: type[FoldEncoder] = FoldEncoder
+    fold_encoder: type[FoldEncoder] = DatedFoldEncoder
     find_originals: Callable[
         [TableEncoder | None, Table, Matrix, NDArray, bool], NDArray | None
     ] = find_originals

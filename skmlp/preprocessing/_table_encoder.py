@@ -258,10 +258,11 @@ class TableEncoder:
     def read_whole(self, table: TableReader) -> Chunk:
         """Read the numbers and the levels of all rows."""
         readers = [e for e in self.encoders if isinstance(e, Numbers | Categories)]
-        widths = {type(encoder): len(encoder.columns) for encoder in readers}
+        n_numbers = sum(len(e.columns) for e in readers if isinstance(e, Numbers))
+        n_levels = sum(len(e.columns) for e in readers) - n_numbers
         whole = Chunk(table, slice(0, table.n_rows))
-        whole.numbers = np.empty((table.n_rows, widths.get(Numbers, 0)))
-        whole.levels = np.empty((widths.get(Categories, 0), table.n_rows), np.int32)
+        whole.numbers = np.empty((table.n_rows, n_numbers))
+        whole.levels = np.empty((n_levels, table.n_rows), np.int32)
         for span in table.chunks(table.n_columns):
             chunk = whole.take(span)
             for encoder in readers:

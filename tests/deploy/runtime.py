@@ -12,12 +12,12 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
-def open_session(model):
-    exported = to_onnx(model)
+def open_session(model, **options):
+    exported = to_onnx(model, **options)
     onnx.checker.check_model(exported, full_check=True)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(exported.SerializeToString(), options)
+    settings = onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(exported.SerializeToString(), settings)
 
 
 def as_input(column, is_text):
@@ -43,9 +43,9 @@ def feed(session, X):
     }
 
 
-def run(model, X):
+def run(model, X, **options):
     """The outputs by name."""
-    session = open_session(model)
+    session = open_session(model, **options)
     outputs = dict(zip(session.get_outputs(), session.run(None, feed(session, X)), strict=True))
     for declared, values in outputs.items():
         assert declared.shape[1:] == list(values.shape[1:])

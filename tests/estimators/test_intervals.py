@@ -14,8 +14,7 @@ from scipy.stats import norm, poisson
 from sklearn.exceptions import NotFittedError
 
 from skmlp import EvolvedRegressor, MLPRegressor, classic
-from skmlp._model.drift import fit_drift
-from skmlp._model.intervals import Distribution
+from skmlp._model.quantiles import interpolated, ranked
 from skmlp.losses import Quantile
 
 pytestmark = pytest.mark.slow
@@ -172,14 +171,6 @@ def test_forecasts_widen_with_time_as_far_as_the_errors_drift(given):
     assert np.mean(shares[3:]) > 0.85
 
 
-def test_errors_that_grow_with_time_stretch_the_bounds():
-    rng = np.random.default_rng(0)
-    ahead = rng.uniform(0, 2, 50_000)
-    errors = 0.3 * np.sqrt(1 + ahead) * rng.normal(size=len(ahead))
-    drift = fit_drift(errors, np.ones(len(ahead)), ahead, np.zeros(len(ahead)))
-    assert_allclose(drift.stretch(np.array([-1, np.nan, 1, 7])), [1, 1, 1, 2], rtol=0.05)
-
-
 def test_new_dates_are_read_as_the_training_dates_were():
     rows, target = wandering(0.15, 0)
     days = pd.date_range("2015-01-01", periods=len(rows)).strftime("%d/%m/%Y")
@@ -257,11 +248,9 @@ def test_quantiles_cover_their_share_on_small_tables(refit):
 
 
 def test_a_new_value_falls_below_the_ith_of_n_with_chance_i_over_n_plus_one():
-    found = Distribution.of(np.array([30.0, 10, 20]), np.full(3, 5.0))
-    assert_allclose(found.quantiles(np.array([0.25, 0.375, 0.5, 0.75])), [10, 15, 20, 30])
-    assert_allclose(found.quantiles(np.array([0.125, 0.875])), [0, 40], atol=1e-12)
-    assert found.reaches(0.25)
-    assert not found.reaches(0.2)
+    found = ranked(np.array([30.0, 10, 20]), np.full(3, 5.0))
+    assert_allclose(interpolated(*found, np.array([0.25, 0.375, 0.5, 0.75])), [10, 15, 20, 30])
+    assert_allclose(interpolated(*found, np.array([0.125, 0.875])), [0, 40], atol=1e-12)
 
 
 @settings(max_examples=30, derandomize=True, deadline=None)
@@ -269,7 +258,7 @@ def test_a_new_value_falls_below_the_ith_of_n_with_chance_i_over_n_plus_one():
 def test_quantiles_of_any_weighted_sample_rise_and_cover(n_rows, imbalance, seed):
     rng, levels = np.random.default_rng(seed), np.linspace(0.001, 0.999, 41)
     sample, weights = rng.standard_cauchy(n_rows), np.exp(imbalance * rng.normal(size=n_rows))
-    found = Distribution.of(sample, weights).quantiles(levels)
+    found = interpolated(*ranked(sample, weights), levels)
     assert np.isfinite(found).all()
     assert (np.diff(found) >= -1e-9).all()
     shares = weights / weights.sum()
