@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn import metrics
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
-from skmlp import MLPRegressor
+from skmlp import MLPClassifier, MLPRegressor
 from skmlp._model.predictor import Predictor
 from skmlp.losses import QuantileMean
 from skmlp.plotting import TrainingCurveDisplay
@@ -124,3 +125,24 @@ def test_shaps_plots_take_every_kind_of_column(plt):
     ax = plots.waterfall(theirs[0], show=False)
     ax.figure.savefig(io.BytesIO(), format="svg")
     assert "2024-02-10 = joined" in [t.get_text() for t in ax.figure.axes[0].get_yticklabels()]
+
+
+def test_a_regressors_headline_is_what_scikit_learn_says_of_the_held_out_rows():
+    y, weights = 5000 * STORES["size"] + RNG.normal(0, 3000, 300), RNG.random(300)
+    model = MLPRegressor(**QUICK | {"n_members": 2}).fit(STORES, y, weights)
+    error, r2 = (
+        metric(y, model.oob_prediction_, sample_weight=weights)
+        for metric in (metrics.root_mean_squared_error, metrics.r2_score)
+    )
+    assert f"RMSE {error:,.0f} · R² {r2:.3f}" in model.compact()._repr_html_()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_classifiers_headline_with_validation_rows(n_classes):
+    y = pd.qcut(STORES["size"] + RNG.normal(size=300), n_classes, ["a", "b", "c"][:n_classes])
+    X, y, X_val, y_val = STORES[:200], y[:200], STORES[200:], y[200:]
+    model = MLPClassifier(**QUICK).fit(X, y, X_val=X_val, y_val=y_val)
+    auc = metrics.get_scorer("roc_auc_ovr")(model, X_val, y_val)
+    loss = metrics.log_loss(y_val, model.predict_proba(X_val))
+    expected = f"accuracy {model.score(X_val, y_val):.1%} · AUC {auc:.3f} · log loss {loss:.3f}"
+    assert expected in model._repr_html_()

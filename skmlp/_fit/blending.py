@@ -8,6 +8,7 @@ from skmlp._base.typing import NDArray
 from skmlp._data import inputs
 from skmlp._data.values import Values
 from skmlp._fit.beyond import Beyond
+from skmlp._fit.headline import held_out_metrics
 from skmlp._fit.intervals import fit_intervals, fit_sets
 from skmlp._fit.judging import Entry, Judge
 from skmlp._fit.setup import Setup
@@ -70,11 +71,12 @@ def _calibration(setup: Setup, judge: Judge, answers: NDArray) -> Calibration:
 
 def _out_of_fold(setup: Setup, answers: NDArray | None, score: float) -> OutOfFold | None:
     _, training, validation = setup.context.inputs
-    n_rows = inputs.n_rows_of(training.X)
+    n_rows, target = inputs.n_rows_of(training.X), setup.splitting.first.encoding.target
+    metrics = held_out_metrics(target, validation or training, answers)
     if answers is None or validation is not None:
         is_classic = setup.splitting.first.params.settings.preset == "classic"
-        return None if is_classic else OutOfFold(n_rows, None, score)
+        return None if is_classic else OutOfFold(n_rows, None, score, metrics)
     if training.kept is not None:
         answers, of_kept = np.full((n_rows, *answers.shape[1:]), np.nan), answers
         answers[training.kept] = of_kept
-    return OutOfFold(n_rows, answers, score)
+    return OutOfFold(n_rows, answers, score, metrics)

@@ -35,7 +35,7 @@ _SCHEMA: dict[str, tuple[Any, str]] = {
     ),
     "candidate": (Candidate, "number changes target members preprocessors proposed listed weight"),
     "calibration": (Calibration, "link slope shift"),
-    "out_of_fold": (OutOfFold, "n_rows answers score"),
+    "out_of_fold": (OutOfFold, "n_rows answers score metrics"),
     "intervals": (Intervals, "columns bands support novelty"),
     "band": (Band, "sizes seen slopes knots scores mix shifts n_rows"),
     "support": (Support, "step atoms gaps origin low high"),

@@ -50,6 +50,7 @@ class OutOfFold:
     n_rows: int  # 0 in a compact model, which keeps only the score
     answers: NDArray | None  # None if no row was held out
     score: float
+    metrics: dict[str, float] = field(default_factory=dict)  # such as RMSE, by name
 
 
 class Voter(NamedTuple):

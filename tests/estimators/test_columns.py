@@ -183,16 +183,10 @@ def test_a_notebook_shows_the_columns_first_and_as_text():
     table = X[["number", "ignored"]].set_axis(["<script>a</script>", "b & c"], axis=1)
     model = MLPRegressor(**QUICK | {"n_members": 2}).fit(table, y)
     for page in model._repr_html_(), model._repr_mimebundle_()["text/html"]:
-        parts = (
-            "&lt;script&gt;a",
-            ">ignored<",
-            "b &amp; c",
-            f"{model.oob_score_:.4g}",
-            "MLPRegressor",
-        )
+        parts = "RMSE", "&lt;script&gt;a", ">ignored<", "b &amp; c", "MLPRegressor"
         assert [page.index(part) for part in parts] == sorted(page.index(part) for part in parts)
         assert "<script>a" not in page
-    assert "out-of-fold" not in clone(model)._repr_html_()
+    assert "held out" not in clone(model)._repr_html_()
     with sklearn.config_context(display="text"):
         assert "text/html" not in model._repr_mimebundle_()
 
