@@ -206,6 +206,8 @@ def _table_context(context: FitContext, settings: Settings) -> TableContext:
         monotone_columns=() if directions is None else np.flatnonzero(directions).tolist(),
         rules=context.defaults.encoding_rules(settings.preset),
     )
+    if settings.max_time and not (context.call.incremental or context.call.stepped):
+        told = replace(told, max_time=settings.max_time)
     if not isinstance(settings, MLPSettings):
         return told
     # The constructor's solver decides, so that all candidates read the same kinds of column.

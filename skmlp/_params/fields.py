@@ -209,7 +209,8 @@ class MLPParameters:
         opens="Length and validation")
     max_time: float | None = parameter(None, read.optional(read.positive), """float or None
         Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
-        fit.""")
+        fit. About a third at most goes to reading text, which is cut short if need be. Training
+        gets at least a third, even if preprocessing has overrun.""")
     max_fun: int = parameter(15000, check_integer, """int
         The most evaluations of the loss by L-BFGS.""")
     tol: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"

@@ -1,5 +1,6 @@
 """What an estimator's ``fit`` knows of a table that the preprocessor's parameters do not say."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -28,6 +29,7 @@ class EncodingRules:
     find_originals: Callable[
         [TableEncoder | None, Table, Matrix, NDArray, bool], NDArray | None
     ] = find_originals
+    text_share: float = 1 / 3  # of ``max_time``, for cutting text into tokens
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,7 @@ class TableContext:
     streamed: bool = False  # whether to leave room for what later batches may bring
     is_shipped: bool = False  # whether it is part of a model, which holds no level of a single row
     text_features: Sequence[str | int | bool] | str | None = "auto"  # as the estimators' parameter
+    max_time: float = math.inf  # of the whole fit
     time_column: int | None = None  # along which predictions lie in the future
     offset_column: int | None = None  # which the estimator adds to its outputs
     monotone_columns: Sequence[int] = ()

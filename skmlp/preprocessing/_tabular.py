@@ -406,6 +406,7 @@ default="from_dtype"
             context.time_column,
             context.offset_column,
             context.is_shipped,
+            context.rules.text_share * context.max_time,
         )
 
     def __getstate__(self) -> dict[str, Any]:

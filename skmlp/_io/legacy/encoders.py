@@ -1,5 +1,6 @@
 """How old releases fitted a table. Each class here fits, and returns one of today's encoders."""
 
+import math
 from dataclasses import replace
 from typing import Any, Self
 
@@ -138,6 +139,7 @@ _FORMAT_2 = {
     Codes: _Format2Codes,
 }
 FORMAT_2_RULES = EncodingRules(
+    text_share=math.inf,
     find_layout=_no_layout,
     find_parsers=find_format_2_parsers,
     encoders=tuple(_FORMAT_2.get(kind, kind) for kind in ENCODERS),
@@ -145,6 +147,7 @@ FORMAT_2_RULES = EncodingRules(
     find_originals=lambda *_: None,
 )
 FORMAT_1_RULES = EncodingRules(
+    text_share=math.inf,
     find_layout=_no_layout,
     find_parsers=lambda table, columns: {},
     encoders=(Numbers, Cycles, _Format1Categories, _Format1SparseNumbers, Offsets),
