@@ -85,9 +85,12 @@ def test_an_encoder_that_refuses_made_up_rows_gets_the_advice_of_a_background():
 def test_the_curves_of_other_losses_are_on_the_first_ones_scale(plt):
     y = STORES["size"] + RNG.normal(size=300)
     candidates = [{}, {"loss": QuantileMean()}, {"loss": "absolute_error"}]
-    model = MLPRegressor(candidates=candidates, n_members=3, max_iter=12, random_state=0)
+    model = MLPRegressor(candidates=candidates, n_members=3, max_iter=12, refit=0.5, random_state=0)
     display = TrainingCurveDisplay.from_estimator(model.fit(STORES, y))
     assert len({star.get_color() for star in display.best_markers_}) > 1
+    refits = [line for line in display.lines_["loss"] if line.get_linestyle() == ":"]
+    starts = [line.get_xdata()[0] - 1 for line in refits]
+    assert starts == [star.get_xdata()[0] for star in display.best_markers_]
     # Half the variance is noise, and the loss is half the squared error.
     assert_allclose([star.get_ydata()[0] for star in display.best_markers_], 0.25, atol=0.12)
 

@@ -40,7 +40,7 @@ class ProgressBar(Callback):
 
     def on_fit_begin(self, fit: FitState) -> None:
         self.fit, self.stream, self.medium = fit, sys.stdout, _medium()
-        self.began = time.monotonic()
+        self.began, self.n_planned = time.monotonic(), fit.n_members
         if self.medium == "log":
             self.due = self.began + _INTERVALS["log"]
 
@@ -125,6 +125,9 @@ class ProgressBar(Callback):
         else:
             known = share > loaded and seconds > 0.2
             timing = f"{_duration(seconds * (1 - share) / (share - loaded)) if known else '?'} left"
+            # Until a race has dropped candidates, it counts on training all of them to the end.
+            if known and self.n_planned == self.fit.n_members > self.fit.params.get("n_members", 1):
+                timing = f"<{timing}"
         speed = 1e-9 * sum(each.flops for each in self.runs.values()) / seconds
         timing_and_speed = [
             timing,
@@ -160,7 +163,8 @@ class ProgressBar(Callback):
         room = shutil.get_terminal_size().columns - 1 if terminal else _NOTEBOOK_COLUMNS
         place = [*self._place(run), f"epoch {run.epoch:.0f}"]
         figures = [f"loss {run.loss:.4g}"] * (not math.isnan(run.loss))
-        figures += [f"val {run.score:.4g}"] * (not math.isnan(run.score))
+        sign = -1 if self.fit.params.get("scoring", "loss") == "loss" else 1
+        figures += [f"val {sign * run.score:.4g}"] * (not math.isnan(run.score))
         if room < 79 + 14 * (len(place) - 1):
             place = [" ".join(word[0] + word.partition(" ")[2] for word in place)]
         text = "  ".join([*place, *figures, *ending])

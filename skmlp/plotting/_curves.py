@@ -193,7 +193,13 @@ class TrainingCurveDisplay:
         if scoring is None:
             scoring = "accuracy" if is_classifier(model) else "R²"
         name = scoring if isinstance(scoring, str) else "score"
-        display = cls(_on_one_scale(model, name), score_name=name)
+        history = _on_one_scale(model, name)
+        if isinstance(model.resolved_params_.get("refit"), float):  # It goes on from the star.
+            for member, epoch in zip(
+                *(history[k][history["best"]] for k in ("member", "epoch")), strict=True
+            ):
+                history["epoch"][(history["member"] == member) & history["refit"]] += epoch
+        display = cls(history, score_name=name)
         return display.plot(ax, members=members, columns=columns, line_kw=line_kw)
 
     def plot(

@@ -1,4 +1,4 @@
-"""Why one row got its answer, and which columns matter to a model."""
+"""Why one row got its prediction, and which columns matter to a model."""
 
 from numbers import Real
 from typing import Any
@@ -18,7 +18,7 @@ _LONGEST_LABEL = 24
 def plot_explanation(
     explanation: Any, row: int = 0, *, output: Any = None, max_features: int = 10, ax: Axes = None
 ) -> Axes:
-    """Draw the way from the base value to one row's answer, with the largest reasons on top.
+    """Draw the way from the base value to one row's prediction, with the largest steps on top.
 
     Parameters
     ----------
@@ -28,7 +28,7 @@ def plot_explanation(
         The position of the row in it.
     output : class label or int, default=None
         With several outputs, the class, or the position of the target or label. None takes the one
-        with the greatest answer, which for a classifier is the predicted class.
+        with the greatest value, which for a classifier is the predicted class.
     max_features : int, default=10
         The columns that get a bar of their own. The others share one.
     ax : matplotlib Axes, default=None
@@ -38,12 +38,12 @@ def plot_explanation(
     -------
     matplotlib Axes
     """
-    values, base, title = explanation.values[row], explanation.base_values[row], "Answer"
+    values, base, title = explanation.values[row], explanation.base_values[row], "Prediction"
     if names := explanation.output_names:
         if output is not None and str(output) not in names:
             raise ValueError(f"output must be one of {names}, not {output!r}.")
         k = (base + values.sum(axis=0)).argmax() if output is None else names.index(str(output))
-        values, base, title = values[:, k], base[k], f"Answer for {_short(names[k])}"
+        values, base, title = values[:, k], base[k], f"Prediction for {_short(names[k])}"
     elif output is not None:
         raise ValueError("This explanation has a single output, so output must be None.")
     cells = explanation.data[[row]]
@@ -86,7 +86,7 @@ def plot_importances(estimator: Any, *, max_features: int = 20, ax: Axes = None)
     labels = [f"x{j}" if names is None else _short(names[j]) for j in shown] + rest
     ax = _bars(ax, labels, shares, [f"{share:.1%}" for share in shares], 0)
     ax.margins(x=0.12)
-    ax.set_xlabel("Share of the variation in the answers")
+    ax.set_xlabel("Share of the variation in the predictions")
     return ax
 
 

@@ -184,6 +184,8 @@ def test_the_cuda_backend_with_the_cpu_standing_in(free_bytes, monkeypatch):
             self.device = cpu
 
     monkeypatch.setattr(torch_backend, "CudaBackend", OnCpu)
+    reversed_rows = OnCpu(np.dtype(float), "cuda:1").keep(np.arange(3.0)[::-1])
+    assert reversed_rows.tolist() == [2, 1, 0]
     train = torch_engine.TorchEngine.train
     with mock.patch.object(torch_engine.TorchEngine, "train", autospec=True) as calls:
         calls.side_effect = train
