@@ -14,6 +14,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders.calendar import rule_numbers
+from skmlp.preprocessing._fold_encoding.special_days import find_special_days
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*far outside the training")]
 
@@ -107,6 +108,17 @@ def test_paydays_month_ends_and_holidays_are_learned():
 def test_a_classifier_learns_them_too_without_time_feature():
     fitted = MLPClassifier(**QUICK).fit(DATES[PAST], (WEEKS + 60 * (DAYS.day == 25) > 140)[PAST])
     assert_array_equal(fitted.predict(DATES[~PAST][:50]), DAYS[~PAST][:50].day == 25)
+
+
+@pytest.mark.parametrize("kind", ["rare events", "long tail", "one outlier"])
+def test_chance_makes_no_special_days(kind):
+    noise, days = NOISE[:1200], np.arange(1200.0)
+    y = {
+        "rare events": noise > 2,
+        "long tail": np.exp(noise),
+        "one outlier": noise + 50 * (days == 9),
+    }
+    assert not find_special_days(days, 1.0 * y[kind], np.ones(1200)).effects.any()
 
 
 def test_a_fold_does_not_know_the_special_days_that_only_its_held_out_rows_show():

@@ -13,6 +13,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skmlp import MLPClassifier, MLPRegressor, classic
 from skmlp._data.folds import automatic_folds
+from skmlp.preprocessing import TabularPreprocessor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Maximum iterations")
 X, y = problem("multiclass", n_rows=120)
@@ -200,7 +201,9 @@ def test_a_named_scorer_is_not_shown_its_own_targets_through_target_means():
 
 def test_the_validation_table_is_preprocessed_like_x():
     table, target = raw_table()
+    # Unclipped inputs get no lines, which would move the rows beyond the training range.
     model = MLPRegressor(**QUICK, n_members=1, scoring="r2", calibration=False)
+    model.set_params(preprocessor=TabularPreprocessor(clip=None))
     model.fit(table[:150], target[:150], X_val=table[150:], y_val=target[150:])
     assert model.best_validation_score_ == pytest.approx(
         model.score(table[150:], target[150:]), 1e-5

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from skmlp import MLPRegressor
+from skmlp._model.sets import Sets
 from skmlp.distributed import fit_mpi
 
 from . import mpi_cases
@@ -80,7 +81,9 @@ def test_ranks_equal_one_process(name, n_ranks, folder):
     alone = case.model.fit(case.X, case.y, **case.arguments)
     close = {"rtol": 1e-4, "atol": 1e-4} if name == "float32" else {"rtol": 1e-8, "atol": 1e-9}
     np.testing.assert_allclose(answers(shared, case.X), answers(alone, case.X), **close)
-    if not isinstance(alone._predictor.intervals, str):
+    if isinstance(alone._predictor.intervals, Sets):
+        np.testing.assert_array_equal(shared.predict_set(case.X), alone.predict_set(case.X))
+    elif not isinstance(alone._predictor.intervals, str):
         bounds = (model.predict_interval(case.X, 0.5) for model in (shared, alone))
         np.testing.assert_allclose(*bounds, rtol=1e-3, atol=1e-3)
     if hasattr(alone, "feature_importances_"):

@@ -10,7 +10,7 @@ from skmlp._network.inputs import numbers_of, with_numbers
 from skmlp.preprocessing._encoders import Numbers
 from skmlp.preprocessing._encoders.calendar import MONTHS, WEEKDAYS, Calendar, rule_numbers
 from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
-from skmlp.preprocessing._fold_encoding.special_days import find_effects
+from skmlp.preprocessing._fold_encoding.special_days import find_special_days
 from skmlp.preprocessing._fold_encoding.table import TrainingTable, ranks
 from skmlp.preprocessing._input.cells import ANY_DATE
 from skmlp.preprocessing._table_encoder import TableEncoder
@@ -24,20 +24,21 @@ _DAILY, _MONTHLY = 3, 28
 _LATEST = 0.2
 
 
-class _SpecialDays(NamedTuple):
+class _Relearned(NamedTuple):
     """An output that each fold learns anew, from its own training rows."""
 
     output: int
     days: NDArray
     y: NDArray
     scale: float
+    least_evidence: float
 
 
 @dataclass(eq=False)
 class DatedFoldEncoder(FoldEncoder):
     """Appends a `Calendar` for each date column that has a use for one."""
 
-    special_days: tuple[_SpecialDays, ...] = ()
+    special_days: tuple[_Relearned, ...] = ()
 
     @classmethod
     def fit(
@@ -64,10 +65,11 @@ class DatedFoldEncoder(FoldEncoder):
             outputs[name] = np.array([rule]), np.ones(1)
         special_days = list(self.special_days)
         for k, y in enumerate(table.main_targets.values):
-            if (effects := find_effects(days, y, table.weights)).any():
+            effects, least = find_special_days(days, y, table.weights)
+            if effects.any():
                 scale, rules = _LARGEST / np.abs(effects).max(), np.flatnonzero(effects)
                 special_days.append(
-                    _SpecialDays(self.encoder.n_outputs + len(outputs), days, y, scale)
+                    _Relearned(self.encoder.n_outputs + len(outputs), days, y, scale, least)
                 )
                 outputs[f"_special_day{k}"] = rules, scale * effects[rules]
         if not outputs:
@@ -97,8 +99,8 @@ class DatedFoldEncoder(FoldEncoder):
         if not self.special_days:
             return inputs
         numbers, weights = numbers_of(inputs).copy(), self.table.fold_weights(training_rows)
-        for output, days, y, scale in self.special_days:
-            effects = np.append(find_effects(days, y, weights), 0)
+        for output, days, y, scale, least in self.special_days:
+            effects = np.append(find_special_days(days, y, weights, least).effects, 0)
             numbers[:, output] = self.table.expanded(
                 scale * effects[rule_numbers(days)].sum(axis=0)
             )

@@ -1,5 +1,7 @@
 """Finding the days of the month and of the year on which the target stands out."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.ndimage import median_filter
 
@@ -8,34 +10,63 @@ from skmlp.preprocessing._encoders.calendar import FIRST_SPECIAL, LAST_DAY, N_RU
 
 #: In standard errors, without a rule's most extreme day. One blizzard makes no holiday.
 _LEAST_EVIDENCE = 3.5
+#: The best rule also needs this many times the most that any has among shuffled days.
+_MARGIN = 1.25
 _MOST_RULES, _FEWEST_DAYS = 64, 60
 #: A day is compared with the median of so many around it, and they lie at most so far apart.
 _WINDOW, _WIDEST_STEP = 21, 3
 
 
-def find_effects(days: NDArray, y: NDArray, weights: NDArray) -> NDArray:
-    """The effect of each rule of `rules_of`, in standard deviations of y. Most are 0."""
-    effects, counted = np.zeros(N_RULES), (weights > 0) & (np.abs(days) < LAST_DAY)
+class SpecialDays(NamedTuple):
+    """What `find_special_days` finds."""
+
+    effects: NDArray  # of each rule of `rules_of`, in standard deviations of y; most are 0
+    least_evidence: float  # that a rule needed
+
+
+def find_special_days(
+    days: NDArray, y: NDArray, weights: NDArray, least_evidence: float | None = None
+) -> SpecialDays:
+    """From each row's day and target. By default a rule needs more evidence than chance gives."""
+    counted = (weights > 0) & (np.abs(days) < LAST_DAY)
     days, places = np.unique(days[counted], return_inverse=True)
     y, weights = y[counted], weights[counted]
     if len(days) < _FEWEST_DAYS or np.median(np.diff(days)) > _WIDEST_STEP or not np.ptp(y):
-        return effects
+        return SpecialDays(np.zeros(N_RULES), np.inf)
     sizes = np.bincount(places, weights)
     residuals = _residuals(days, np.bincount(places, weights * y / y.std()) / sizes)
-    precision = np.sqrt(sizes)
-    spread = np.abs(residuals * precision)
+    spread = np.abs(residuals * np.sqrt(sizes))
     # It is the standard deviation if they are normal, and not 0 if most days are alike.
-    precision /= max(np.quantile(spread, 0.8) / 1.28, spread.mean(), 1e-6)
+    precision = np.sqrt(sizes) / max(np.quantile(spread, 0.8) / 1.28, spread.mean(), 1e-6)
     rules = rule_numbers(days)[FIRST_SPECIAL:]
+
+    if least_evidence is None:
+        effects, left = _greedy(rules, residuals, precision, _LEAST_EVIDENCE)
+        if not effects.any():
+            return SpecialDays(effects, _LEAST_EVIDENCE)
+        # Rare events and heavy tails give far more evidence by chance than normal noise does.
+        rng = np.random.default_rng(0)
+        by_chance = [_evidence(rules, rng.permutation(left * precision)).max() for _ in range(20)]
+        if _evidence(rules, residuals * precision).max() < _MARGIN * max(by_chance):
+            return SpecialDays(np.zeros(N_RULES), np.inf)
+        least_evidence = max(_LEAST_EVIDENCE, float(min(by_chance)))
+    return SpecialDays(_greedy(rules, residuals, precision, least_evidence)[0], least_evidence)
+
+
+def _greedy(
+    rules: NDArray, residuals: NDArray, precision: NDArray, least_evidence: float
+) -> tuple[NDArray, NDArray]:
+    """Take the rule with the most evidence, again and again. Return the effects, and the rest."""
+    effects, left = np.zeros(N_RULES), residuals.copy()
     for _ in range(_MOST_RULES):
-        evidence = _evidence(rules, residuals * precision)
-        if evidence[best := evidence.argmax()] < _LEAST_EVIDENCE:
+        evidence = _evidence(rules, left * precision)
+        if evidence[best := evidence.argmax()] < least_evidence:
             break
         chosen = (rules == best).any(axis=0)
-        effect = np.average(residuals[chosen], weights=sizes[chosen])
+        effect = np.average(left[chosen], weights=precision[chosen] ** 2)
         effects[best] += effect
-        residuals[chosen] -= effect
-    return effects
+        left[chosen] -= effect
+    return effects, left
 
 
 def _residuals(days: NDArray, means: NDArray) -> NDArray:
