@@ -1,6 +1,6 @@
 """The members' preprocessors as one shared encoding, and each member's own generated features."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,7 @@ import numpy as np
 
 from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._data import inputs
-from skmlp._network.inputs import numbers_of, with_numbers
+from skmlp._network.inputs import take_columns
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders.generated import Feature, Generated
 from skmlp.preprocessing._input.reader import TableReader
@@ -71,50 +71,74 @@ class SharedEncoding:
                 own.append(_with_features(pool, chosen, share.generated_features))
         return own
 
-    def transform(self, X: Table, dtypes: Sequence[np.dtype]) -> Iterator[Matrix]:
-        """Each member's inputs, for a table whose columns have been checked."""
+    def transform(
+        self, X: Table, dtypes: Sequence[np.dtype], *, review: bool = True
+    ) -> list[Matrix]:
+        """For each member the outputs of its pool, from a table whose columns have been checked.
+
+        A review warns of rows that are unlike the training rows.
+        """
         readers: list[TableReader] = []
-        pooled: dict[tuple[int, np.dtype], Matrix] = {}
-        for member, (share, dtype) in enumerate(zip(self.shares, dtypes, strict=True)):
-            if (share.pool, dtype) not in pooled:
-                pooled[share.pool, dtype] = _transform(self.pools[share.pool], X, dtype, readers)
-            yield self.select(member, pooled[share.pool, dtype])
+        keys = [(share.pool, dtype) for share, dtype in zip(self.shares, dtypes, strict=True)]
+        pooled = {
+            (pool, dtype): _transform(self.pools[pool], X, dtype, readers, review)
+            for pool, dtype in dict.fromkeys(keys)
+        }
+        return [pooled[key] for key in keys]
 
     def select(self, member: int, pooled: Matrix) -> Matrix:
         """A member's inputs, from the outputs of its pool."""
-        if (places := self._places[member]) is None:
-            return pooled
-        (n_shared, generated), numbers = places, numbers_of(pooled)
-        own = np.concatenate([numbers[:, :n_shared], numbers.take(generated, axis=1)], axis=1)
-        return with_numbers(pooled, own)
+        return take_columns(pooled, self.columns[member])
+
+    def narrowed(
+        self, weights: Sequence[float], least: float
+    ) -> tuple[Preprocessor, NDArray | None]:
+        """The first pool with only its popular generated features, and its `columns`.
+
+        Those are the ones whose members have at least a share of the weight. Ranks are left out,
+        as an embedding learns any rising function of one column.
+        """
+        pool = self.pools[0]
+        if not isinstance(pool, TabularPreprocessor) or not (features := _features(pool)):
+            return pool, None
+        totals = np.zeros(len(features))
+        for share, weight in zip(self.shares, weights, strict=True):
+            if share.pool == 0:
+                totals[slice(None) if share.features is None else share.features] += weight
+        is_new = np.array([not kind.rising for kind, _ in features.values()])
+        kept = Share(0, np.flatnonzero(is_new & (totals >= least)).tolist(), None)
+        narrow = SharedEncoding([pool], [kept])
+        return narrow.preprocessors()[0], narrow.columns[0]
 
     @cached_property
-    def _places(self) -> list[tuple[int, NDArray] | None]:
-        """For each member, the number of shared outputs, and where its pool has the others."""
-        places: list[tuple[int, NDArray] | None] = []
+    def columns(self) -> list[NDArray | None]:
+        """For each member, the places of its inputs among its pool's outputs. None is all."""
+        columns: list[NDArray | None] = []
         for share in self.shares:
             pool = self.pools[share.pool]
             if share.features is None or not isinstance(pool, TabularPreprocessor):
-                places.append(None)
+                columns.append(None)
                 continue
             widths = [len(feature["names"]) for _, feature in _features(pool).values()]
             ends = np.cumsum([pool.table_encoder_.n_outputs - sum(widths), *widths])
-            outputs = [np.arange(ends[k], ends[k + 1]) for k in share.features]
-            places.append((int(ends[0]), np.hstack([ends[:0], *outputs])))
-        return places
+            generated = [np.arange(ends[k], ends[k + 1]) for k in share.features]
+            columns.append(np.concatenate([np.arange(ends[0]), *generated], dtype=np.int64))
+        return columns
 
 
-def _transform(pool: Preprocessor, X: Table, dtype: np.dtype, readers: list[TableReader]) -> Matrix:
+def _transform(
+    pool: Preprocessor, X: Table, dtype: np.dtype, readers: list[TableReader], review: bool
+) -> Matrix:
     """Pools that parse the cells alike share a reader, which remembers what it has read."""
     if type(pool) is not TabularPreprocessor:
         return inputs.transform(pool, X, dtype)
     encoder = pool.table_encoder_
     if encoder.layout:
-        return encoder.transform(encoder.reader(X))
+        return encoder.transform(encoder.reader(X), review=review)
     if not readers or readers[-1].parsers != encoder.parsers:
         readers.append(encoder.reader(X))
         readers[-1].memory = {}
-    return encoder.transform(readers[-1])
+    return encoder.transform(readers[-1], review=review)
 
 
 def _shared_part(preprocessor: Preprocessor) -> Hashable:

@@ -8,7 +8,7 @@ import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._engine.settings import Data, Method
-from skmlp._network.base import Network
+from skmlp._network.base import Arrays, Network
 
 #: A large batch is summed in blocks of this many rows, in order.
 BLOCK_ROWS = 1024
@@ -25,6 +25,14 @@ class Updates(NamedTuple):
     first_update: int
     rates: NDArray
     strengths: NDArray
+
+
+class Trained(NamedTuple):
+    """A network that is ready to predict."""
+
+    network: Network
+    arrays: Arrays
+    columns: NDArray | None = None  # of the rows' numbers, if it does not read them all
 
 
 class Engine(ABC):

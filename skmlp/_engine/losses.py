@@ -64,6 +64,18 @@ def _softmax(xp: Namespace, z: Tensor, y: Tensor, _: float, classes: Tensor) -> 
     return loss, xp.where(true, probabilities - 1, probabilities)
 
 
+# The targets of the next two are probabilities, one for each output, as in distillation.
+def _soft_logistic(xp: Namespace, z: Tensor, y: Tensor, _: float, __: Tensor) -> Pair:
+    return softplus(xp, z) - y * z, logistic(xp, z) - y
+
+
+def _soft_softmax(xp: Namespace, z: Tensor, y: Tensor, _: float, __: Tensor) -> Pair:
+    shifted = z - xp.amax(z, 1)[:, None]
+    powers = xp.exp(shifted)
+    total = powers.sum(1)
+    return xp.log(total) - (y * shifted).sum(1), powers / total[:, None] - y
+
+
 def _over_known(formula: Formula) -> Formula:
     def loss(xp: Namespace, z: Tensor, y: Tensor, parameter: float, constants: Tensor) -> Pair:
         missing, cells = xp.isnan(y)[:, :, None], (*y.shape, z.shape[1] // y.shape[1])
@@ -86,4 +98,6 @@ LOSSES: dict[str, Formula] = {
     "tweedie": _over_known(_tweedie),
     "logistic": _over_known(_logistic),
     "softmax": _softmax,
+    "soft_logistic": _over_known(_soft_logistic),
+    "soft_softmax": _soft_softmax,
 }

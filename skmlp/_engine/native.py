@@ -3,7 +3,7 @@
 The compiled module checks every shape, dtype and index itself, and raises ValueError.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._engine.backend import Backend
-from skmlp._engine.interface import BLOCK_ROWS, Buffer, Engine
+from skmlp._engine.interface import BLOCK_ROWS, Buffer, Engine, Trained
 from skmlp._engine.native_core import core
 from skmlp._engine.rules import UpdateStep
 from skmlp._engine.settings import Data, Method
@@ -73,6 +73,17 @@ def predict(network: Network, arrays: Arrays, X: Matrix, n_threads: int) -> NDAr
     outputs = np.empty((X.shape[0], network.n_outputs), X.dtype)
     compute = getattr(core, f"predict_{_KINDS[type(network)].lower()}")
     compute(_shape(network), arrays, X, n_threads, outputs)
+    return outputs
+
+
+def predict_together(members: Sequence[Trained], X: Matrix, n_threads: int) -> list[NDArray]:
+    """`predict` for each of several layered networks, in one pass over the rows."""
+    outputs = [np.empty((X.shape[0], member.network.n_outputs), X.dtype) for member in members]
+    parts = tuple(
+        (_shape(network), arrays, columns, out)
+        for (network, arrays, columns), out in zip(members, outputs, strict=True)
+    )
+    for_dtype("predict_together", X.dtype)(parts, X, n_threads)
     return outputs
 
 

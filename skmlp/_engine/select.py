@@ -1,6 +1,7 @@
 """Choosing an engine by name."""
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -11,9 +12,11 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._base.warn import warn
 from skmlp._engine import native
 from skmlp._engine.array import ArrayEngine
-from skmlp._engine.interface import BLOCK_ROWS, Engine
+from skmlp._engine.interface import BLOCK_ROWS, Engine, Trained
 from skmlp._engine.settings import Method
-from skmlp._network.base import Arrays, Network
+from skmlp._network.base import Network
+from skmlp._network.dense import DenseNetwork
+from skmlp._network.inputs import take_columns
 
 _NO_CORE = (
     "skmlp's compiled core was not found. Install a C++17 compiler and reinstall skmlp, and check "
@@ -70,16 +73,28 @@ def make_engine(
 
 
 def raw_outputs(
-    name: str, network: Network, arrays: Arrays, X: Matrix, dtype: np.dtype, n_threads: int
-) -> NDArray:
-    """A fitted network's raw outputs. Any engine but ``"numpy"`` predicts natively if it can."""
-    if name != "numpy" and native.AVAILABLE:
-        return native.predict(network, arrays, X.astype(dtype, copy=False), n_threads)
+    name: str, members: Sequence[Trained], X: Matrix, dtype: np.dtype, n_threads: int
+) -> list[NDArray]:
+    """Those of each network. Any engine but ``"numpy"`` predicts natively if it can."""
+    if name == "numpy" or not native.AVAILABLE:
+        return [_on_numpy(member, X, dtype) for member in members]
+    X = X.astype(dtype, copy=False)
+    if len(members) > 1 and all(type(member.network) is DenseNetwork for member in members):
+        return native.predict_together(members, X, n_threads)
+    return [
+        native.predict(network, arrays, take_columns(X, columns), n_threads)
+        for network, arrays, columns in members
+    ]
+
+
+def _on_numpy(member: Trained, X: Matrix, dtype: np.dtype) -> NDArray:
+    network, arrays, columns = member
     # BLAS rounds by the shape of the whole call. In float64 that stays far below float32's digits.
     wide = {key: value.astype(np.float64, copy=False) for key, value in arrays.items()}
     wide |= network.constants
     outputs = np.empty((X.shape[0], network.n_outputs))
     for start in range(0, X.shape[0], BLOCK_ROWS):
-        rows = X[start : start + BLOCK_ROWS].astype(dtype, copy=False).astype(np.float64)
+        rows = take_columns(X[start : start + BLOCK_ROWS], columns)
+        rows = rows.astype(dtype, copy=False).astype(np.float64)
         outputs[start : start + BLOCK_ROWS] = network.forward(np, wide, rows).outputs
     return outputs

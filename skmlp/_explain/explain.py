@@ -20,7 +20,7 @@ from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._explain.mixing import Mixer, Mixtures
 from skmlp._explain.shap_columns import numbers_and_labels
-from skmlp._model.background import Background, SparseBackground
+from skmlp._model.background import AnyBackground, SparseBackground
 from skmlp._model.predictor import Predictor
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._input.containers import fitted_labels, is_instance
@@ -146,7 +146,7 @@ class Explainer:
         with self._on_made_up_rows(AttributeError):
             return self._importances(self._summary())
 
-    def _importances(self, summary: Background | SparseBackground) -> NDArray:
+    def _importances(self, summary: AnyBackground) -> NDArray:
         size = max(summary.size, 2)
         rows = summary.rows(size)
         if not isinstance(summary, SparseBackground):
@@ -167,7 +167,7 @@ class Explainer:
             return np.full(self.n_columns, 1 / self.n_columns)
         return (sums[:, totals != 0] / totals[totals != 0]).mean(axis=1)
 
-    def _summary(self) -> Background | SparseBackground:
+    def _summary(self) -> AnyBackground:
         if self.predictor.background is None:
             raise ValueError(no_summary(self.predictor))
         return self.predictor.background
@@ -216,7 +216,7 @@ class Explainer:
         )
         for start in range(0, len(answers), size):
             batch = slice(start, start + size)
-            raws = predictor.raws(mixer.inputs(mixtures.take(batch)), self.engine, self.n_threads)
+            raws = predictor.raws(mixer.pooled(mixtures.take(batch)), self.engine, self.n_threads)
             if isinstance(target, Classes):
                 answers[batch] = predictor.decisions(raws)
             else:

@@ -4,7 +4,6 @@ Each table is read once, into parts whose columns have one column of X as their 
 those is far quicker than mixing tables, and only what has several sources is computed again.
 """
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import scipy.sparse
 
 from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._data import inputs
-from skmlp._model.predictor import Predictor, readable
+from skmlp._model.predictor import Predictor
 from skmlp._network.inputs import Inputs, numbers_of
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Categories, Numbers
@@ -213,11 +212,10 @@ class Mixer:
         cells = np.sort(np.hstack([p.astype(np.int64) * n_columns + c for p, c in found]))
         return np.divmod(cells[np.diff(cells, prepend=-1) > 0], n_columns)
 
-    def inputs(self, mixtures: Mixtures) -> Iterator[Matrix]:
-        """Each member's inputs."""
+    def pooled(self, mixtures: Mixtures) -> list[Matrix]:
+        """As `Predictor.pooled`."""
         pooled = {
             pool: reader.inputs([part.mixed(mixtures) for part in reader.parts])
             for pool, reader in self.readers.items()
         }
-        for place, (voter, share) in enumerate(zip(self.voters, self.encoding.shares, strict=True)):
-            yield readable(self.encoding.select(place, pooled[share.pool]), voter.member)
+        return [pooled[share.pool] for share in self.encoding.shares]

@@ -12,6 +12,7 @@ from skmlp._base.typing import Matrix, NDArray, Preprocessor, Table
 from skmlp._data import inputs, shards
 from skmlp._data.dataset import Dataset
 from skmlp._data.values import Values
+from skmlp._engine.interface import Trained
 from skmlp._engine.select import raw_outputs
 from skmlp._model.novelty import origins_of
 from skmlp._model.predictor import Candidate, Predictor
@@ -52,7 +53,8 @@ class _Probe(NamedTuple):
     def predict(self, matrix: Matrix, engine: str) -> NDArray:
         member, target = self.candidate.members[0], self.candidate.target
         assert isinstance(target, Values)
-        raw = raw_outputs(engine, member.network, member.arrays(self.dtype), matrix, self.dtype, 1)
+        trained = Trained(member.network, member.arrays(self.dtype))
+        (raw,) = raw_outputs(engine, [trained], matrix, self.dtype, 1)
         return target.answers(raw.astype(np.float64))[:, :, target.middle_level]
 
     def without(self, columns: Sequence[int], n_rows: int, *, calendar: bool) -> Matrix:

@@ -1,8 +1,10 @@
 """Summaries of the training rows, and the made-up rows that they give to compare a row with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -79,6 +81,34 @@ class SparseBackground:
         )
         places = shuffles[owner, quantiles].astype(np.int32), self.columns[kept]
         return scipy.sparse.csr_matrix((self.values[kept], places), (n_rows, self.n_columns))
+
+
+@dataclass(frozen=True, eq=False)
+class PostponedBackground:
+    """Stands for one that is made when it is first used or saved. Until then it holds some rows."""
+
+    make: Callable[[], Background | None]
+
+    @cached_property
+    def made(self) -> Background:
+        """The summary itself."""
+        background = self.make()
+        assert background is not None  # Only columns that are no numbers can prevent one.
+        return background
+
+    @property
+    def size(self) -> int:
+        return self.made.size
+
+    @property
+    def n_differences(self) -> int:
+        return self.made.n_differences
+
+    def rows(self, n_rows: int) -> NDArray:
+        return self.made.rows(n_rows)
+
+
+AnyBackground: TypeAlias = Background | SparseBackground | PostponedBackground
 
 
 def as_object(kind: int, value: Any) -> Any:

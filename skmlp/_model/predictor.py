@@ -1,6 +1,6 @@
 """The whole fitted model: members with their encodings and weights, and the way to an answer."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
@@ -13,9 +13,10 @@ from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._data.shared_encoding import SharedEncoding
 from skmlp._data.target import Target
+from skmlp._engine.interface import Trained
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
-from skmlp._model.background import Background, SparseBackground
+from skmlp._model.background import AnyBackground
 from skmlp._model.calibration import Calibration
 from skmlp._model.intervals import Intervals
 from skmlp._model.lines import Line, Move, limits_of, moves_of, saturated
@@ -24,6 +25,8 @@ from skmlp._model.sets import Sets
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
+#: A probability below this may have lost digits.
+_TINY = 1e-300
 
 #: Makes an answer of each member's raw outputs, which it gets in float64.
 Combine: TypeAlias = Callable[[list[NDArray]], NDArray]
@@ -75,7 +78,7 @@ class Predictor:
     calibration: Calibration | None = None  # of the members' mean
     out_of_fold: OutOfFold | None = None
     trials: dict[str, Any] | None = None  # the table of all candidates
-    background: Background | SparseBackground | None = None  # of the training rows, for explain
+    background: AnyBackground | None = None  # of the training rows, for explain
     lines: Sequence[Line] = ()  # on which a regressor goes on beyond the training range
 
     def params_of(self, candidate: Candidate) -> dict[str, Any]:
@@ -212,23 +215,39 @@ class Predictor:
         """``combine`` of the raw outputs for a table whose columns have been checked."""
 
         def compute(rows: Table) -> NDArray:
-            return combine(self.raws(self.inputs(rows), engine, n_threads))
+            return combine(self.raws(self.pooled(rows), engine, n_threads))
 
         return self.by_chunks(X, n_rows, compute, len(self.voters) * self.target.n_raw_outputs)
 
-    def raws(self, matrices: Iterable[Matrix], engine: str, n_threads: int) -> list[NDArray]:
-        """Each member's raw outputs for its `inputs`, in float64."""
-        raws = []
-        for (member, _, _, dtype, _), matrix in zip(self.voters, matrices, strict=True):
-            arrays = member.arrays(dtype)
-            raw = raw_outputs(engine, member.network, arrays, matrix, dtype, n_threads)
-            raws.append(raw.astype(np.float64, copy=False))
-        return raws
+    def pooled(self, X: Table, *, review: bool = True) -> list[Matrix]:
+        """For each member, the outputs of its pool of the `encoding`."""
+        return self.encoding.transform(X, [voter.dtype for voter in self.voters], review=review)
 
     def inputs(self, X: Table) -> Iterator[Matrix]:
         """Each member's inputs."""
-        matrices = self.encoding.transform(X, [voter.dtype for voter in self.voters])
-        return map(readable, matrices, (voter.member for voter in self.voters))
+        for place, (voter, pooled) in enumerate(zip(self.voters, self.pooled(X), strict=True)):
+            yield readable(self.encoding.select(place, pooled), voter.member)
+
+    def raws(self, pooled: list[Matrix], engine: str, n_threads: int) -> list[NDArray]:
+        """Each member's raw outputs in float64, from the `pooled` rows."""
+        raws: dict[int, NDArray] = {}
+        for places in self._passes:
+            matrix, dtype, members = pooled[places[0]], self.voters[places[0]].dtype, []
+            for place in places:
+                member, columns = self.voters[place].member, self.encoding.columns[place]
+                members.append(Trained(member.network, member.arrays(dtype), columns))
+                matrix = readable(matrix, member)
+            found = raw_outputs(engine, members, matrix, dtype, n_threads)
+            raws |= dict(zip(places, found, strict=True))
+        return [raws[place].astype(np.float64, copy=False) for place in range(len(raws))]
+
+    @cached_property
+    def _passes(self) -> list[list[int]]:
+        """The places of members that read one matrix, so that one pass over it serves them all."""
+        passes: dict[tuple[int, np.dtype], list[int]] = {}
+        for place, (voter, share) in enumerate(zip(self.voters, self.encoding.shares, strict=True)):
+            passes.setdefault((share.pool, voter.dtype), []).append(place)
+        return list(passes.values())
 
     def by_chunks(
         self, X: Table, n_rows: int, compute: Callable[[Table], NDArray], width: int
@@ -250,11 +269,6 @@ class Predictor:
     def mean(self, values: list[NDArray]) -> NDArray:
         """The weighted mean of an array for each member."""
         return reduce(np.add, (v.weight * x for v, x in zip(self.voters, values, strict=True)))
-
-    def log_mean(self, logarithms: list[NDArray]) -> NDArray:
-        """The logarithm of `mean`, from the logarithms of the values."""
-        top = (stacked := np.array(logarithms)).max(axis=0)
-        return top + np.log(self.mean([*np.exp(stacked - top)]))
 
     def each_answer(self, raws: list[NDArray]) -> list[NDArray]:
         """Each member's probabilities or predictions."""
@@ -278,7 +292,7 @@ class Predictor:
         """The logarithms of a classifier's `answers`, finite where those round to 0."""
         if self.calibration:
             return self.target.log_answers(self.decisions(raws))
-        return self.log_mean([self.target.log_answers(raw) for raw in raws])
+        return self._log_mean_answers(raws)
 
     def decisions(self, raws: list[NDArray]) -> NDArray:
         """The raw outputs that a single network would need for a classifier's `answers`."""
@@ -291,12 +305,23 @@ class Predictor:
     def _mean_decisions(self, raws: list[NDArray]) -> NDArray:
         if len(raws) == 1:
             return raws[0]
-        if self.target.task == "multiclass":
-            return self.log_mean([self.target.log_answers(raw) for raw in raws])
-        # log_expit(±x), on NumPy's vector functions, which are several times as fast.
-        rest = np.log1p(np.exp(-np.abs(stacked := np.array(raws))))
-        positive, negative = ([*(np.minimum(x, 0) - rest)] for x in (stacked, -stacked))
-        return self.log_mean(positive) - self.log_mean(negative)
+        logarithms = self._log_mean_answers(raws)
+        if self.target.task == "binary":
+            return logarithms[:, -1:] - logarithms[:, :1]
+        if self.target.task == "multilabel":
+            return logarithms - self._log_mean_answers([-raw for raw in raws])
+        return logarithms
+
+    def _log_mean_answers(self, raws: list[NDArray]) -> NDArray:
+        """The logarithms of the members' mean probabilities, finite where those round to 0."""
+        mean = self.mean(self.each_answer(raws))
+        logarithms = np.log(np.maximum(mean, _TINY))
+        if (lost := mean < _TINY).any():
+            rows = lost.any(axis=1)
+            each = np.array([self.target.log_answers(raw[rows]) for raw in raws])
+            top = each.max(axis=0)
+            logarithms[rows] = top + np.log(self.mean([*np.exp(each - top)]))
+        return logarithms
 
 
 def single_member(

@@ -1,7 +1,6 @@
 """From a fitted model and new rows to the members' disagreement and the predictive distribution."""
 
 from functools import reduce
-from itertools import chain
 
 import numpy as np
 
@@ -45,8 +44,8 @@ def distribution_of(
     learners = quantile_voters(predictor) if intervals.mixes else []
 
     def describe(rows: Table) -> NDArray:
-        first = next(matrices := predictor.inputs(rows))
-        raws = predictor.raws(chain([first], matrices), engine, n_threads)
+        pooled = predictor.pooled(rows)
+        raws = predictor.raws(pooled, engine, n_threads)
         mean = predictor.answers(raws)[:, :, target.middle_level]
         learned, novelty = None, np.zeros(mean.shape)
         if learners:
@@ -55,7 +54,7 @@ def distribution_of(
         if intervals.novelty:
             novelty = intervals.novelty.variance(rows, predictor.voters[0].preprocessor)
         new = NewRows(mean, disagreement(predictor, raws, mean), learned, novelty)
-        return intervals.describe(new, first, predictor.moves(rows), target.link)
+        return intervals.describe(new, pooled[0], predictor.moves(rows), target.link)
 
     width = max(len(predictor.voters) * target.n_raw_outputs, 4 * len(LEVELS) * target.n_targets)
     found = target.shaped(predictor.by_chunks(X, n_rows, describe, width))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from skmlp._base.typing import Matrix, Tensor
+from skmlp._base.typing import Matrix, NDArray, Tensor
 
 
 class Field(NamedTuple):
@@ -65,6 +65,11 @@ def numbers_of(X: Matrix) -> Matrix:
 def with_numbers(X: Matrix, numbers: Matrix) -> Matrix:
     """Other numbers beside the same tokens, if X has any."""
     return replace(X, numbers=numbers) if isinstance(X, Inputs) else numbers
+
+
+def take_columns(X: Matrix, columns: NDArray | None) -> Matrix:
+    """Some of the numbers of dense rows, beside the same tokens. None stands for all."""
+    return X if columns is None else with_numbers(X, numbers_of(X).take(columns, axis=1))
 
 
 def as_dense(X: Matrix) -> Matrix:

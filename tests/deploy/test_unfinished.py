@@ -62,7 +62,8 @@ def assert_outputs(model, case, expected):
     # Another processor rounds float32 sums in another order, and training carries that on.
     # Some candidates have a quantile loss, whose gradient jumps where a rounded error changes sign.
     kinked = "QuantileMean" in repr(expected["params"].get("candidates"))
-    tolerance = 1e-2 if kinked else 2e-4
+    # There, a change in the last bit of the first weights moved the outputs by up to 0.017.
+    tolerance = 3e-2 if kinked else 2e-4
     assert_allclose(outputs(model, case.X), expected["outputs"], rtol=0, atol=tolerance)
 
 

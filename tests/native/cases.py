@@ -103,7 +103,7 @@ class Problem:
         self.weights = np.concatenate([self._initial(b).ravel() for b in self.network.blocks])
         self.weights = self.weights.astype(case.dtype)
         weights = rng.uniform(0.1, 2, case.n_rows).astype(case.dtype) if case.weighted else None
-        if case.missing and case.loss != "softmax":
+        if case.missing and "softmax" not in case.loss:
             y = np.where(rng.random(y.shape) < 0.3, np.nan, y)
         self.data = Data(self._with_tokens(self._inputs()), y.astype(case.dtype), weights)
         self.rows = rng.permutation(case.n_rows)
@@ -134,6 +134,8 @@ class Problem:
             return LossSettings(name, 0, np.arange(k)), rng.integers(k, size=(shape[0], 1)), k
         if name == "logistic":
             return LossSettings(name, 0, rng.uniform(0.5, 2, (2, k))), rng.random(shape) < 0.4, k
+        if name.startswith("soft_"):
+            return LossSettings(name), rng.dirichlet(np.ones(k), shape[0]), k
         if name == "quantile":
             return LossSettings(name, 0, np.array([0.1, 0.5, 0.8])), rng.normal(size=shape), 3 * k
         if name in ("poisson", "tweedie"):

@@ -167,7 +167,8 @@ def family():
 def test_shared_preprocessors_encode_once_and_give_the_same(family):
     shared = SharedEncoding.of(family)
     assert len(shared.pools) == 1
-    inputs = shared.transform(X, [np.dtype(float)] * len(family))
+    pooled = shared.transform(X, [np.dtype(float)] * len(family))
+    inputs = map(shared.select, range(len(family)), pooled)
     for before, after, matrix in zip(family, shared.preprocessors(), inputs, strict=True):
         assert_array_equal(matrix, before.transform(X))
         assert_array_equal(pickle.loads(pickle.dumps(after)).transform(X), before.transform(X))

@@ -208,6 +208,8 @@ struct Kernels {
 
     // inputs.h
     void (*scale)(const Units<T>&, const T* unscaled, const T* scales, const Mask& bernoulli);
+    void (*split_gradient)(T* gradient, const T* weights, const T* scales, Index n_inputs,
+                           Index fan_out);
     void (*embed)(T* outputs, Panels<T> column, const Basis<const T>&);
     void (*embedding_gradient)(const Basis<T>& gradient, Panels<T> column, const T* deltas,
                                const Basis<const T>&);

@@ -74,7 +74,7 @@ class Backpropagation {
         const Index first = rows.by_column ? ceil_divide(shape_.n_inputs, pieces_.first_layer_rows) : 0;
         team.run(pieces_.pieces.size() - first, [&](Index number, Index thread) {
             const Piece& piece = pieces_.pieces[first + number];
-            const Range spans = {piece.span, piece.span + (piece.kind == Piece::EMBEDDING ? 3 : 1)};
+            const Range spans = {piece.span, piece.span + piece.n_spans()};
             T* gradient = scratch_.data() + thread * scratch_stride_;
             sum_gradient(pass, piece, gradient);
             for (Index span = spans.begin; span < spans.end; gradient += pieces_.spans[span++].size)
@@ -156,8 +156,11 @@ class Backpropagation {
         };
         if (kind == Piece::EMBEDDING)
             sum_embedding(pass, piece, gradient);
+        else if (kind == Piece::LINEAR_PATH && tape_->sparse)
+            linear_path::sparse_gradient(pass, units, gradient);
         else if (kind == Piece::LINEAR_PATH)
-            linear_path::gradient(pass, units, gradient);
+            multiply_deltas(pass, shape_.n_layers() - 1, rows_from(tape_->columns(0)), units.size(),
+                            gradient);
         else if (kind == Piece::GAINS)
             kernels_.sum_rows(gradient, rows_from(tape_->units(0, level, {}).gap), units.size());
         else if (kind == Piece::INTERCEPT)
@@ -167,12 +170,28 @@ class Backpropagation {
         else if (const RoundedProducts<T>* rounded = pass.rounded(level))
             rounded->wide_gradient(gradient, rows_from(tape_->values(0, level)), units.size(),
                                    strips(level), strip_stride_, shape_.width(level + 1));
-        else if (uses_strips(level))
-            kernels_.wide_gradient(gradient, rows_from(tape_->values(0, level)), units.size(),
-                                   strips(level), strip_stride_, shape_.width(level + 1));
+        else if (kind == Piece::SCALED_COEF)
+            sum_scaled(pass, rows_from(tape_->units(0, 0, {}).gap), units, gradient);
         else
-            kernels_.narrow_gradient(gradient, rows_from(tape_->values(0, level)), units.size(),
-                                     tape_->deltas(0, level + 1), shape_.width(level + 1));
+            multiply_deltas(pass, level, rows_from(tape_->values(0, level)), units.size(), gradient);
+    }
+
+    // gradient = inputsᵀ · the deltas of a layer's outputs, without rounding.
+    void multiply_deltas(const Pass<T>& pass, Index layer, Panels<T> inputs, Index n_inputs,
+                         T* gradient) const {
+        const Index fan_out = shape_.width(layer + 1);
+        if (uses_strips(layer) && !pass.rounded(layer))
+            kernels_.wide_gradient(gradient, inputs, n_inputs, strips(layer), strip_stride_, fan_out);
+        else
+            kernels_.narrow_gradient(gradient, inputs, n_inputs, tape_->deltas(0, layer + 1), fan_out);
+    }
+
+    void sum_scaled(const Pass<T>& pass, Panels<T> unscaled, Range units, T* gradient) const {
+        const Layer& layer = shape_.layers[0];
+        multiply_deltas(pass, 0, unscaled, units.size(), gradient);
+        kernels_.split_gradient(gradient, model_.array(layer.coef, units.begin * layer.fan_out),
+                                model_.array(shape_.input_scale, units.begin), units.size(),
+                                layer.fan_out);
     }
 
     void sum_embedding(const Pass<T>& pass, const Piece& piece, T* gradient) const {

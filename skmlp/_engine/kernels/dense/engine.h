@@ -28,11 +28,11 @@ class Engine {
     Engine(const Kernels<T>& kernels, const Shape& shape, Method method, State<T> state,
            std::uint32_t seed)
         : method_(checked(std::move(method), shape, state)),
-          model_{kernels, shape, {}},
+          model_{kernels, shape, {}, {}, scales_by_weights(kernels, shape, method_)},
           state_(state),
           seed_(seed),
           loss_constants_(method_.loss_constants.begin(), method_.loss_constants.end()),
-          pieces_(shape, kernels.tile_units),
+          pieces_(shape, kernels.tile_units, model_.scales_by_weights),
           optimizer_(kernels, method_, state, pieces_.spans),
           tables_(model_, method_, state),
           backpropagation_(model_, pieces_),
@@ -137,6 +137,16 @@ class Engine {
                         shape.width(layer + 1) <= MAX_ROUNDED_UNITS,
                     "Only a layer of 16 to 2,048 units can have its products rounded.");
         return method;
+    }
+
+    // The first layer must be linear in the scales. Rounding is not, nor a dropout that adds a term.
+    static bool scales_by_weights(const Kernels<T>& kernels, const Shape& shape,
+                                  const Method& method) {
+        bool linear = true;
+        for (Index layer : method.rounded_layers) linear &= layer != 0;
+        for (const DropoutSettings& dropout : method.dropouts)
+            linear &= dropout.layer != 0 || kernels.dropouts.entries[dropout.kind].on_entries;
+        return linear && shape.input_scale != NONE;
     }
 
     const Loss<T>& loss_for(const Data<T>& data) const {

@@ -19,15 +19,19 @@ struct Model {
     const Shape& shape;
     std::vector<const T*> arrays;                         // by block
     std::vector<const RoundedProducts<T>*> rounded = {};  // by layer, in training; null for none
+    // Whether the input scales' gradient comes from the first layer's; see `split_gradient`.
+    bool scales_by_weights = false;
 
     // The values of a block from an offset on, or null for NONE.
     const T* array(Index block, Index offset = 0) const {
         return block == NONE ? nullptr : arrays[block] + offset;
     }
 
-    void check(const Data<T>& data) const {
-        require(data.n_inputs == shape.n_inputs,
-                "X does not have the network's number of columns.");
+    void check(const Data<T>& data) const { check(data, data.n_inputs); }
+
+    // The same where the network reads so many of the columns.
+    void check(const Data<T>& data, Index n_columns) const {
+        require(n_columns == shape.n_inputs, "X does not have the network's number of columns.");
         require(!data.sparse || !shape.learns_inputs(),
                 "A network with an embedding or input scales cannot take sparse rows.");
         require(shape.tables.empty() || (data.tokens && data.tokens->n_inputs >= shape.n_tokens),
@@ -83,12 +87,20 @@ struct NoisyEntries {
     const Index* row_starts = nullptr;
 };
 
+// Dense rows that are panels already, of which a network reads some runs of columns.
+template <class T>
+struct Gathered {
+    const T* panels = nullptr;
+    const std::vector<Range>* columns = nullptr;
+};
+
 template <class T>
 struct Pass {
     const Model<T>& model;
     const Tape<T>& tape;
     const Rows<T>& rows;
     NoisyEntries<T> noisy = {};
+    Gathered<T> gathered = {};
 
     const Data<T>& data = rows.data;
     const Kernels<T>& kernels = model.kernels;
@@ -123,8 +135,11 @@ struct Pass {
                 continue;
             }
             T* columns = shape.keeps_columns() ? tape.columns(panel) : tape.values(panel, 0);
-            kernels.gather(columns, data.values, shape.n_inputs, rows.indices + range.begin,
-                           range.size());
+            if (gathered.panels)
+                copy_columns(panel, columns);
+            else
+                kernels.gather(columns, data.values, shape.n_inputs, rows.indices + range.begin,
+                               range.size());
             offset::mute(*this, columns);
             finish_inputs(panel, {0, shape.n_inputs}, columns);
         }
@@ -135,6 +150,14 @@ struct Pass {
                 finish_inputs(panel, {shape.n_inputs, shape.width(0)},
                               tape.values(panel, 0) + shape.n_inputs * kernels.panel);
         }
+    }
+
+    // The column of the data that one of the network's inputs is.
+    Index column_of(Index input) const {
+        if (!gathered.panels) return input;
+        auto run = gathered.columns->begin();
+        while (input >= run->size()) input -= run++->size();
+        return run->begin + input;
     }
 
     // Some units of a layer: their sums, activation and dropout.
@@ -172,7 +195,7 @@ struct Pass {
 
     // The units of a level that the backward pass must reach.
     Range learning_units(Index level) const {
-        const bool all = level > 0 || shape.input_scale != NONE;
+        const bool all = level > 0 || (shape.input_scale != NONE && !model.scales_by_weights);
         return {all ? 0 : shape.n_inputs, shape.width(level)};
     }
 
@@ -187,10 +210,13 @@ struct Pass {
         const Index length = cached_rows(units.size(), layer.fan_out, some_panels);
         for (Index part = 0; part * length < units.size(); ++part) {
             const Range inputs = units.part(part, length);
-            for (Index panel = some_panels.begin; panel < some_panels.end; ++panel)
-                kernels.backward(tape.units(panel, number, inputs), tape.deltas(panel, number + 1),
+            for (Index panel = some_panels.begin; panel < some_panels.end; ++panel) {
+                Units<T> some = tape.units(panel, number, inputs);
+                if (number == 0 && model.scales_by_weights) some.gap = nullptr;
+                kernels.backward(some, tape.deltas(panel, number + 1),
                                  model.array(layer.coef, inputs.begin * layer.fan_out),
                                  layer.fan_out);
+            }
         }
     }
 
@@ -233,6 +259,13 @@ struct Pass {
   private:
     Panels<T> whole(const T* first, Range some_panels) const {
         return {first, tape.stride, some_panels.size() * kernels.panel};
+    }
+
+    void copy_columns(Index panel, T* target) const {
+        const Index size = kernels.panel;
+        const T* source = gathered.panels + panel * size * data.n_inputs;
+        for (const Range run : *gathered.columns)
+            target = std::copy_n(source + run.begin * size, run.size() * size, target);
     }
 
     void activate(Index panel, Index number, Range units) const {

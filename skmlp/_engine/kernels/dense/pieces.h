@@ -1,4 +1,4 @@
-// How the parameters are cut into tasks. The cut depends on the network alone.
+// How the parameters are cut into tasks. The cut does not depend on the rows or the threads.
 #pragma once
 
 #include "../optimizer.h"
@@ -11,24 +11,29 @@ namespace skmlp::dense {
 constexpr Index PIECE_SIZE = 2048;
 
 struct Piece {
-    enum Kind { EMBEDDING, COEF, INTERCEPT, GAINS, LINEAR_PATH } kind;
+    enum Kind { EMBEDDING, COEF, SCALED_COEF, INTERCEPT, GAINS, LINEAR_PATH } kind;
     Index level;  // of the units; for COEF, of the inputs
     Range units;  // for EMBEDDING, the embedded columns
-    Index span;   // its number; an embedding has three in a row, one in each of its blocks
+    Index span;   // the number of its first
+
+    // An embedding has one in each of its blocks, and SCALED_COEF the inputs' scales as a second.
+    Index n_spans() const { return kind == EMBEDDING ? 3 : kind == SCALED_COEF ? 2 : 1; }
 };
 
 class Pieces {
   public:
-    Pieces(const Shape& shape, Index tile_units) : shape_(shape) {
+    Pieces(const Shape& shape, Index tile_units, bool scales_by_weights) : shape_(shape) {
         if (shape.embedder) add_embedding();
         for (Index level = 0; level < shape.n_layers(); ++level) {
             const Layer& layer = shape.layers[level];
-            if (shape.gains(level) != NONE) cut(Piece::GAINS, level, shape.gains(level), 1, 256);
+            const bool scaled = level == 0 && scales_by_weights;
+            if (shape.gains(level) != NONE && !scaled)
+                cut(Piece::GAINS, level, shape.gains(level), 1, 256);
             // A narrow layer's rows go in whole vectors, and cost more than their length suggests.
             const Index multiple = layer.fan_out < 16 ? 48 : tile_units;
             const Index rows = round_up(std::max<Index>(PIECE_SIZE / layer.fan_out, 12), multiple);
             if (level == 0) first_layer_rows = rows;
-            cut(Piece::COEF, level, layer.coef, layer.fan_out, rows);
+            cut(scaled ? Piece::SCALED_COEF : Piece::COEF, level, layer.coef, layer.fan_out, rows);
             cut(Piece::INTERCEPT, level + 1, layer.intercept, 1, 256);
         }
         if (shape.linear_path != NONE)
@@ -53,7 +58,10 @@ class Pieces {
         const Range all = {0, shape_.blocks[block].dimensions[0]};
         for (Index part = 0; part * length < all.end; ++part) {
             pieces.push_back({kind, level, all.part(part, length), Index(spans.size())});
-            largest = std::max(largest, add_span(block, pieces.back().units, unit_size));
+            const Range units = pieces.back().units;
+            Index size = add_span(block, units, unit_size);
+            if (kind == Piece::SCALED_COEF) size += add_span(shape_.input_scale, units, 1);
+            largest = std::max(largest, size);
         }
     }
 

@@ -34,7 +34,12 @@ class Tape {
         stride = (round_up(n_units, 16) + 7) * panel_;
     }
 
-    void reserve(Index n_panels) { memory_.reserve(times(n_panels, stride)); }
+    void reserve(Index n_panels) {
+        memory_.reserve(times(n_panels, stride));
+        first_ = memory_.data();
+    }
+    // In place of that: aligned memory that has another owner.
+    void borrow(T* memory) { first_ = memory; }
 
     T* values(Index panel, Index level) const { return at(panel, levels_[level].value); }
 
@@ -70,13 +75,14 @@ class Tape {
     };
 
     T* at(Index panel, Index offset, Index unit = 0) const {
-        return offset == NONE ? nullptr : memory_.data() + panel * stride + offset + unit * panel_;
+        return offset == NONE ? nullptr : first_ + panel * stride + offset + unit * panel_;
     }
 
     const Index panel_;
     std::vector<Level> levels_;
     Index columns_, targets_, weights_, row_major_, token_sums_;
     Buffer<T> memory_;
+    T* first_ = nullptr;
 };
 
 }  // namespace skmlp::dense

@@ -2,6 +2,7 @@
 #include <map>
 
 #include "../dense/engine.h"
+#include "../dense/ensemble.h"
 #include "engine.h"
 
 namespace skmlp::python {
@@ -100,23 +101,58 @@ void read_shape(Shape* result, nb::handle network) {
     new (result) Shape(std::move(shape));
 }
 
+// The model reads the arrays in place, for as long as the views live.
 template <class T>
-void predict(const Shape& shape, nb::handle arrays, nb::handle X, Index n_threads,
-             const View& out) {
-    const Staged<T> staged(X, nb::none(), nb::none());
+dense::Model<T> read_model(const Shape& shape, nb::handle arrays, std::vector<View>& views) {
     dense::Model<T> model{kernels<T>(), shape, {}};
-    model.check(staged.data);
-    std::vector<View> views;
-    views.reserve(shape.blocks.size());
     model.arrays.reserve(shape.blocks.size());
     for (const dense::Block& block : shape.blocks) {
         const char* name = block.name.c_str();
         model.arrays.push_back(
             views.emplace_back(arrays[name], name).as<const T>(block.dimensions));
     }
+    return model;
+}
+
+template <class T>
+void predict(const Shape& shape, nb::handle arrays, nb::handle X, Index n_threads,
+             const View& out) {
+    const Staged<T> staged(X, nb::none(), nb::none());
+    std::vector<View> views;
+    const dense::Model<T> model = read_model<T>(shape, arrays, views);
+    model.check(staged.data);
     T* outputs = out.as<T>({staged.data.n_rows, shape.n_outputs()});
     const nb::gil_scoped_release released;
     dense::predict<T>(model, staged.data, nullptr, staged.data.n_rows, n_threads, outputs);
+}
+
+// Each member is a shape, its arrays, the columns of X that it reads (None for all), and outputs.
+template <class T>
+void predict_together(const nb::tuple& given, nb::handle X, Index n_threads) {
+    const Staged<T> staged(X, nb::none(), nb::none());
+    const Data<T>& data = staged.data;
+    std::vector<View> views;
+    std::vector<dense::Member<T>> members;
+    for (nb::handle item : given) {
+        const auto parts = nb::cast<nb::tuple>(item);
+        require(parts.size() == 4, "A member has four parts.");
+        const Shape& shape = nb::cast<const Shape&>(parts[0]);
+        const dense::Model<T> model = read_model<T>(shape, parts[1], views);
+        std::vector<Range> columns = {{0, data.n_inputs}};
+        Index n_columns = data.n_inputs;
+        if (!parts[2].is_none()) {
+            require(!data.sparse, "A network must read all the columns of sparse rows.");
+            const View view(parts[2], "columns");
+            const Index* places = view.as<const Index>({ANY});
+            n_columns = view.size(0);
+            columns = dense::runs_of(places, n_columns, data.n_inputs);
+        }
+        model.check(data, n_columns);
+        const View& out = views.emplace_back(parts[3], "out", true);
+        members.push_back({model, columns, out.as<T>({data.n_rows, shape.n_outputs()})});
+    }
+    const nb::gil_scoped_release released;
+    if (!members.empty()) dense::predict_together(members, data, n_threads);
 }
 
 }  // namespace
@@ -130,6 +166,8 @@ void bind_dense(nb::module_& module) {
         const View view(out, "out", true);
         (view.holds<float>() ? predict<float> : predict<double>)(shape, arrays, X, n_threads, view);
     });
+    module.def("predict_together32", predict_together<float>);
+    module.def("predict_together64", predict_together<double>);
 }
 
 }  // namespace skmlp::python

@@ -5,6 +5,7 @@
 #include "maths.h"
 #include "products.h"
 #include "ramps.h"
+#include "update.h"
 
 namespace skmlp {
 namespace {
@@ -29,6 +30,22 @@ void scale(const Units<Real>& given, const Real* unscaled, const Real* scales, c
             if (units.factor) store(units.factor + i, factor * kept);
             if (units.gap) store(units.gap + i, value * kept);
         }
+    }
+}
+
+// Turns G = unscaledᵀ · deltas into the gradient of the first layer's weights, scaleᵢ·Gᵢⱼ, followed
+// by that of the scales, Σⱼ weightᵢⱼ·Gᵢⱼ. So no backward product is needed for the scales' sake.
+void split_gradient(Real* gradient, const Real* weights, const Real* scales, Index n_inputs,
+                    Index fan_out) {
+    Real* of_scales = gradient + n_inputs * fan_out;
+    for (Index input = 0; input < n_inputs; ++input, gradient += fan_out, weights += fan_out) {
+        Vec sum = ZERO;
+        for_vectors(fan_out, [&](Index i, Index n) SKMLP_LAMBDA {
+            const Vec product = load(gradient + i, n);
+            sum = fma(load(weights + i, n), product, sum);
+            store(gradient + i, scales[input] * product, n);
+        });
+        of_scales[input] = Real(sum_lanes(sum));
     }
 }
 

@@ -54,6 +54,10 @@ SKMLP_INLINE Term logistic(Vec z, Vec y, Index output, Settings settings) {
     return {weight * softplus(sign * z), weight * sign * skmlp::logistic(sign * z)};
 }
 
+SKMLP_INLINE Term soft_logistic(Vec z, Vec y, Index, Settings) {
+    return {softplus(z) - y * z, skmlp::logistic(z) - y};
+}
+
 SKMLP_INLINE Vec if_known(Vec y, Vec value) { return y == y ? value : ZERO; }
 
 template <Term (*term)(Vec, Vec, Index, Settings)>
@@ -100,6 +104,22 @@ SKMLP_INLINE Vec softmax(Real* outputs, const Real* targets, Settings settings) 
     return log(total) - chosen;
 }
 
+SKMLP_INLINE Vec soft_softmax(Real* outputs, const Real* targets, Settings settings) {
+    const Index end = settings.n_outputs * PANEL;
+    Vec top = load(outputs), total = ZERO, expected = ZERO;
+    for (Index at = PANEL; at < end; at += PANEL) top = at_least(top, load(outputs + at));
+    for (Index at = 0; at < end; at += PANEL) {
+        const Vec shifted = load(outputs + at) - top, power = bounded_exp(shifted);
+        expected = fma(load(targets + at), shifted, expected);
+        total += power;
+        store(outputs + at, power);
+    }
+    const Vec share = 1 / total;
+    for (Index at = 0; at < end; at += PANEL)
+        store(outputs + at, load(outputs + at) * share - load(targets + at));
+    return log(total) - expected;
+}
+
 bool one_target_each(Index outputs, Index targets, Index) { return targets == outputs; }
 
 bool two_weights_each(Index outputs, Index targets, Index constants) {
@@ -142,6 +162,8 @@ constexpr Loss<Real> LOSSES[] = {
     {"logistic", loss::two_weights_each, weighted_sum<loss::by_output<loss::logistic>>},
     {"quantile", loss::one_output_per_level, weighted_sum<loss::quantile>},
     {"softmax", loss::one_output_per_class, weighted_sum<loss::softmax>},
+    {"soft_logistic", loss::one_target_each, weighted_sum<loss::by_output<loss::soft_logistic>>},
+    {"soft_softmax", loss::one_target_each, weighted_sum<loss::soft_softmax>},
 };
 
 }  // namespace

@@ -35,6 +35,7 @@ constexpr Kernels<Real> fill_table() {
     table.gram = gram;
     table.times_square = times_square;
     table.scale = scale;
+    table.split_gradient = split_gradient;
     table.embed = embed;
     table.embedding_gradient = embedding_gradient;
     table.finish = finish;

@@ -24,15 +24,12 @@ void forward(const Pass& pass, Index panel) {
     }
 }
 
-// The gradient of the weights of some inputs, over all the rows of the pass.
+// The gradient of the weights of some inputs, over all the rows of a pass. For dense rows it is
+// the product that a layer has.
 template <class Pass, class T>
-void gradient(const Pass& pass, Range inputs, T* result) {
+void sparse_gradient(const Pass& pass, Range inputs, T* result) {
     const Index width = pass.shape.n_outputs(), size = pass.kernels.panel;
     const Index level = pass.shape.n_layers();
-    if (!pass.data.sparse)
-        return pass.kernels.narrow_gradient(
-            result, {pass.tape.columns(0) + inputs.begin * size, pass.tape.stride, pass.rows.count},
-            inputs.size(), pass.tape.deltas(0, level), width);
     std::fill_n(result, inputs.size() * width, T(0));
     for (Index i = 0; i < pass.rows.count; ++i) {
         const T* deltas = pass.tape.deltas(i / size, level) + i % size;

@@ -13,7 +13,8 @@ void mute(const Pass& pass, T* columns) {
 
 template <class T, class Pass>
 void forward(const Pass& pass, Index panel) {
-    const auto& [column, scales, shifts] = *pass.shape.offset;
+    const auto& [input, scales, shifts] = *pass.shape.offset;
+    const Index column = pass.column_of(input);
     const Range rows = pass.rows_of(panel);
     T* outputs = pass.tape.values(panel, pass.shape.n_layers());
     for (Index i = 0; i < rows.size(); ++i) {
