@@ -18,7 +18,8 @@ from skmlp._estimators import docstrings
 from skmlp._estimators.base import NetworkEstimator
 from skmlp._estimators.classification import NetworkClassifier
 from skmlp._estimators.regression import NetworkRegressor
-from skmlp._fit.planning import layered_plan
+from skmlp._fit.distilling import distill, student_parameters
+from skmlp._fit.planning import layered_plan, threads_allowed
 from skmlp._network.dense import DenseNetwork
 from skmlp._params.fields import ClassifierParameters, MLPParameters, RegressorParameters
 
@@ -65,6 +66,33 @@ class BaseMLP(MLPParameters, NetworkEstimator):
         Writing into their ``coefs_`` changes this model too. Rebinding or training them does not.
         """
         return [self._part(single) for single in self._fitted().singles()]
+
+    def distill(self, X: Table) -> Self:
+        """Train one small network to imitate this model, for serving.
+
+        It learns this model's predictions for the rows of X, and for many more that are made by
+        swapping their cells. With ``time_feature`` half of those lie in the future. A model that is
+        one network already is only made `compact`.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Rows like those that will be predicted, such as the training rows. No y is needed.
+
+        Returns
+        -------
+        model : object
+            A compact fitted estimator that shares nothing with this one. It keeps the constraints,
+            the offset, the calibration of intervals and sets, and the background of `explain`.
+        """
+        X, teacher = self._checked(X)[0], self.compact()
+        if len(teacher._predictor.voters) == 1:
+            return teacher
+        blank = teacher._with(None)
+        blank.__dict__.update(student_parameters(teacher, teacher._predictor))
+        n_threads = threads_allowed(self._read("n_threads", self.n_threads))
+        model = distill(teacher._predictor, X, blank, blank._part, n_threads)
+        return blank._with(model)
 
     def hidden_features(self, X: Table, layer: int = -1) -> NDArray:
         """Compute the values of one hidden layer of the first member.

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from skmlp._base.checks import is_word
-from skmlp._base.typing import Matrix, NDArray
+from skmlp._base.typing import Matrix, NDArray, Preprocessor
 from skmlp._fit.encoding import Encoding
 from skmlp._network.inputs import numbers_of
 from skmlp._params.evolved_fields import Settings
@@ -24,20 +24,19 @@ def profile_of(encoding: Encoding, settings: Settings, seed: int, incremental: b
     if isinstance(settings, MLPSettings) and settings.preset == "classic":
         embeds = settings.embedding and not is_word(settings.embedding, "auto")
         n_sampled = n_sampled if embeds or settings.weight_init == "data" else 1
-    if len(drawn := rows) > n_sampled:
+    drawn = rows[:n_sampled]
+    if len(rows) > n_sampled > 1:  # A single row is read only for its shape.
         drawn = np.sort(np.random.default_rng(seed).choice(rows, n_sampled, replace=False))
     sample = training.data.take(drawn)
-    numeric, texts = _numeric_columns(numbers_of(sample.X)), None
-    if isinstance(preprocessor := encoding.preprocessor, TabularPreprocessor):
-        numeric = np.setdiff1d(numeric, preprocessor.table_encoder_.long_vector_outputs())
-        texts = _text_features(preprocessor)
+    preprocessor = encoding.preprocessor
+    texts = _text_features(preprocessor) if isinstance(preprocessor, TabularPreprocessor) else None
     return DataProfile(
         task=target.task,
         out_activation=target.out_activation,
         n_rows=len(rows),
         n_units=len(rows) if groups is None else len(np.unique(groups[training.counted])),
         n_inputs=X.shape[1],
-        numeric=numeric,
+        numeric=numeric_inputs(sample.X, preprocessor),
         n_outputs=target.n_raw_outputs,
         nonzeros_per_row=X.nnz / X.shape[0] if sparse else None,
         sample=sample,
@@ -46,6 +45,14 @@ def profile_of(encoding: Encoding, settings: Settings, seed: int, incremental: b
         fields=getattr(sample.X, "fields", ()),
         text_features=texts,
     )
+
+
+def numeric_inputs(sample: Matrix, preprocessor: Preprocessor) -> NDArray:
+    """The inputs that are worth an embedding."""
+    numeric = _numeric_columns(numbers_of(sample))
+    if isinstance(preprocessor, TabularPreprocessor):
+        return np.setdiff1d(numeric, preprocessor.table_encoder_.long_vector_outputs())
+    return numeric
 
 
 def _numeric_columns(sample: Matrix) -> NDArray:

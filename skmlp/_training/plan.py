@@ -81,6 +81,7 @@ class Plan:
     method: Method  # without its blocks, which depend on each member's network
     layers: LayerSettings
     optimizer: Optimizer
+    frozen: frozenset[str] = frozenset()  # the names of blocks that keep their first weights
     #: The class of `Solver`; by default the one that the optimizer needs.
     solver: type | None = None
     engine: str
@@ -111,7 +112,7 @@ class Plan:
 
     def method_for(self, network: Network, frozen: frozenset[str] = frozenset()) -> Method:
         """The engine's settings for one network, with some blocks frozen by name."""
-        n_layers = len(self.layers.penalties)
+        n_layers, frozen = len(self.layers.penalties), frozen | self.frozen
         blocks = tuple(
             self._settings(block)._replace(
                 frozen=block.name in frozen, matrix=self.optimizer._matrix(block, n_layers)

@@ -235,6 +235,15 @@ class TableReader:
             return column_values(self._readers[column].args[0][rows])
         return self._dense(rows)[:, column]
 
+    def as_array(self) -> np.ndarray:
+        """Return all cells as they are, in an array of objects unless all are numbers."""
+        if self.all_numbers:
+            return self._dense(slice(None))
+        columns = [r.args[0] for r in self._readers] or list(self._dense(slice(None)).T)
+        if not all(isinstance(c, np.ndarray) and c.dtype.kind == "f" for c in columns):
+            columns = [np.fromiter(column_objects(column), object) for column in columns]
+        return np.column_stack(columns)
+
     def holds_objects(self, column: int) -> bool:
         """Whether a column's dtype lets each cell have a type of its own."""
         source = self._readers[column].args[0] if self._matrix is None else self._matrix
