@@ -1,5 +1,6 @@
 """Summarize the training rows for `explain`, in a way that keeps none of them."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,13 @@ import scipy.sparse
 from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._data import inputs, shards
 from skmlp._data.dataset import Dataset
-from skmlp._model.background import Background, SparseBackground, as_object
+from skmlp._model.background import (
+    AnyBackground,
+    Background,
+    PostponedBackground,
+    SparseBackground,
+    as_object,
+)
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Categories
 from skmlp.preprocessing._encoders.bags import Bags
@@ -36,33 +43,42 @@ class _Sample(NamedTuple):
 
 def summarize(
     dataset: Dataset, y: NDArray, preprocessor: Any, n_inputs: int
-) -> Background | SparseBackground | None:
+) -> AnyBackground | None:
     """None where only a user's preprocessor can read the rows. All ranks get the same result.
 
     ``y`` is the first encoded target, and ``n_inputs`` the width of the encoded rows.
     """
     local = shards.local(dataset.X)
-    rng = np.random.default_rng(0)
     is_sparse, size = scipy.sparse.issparse(local), _SAMPLE_ROWS
     if is_sparse:
         size = int(np.clip(_CELLS * dataset.X.shape[0] // max(dataset.X.nnz, 1), _FEWEST, size))
     else:
         n_columns = getattr(preprocessor, "n_features_in_", n_inputs)
-        size = int(np.clip(_SAMPLE_CELLS // n_columns, _MOST, size))
-    drawn = _draw(len(dataset.y), dataset.weights, size, rng)
+        size = min(max(_SAMPLE_CELLS // n_columns, _MOST), size)
+    drawn = _draw(len(dataset.y), dataset.weights, size)
     X = shards.take(dataset.X, drawn if dataset.kept is None else dataset.kept[drawn])
     if is_sparse:
         return _of_sparse(X[np.arange(len(drawn))] if isinstance(X, shards.Sharded) else X)
+    # Without a preprocessor a fit is quick, and searches make many that are never explained.
+    if preprocessor is None and local is dataset.X and (table := TableReader(X)).all_numbers:
+        return PostponedBackground(partial(_of_rows, table.as_array(), y[drawn], None))
+    return _of_rows(X, y[drawn], preprocessor)
+
+
+def _of_rows(X: Table, y: NDArray, preprocessor: Any) -> Background | None:
     if (sample := _gathered(X, preprocessor)) is None:
         return None
-    y = np.nan_to_num(y[drawn].astype(np.float64))
+    y, rng = np.nan_to_num(y.astype(np.float64)), np.random.default_rng(0)
     with np.errstate(all="ignore"):  # Only the order of the draws counts, whatever overflows.
         return _of_dense(sample, y, preprocessor, rng)
 
 
-def _draw(n_rows: int, weights: NDArray | None, size: int, rng: np.random.Generator) -> NDArray:
+def _draw(n_rows: int, weights: NDArray | None, size: int) -> NDArray:
+    if weights is None and n_rows <= size:
+        return np.arange(n_rows)
+    rng = np.random.default_rng(1)
     if weights is None:
-        return np.arange(n_rows) if n_rows <= size else rng.choice(n_rows, size, replace=False)
+        return rng.choice(n_rows, size, replace=False)
     running = np.cumsum(weights / weights.max())
     return running[:-1].searchsorted((np.arange(size) + rng.random(size)) * running[-1] / size)
 

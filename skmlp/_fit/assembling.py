@@ -12,7 +12,7 @@ from skmlp._fit.blending import blend
 from skmlp._fit.candidates import listed_after_first
 from skmlp._fit.judging import Entry, Judge, Standings
 from skmlp._fit.setup import Setup
-from skmlp._model.background import Background, SparseBackground
+from skmlp._model.background import AnyBackground
 from skmlp._model.predictor import Predictor
 from skmlp._params.declare import Params
 
@@ -82,7 +82,7 @@ def _table(setup: Setup, entries: list[Entry], weights: NDArray) -> dict[str, An
     }
 
 
-def _background(setup: Setup, model: Predictor) -> Background | SparseBackground | None:
+def _background(setup: Setup, model: Predictor) -> AnyBackground | None:
     """A stream renews its summary whenever its length has doubled."""
     call, training, first = (
         setup.context.call,

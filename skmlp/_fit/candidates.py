@@ -45,6 +45,8 @@ def line_up(context: FitContext, splitting: Splitting) -> Lineup:
         return Lineup(trials, len(trials))
     first = make_trial(context, splitting, splitting.first, 0, 0)
     changes, more = _portfolio(context, splitting)
+    if not changes and more is None:
+        return Lineup([first], 1)
     timed = splitting.params["max_time"] is not None and not context.call.stepped
     endless = timed and more is not None
     n_planned = MOST_CANDIDATES if endless else 1 + len(changes)

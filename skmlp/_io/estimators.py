@@ -10,6 +10,7 @@ from skmlp._base.plain import FORMAT_VERSION, upgraded
 from skmlp._data.shared_encoding import Share, SharedEncoding
 from skmlp._io import legacy  # noqa: F401  It registers the migrations.
 from skmlp._io.schema import from_plain, to_plain
+from skmlp._model.background import PostponedBackground
 from skmlp._model.predictor import Predictor
 from skmlp._params.declare import declarations
 from skmlp.callbacks import Callback
@@ -54,6 +55,8 @@ def packed(predictor: Predictor | None) -> dict[str, Any]:
     if predictor is None:
         return {"predictor": None}
     encoding = predictor.encoding
+    if isinstance(predictor.background, PostponedBackground):  # Its rows must not be shipped.
+        predictor = replace(predictor, background=predictor.background.made)
     members = to_plain([share._asdict() for share in encoding.shares])
     return {
         "predictor": to_plain(predictor.with_preprocessors([None] * len(members))),

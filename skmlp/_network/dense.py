@@ -75,6 +75,8 @@ class DenseNetwork(Network):
 
     def with_stages(self, *more: Stage) -> "DenseNetwork":
         """This network with further stages, each in the place of its kind."""
+        if not more:
+            return self
         ranks = {tag: rank for rank, tag in enumerate(STAGES)}
         ranks["nonlinearity"] = ranks["linear"]  # They take turns.
         return replace(

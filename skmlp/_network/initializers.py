@@ -78,7 +78,8 @@ class Design:
         for name, limits in network.limits.items():
             arrays[name] = folded(arrays[name], *limits)
         if self.weight_init == "data":
-            _fit_layers_to_data(network, arrays, self.baseline, rng, *sample(_SAMPLE_ROWS)[:2])
+            X, y, _ = sample(_SAMPLE_ROWS)
+            _fit_layers_to_data(network, arrays, self.baseline, rng, X.astype(dtype, copy=False), y)
         else:
             _draw_layers(network, arrays, self.weight_init, rng)
         return network, network.join(arrays, dtype)
@@ -145,24 +146,32 @@ def _fit_layers_to_data(
     X: Matrix,
     y: NDArray,
 ) -> None:
-    """Give each unit variance 1 on the rows, and put its bend among them."""
-    values = network.first_inputs(arrays | network.constants, X.astype(np.float64))
+    """Give each unit variance 1 on the rows, and put its bend among them.
+
+    The rows keep their dtype: NumPy's cosine and exponential are several times as fast in float32.
+    """
+    given = (arrays | network.constants).items()
+    narrow = {name: a.astype(X.dtype) if a.dtype.kind == "f" else a for name, a in given}
+    values = network.first_inputs(narrow, X)
     for layer, width in enumerate(network.widths):
         coef = rng.standard_normal((values.shape[1], width))
         if limits := network.limits.get(f"coef_{layer}"):
             coef = folded(coef, *limits)
-        z = values @ coef
-        spread = z.std(axis=0)
+        z = values @ coef.astype(X.dtype)
+        spread = z.std(axis=0, dtype=np.float64)
         # Rows that are all alike say nothing about the scale.
-        spread[~(spread > 1e-9 * np.abs(z).max(axis=0))] = math.sqrt(len(coef) or 1)
-        coef, z = coef / spread, z / spread
+        rounding = max(1e-9, 4 * np.finfo(X.dtype).eps) * np.abs(z).max(axis=0)
+        spread[~(spread > rounding)] = math.sqrt(len(coef) or 1)
+        coef, z = coef / spread, z / spread.astype(X.dtype)
         if layer < len(network.activations):
             anchors = np.take_along_axis(z, rng.integers(len(z), size=(5, width)), axis=0)
             intercept = -(rng.dirichlet(np.ones(5), width).T * anchors).sum(axis=0)
-            values = ACTIVATIONS[network.activations[layer]].value(np, z + intercept)
+            values = ACTIVATIONS[network.activations[layer]].value(
+                np, z + intercept.astype(X.dtype)
+            )
         else:  # The output starts close to the best constant.
             # A constant target is then met exactly, and no gradient ever moves it.
             varies = np.fmax.reduce(y) != np.fmin.reduce(y)  # These pass over NaN.
             share = np.repeat(0.1 * varies, width // y.shape[1])
-            coef, intercept = share * coef, baseline - share * z.mean(axis=0)
+            coef, intercept = share * coef, baseline - share * z.mean(axis=0, dtype=np.float64)
         arrays[f"coef_{layer}"], arrays[f"intercept_{layer}"] = coef, intercept

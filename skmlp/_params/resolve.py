@@ -17,6 +17,9 @@ from skmlp._params.fields import SHARED_BY_CANDIDATES, MLPSettings
 from skmlp._params.listed import expanded
 from skmlp._params.profile import DataProfile
 
+#: The types of most values. They are asked for first, as every fit goes through all parameters.
+_PLAIN = frozenset({str, float, int, bool, type(None)})
+
 
 @dataclass(frozen=True, eq=False)
 class CandidateParams:
@@ -48,7 +51,8 @@ class CandidateParams:
 
     def with_values(self, values: Params) -> Self:
         """A copy with some values set."""
-        checked = {name: self.declared[name].read(name, value) for name, value in values.items()}
+        declared = self.declared
+        checked = {name: declared[name].read(name, value) for name, value in values.items()}
         return replace(self, written=self.written | values, checked=self.checked | checked)
 
     def equals(self, name: str, value: Any) -> bool:
@@ -162,6 +166,8 @@ def without_conflicts(
 
 def _detached(value: Any) -> Any:
     """A value that a later ``set_params`` on the estimator cannot reach into."""
+    if type(value) in _PLAIN:
+        return value
     if isinstance(value, list | tuple) and all(isinstance(item, Option | None) for item in value):
         return type(value)(map(_detached, value))
     return deepcopy(value) if isinstance(value, Option) else value
@@ -169,6 +175,8 @@ def _detached(value: Any) -> Any:
 
 def comparable(value: Any) -> Any:
     """A form of a setting that compares equal if the settings are."""
+    if type(value) in _PLAIN:
+        return value
     if is_sequence(value):
         return [comparable(item) for item in value]
     if isinstance(value, Mapping):

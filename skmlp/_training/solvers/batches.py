@@ -9,10 +9,11 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._engine.interface import Updates
 from skmlp._training.solvers.base import Solver
-from skmlp.schedules import Clock, Schedule
+from skmlp.schedules import Clock, Cosine, Schedule
 
 #: How long one call of the engine should take: Ctrl-C and time limits are seen between calls.
 _CALL_SECONDS = 0.04
+_UPDATES_AHEAD = 1024
 
 
 class BatchSolver(Solver):
@@ -20,6 +21,7 @@ class BatchSolver(Solver):
 
     _order: tuple[int, NDArray] | None = None  # an epoch, and its rows in order
     _timer: tuple[float, float] | None = None  # when the first update began, and the share then
+    _ahead = 0, np.empty((2, 0))  # an update, and the schedules' factors from it on
 
     #: The loss and penalty of a gradient that the caller has left in the engine, to be applied.
     prepared: tuple[float, float] | None = None
@@ -136,12 +138,30 @@ class BatchSolver(Solver):
         strengths = np.ones(n_updates)
         self._follow_timer()
         if plan.schedule or plan.strength_schedule:
-            clock = self._clock(n_updates)
-            rates *= self._factors(plan.schedule, clock)
-            strengths = np.minimum(strengths, self._factors(plan.strength_schedule, clock))
+            factors = self._next_factors(n_updates)
+            rates *= factors[0]
+            strengths = np.minimum(strengths, factors[1])
         if progress.rate_override is not None:
             rates[:] = progress.rate_override
         return rates, strengths
+
+    def _next_factors(self, n_updates: int) -> NDArray:
+        """A row for each of the two schedules.
+
+        An epoch of a small table is over in a moment, so cosines are worked out well ahead.
+        """
+        first, known = self._ahead
+        if 0 <= (start := self.progress.clock_update - first) <= known.shape[1] - n_updates:
+            return known[:, start : start + n_updates]
+        schedules = self.plan.schedule, self.plan.strength_schedule
+        foreseeable = all(s is None or type(s) is Cosine for s in schedules)
+        foreseeable &= self.events.deadline is None and not self.plan.incremental
+        clock = self._clock(max(n_updates, _UPDATES_AHEAD * foreseeable))
+        factors = np.empty((2, len(clock.update)))
+        factors[0], factors[1] = (self._factors(schedule, clock) for schedule in schedules)
+        if foreseeable:
+            self._ahead = self.progress.clock_update, factors
+        return factors[:, :n_updates]
 
     def _factors(self, schedule: Schedule | None, clock: Clock) -> NDArray | float:
         if schedule is None or (schedule.needs_horizon and self.plan.incremental):

@@ -41,6 +41,7 @@ def _factors(matrix: sparse.csr_array) -> tuple[NDArray, NDArray]:
     by_row, by_column = ((size + size.mean())[:, None] ** -0.5 for size in sizes)
     matrix = sparse.csr_array(matrix.multiply(by_row).multiply(by_column.T))
     right = np.random.default_rng(0).normal(size=(matrix.shape[1], _RANK))
+    transposed = matrix.T
     for _ in range(_N_ITERATIONS):
-        right = np.linalg.qr(matrix.T @ (matrix @ right))[0]
+        right = np.linalg.qr(transposed @ (matrix @ right))[0]
     return matrix @ right, right

@@ -19,7 +19,9 @@ _PRIOR_ROWS = 10.0
 _SHORTLIST = 96
 #: Over ordered bins, a bend costs this many times what a step does, so few rows give smooth curves.
 _STIFFNESS = 10.0
-_BENDS = np.diff(np.eye(N_BINS)[:_ZERO], 2, axis=0)
+_IDENTITY = np.eye(N_BINS)
+_BENDS = np.diff(_IDENTITY[:_ZERO], 2, axis=0)
+_PENALTY = _STIFFNESS * _BENDS.T @ _BENDS + _IDENTITY / 2
 
 
 def binned(values: np.ndarray) -> np.ndarray:
@@ -52,17 +54,18 @@ class Residuals:
     def _refresh(self) -> None:
         fitted = expit(self.raw) if self.logistic else self.raw
         self.slopes = (self.targets - fitted) * self.weights
+        self.squares = self.slopes * self.slopes
+        # Under squares, all targets have the same.
         self.curvatures = (
-            fitted * (1 - fitted) if self.logistic else 0 * fitted + 1
-        ) * self.weights
+            fitted * (1 - fitted) * self.weights if self.logistic else self.weights[None]
+        )
 
     def absorb(self, bins: np.ndarray, rate: float, ordered: bool = False) -> None:
         """Take a Newton step in each bin."""
         bins = bins.astype(np.intp, copy=False)
         if ordered:
             slopes, curvatures = (_sums(bins, v, N_BINS) for v in (self.slopes, self.curvatures))
-            penalty = self.prior[:, :, None] * (_STIFFNESS * _BENDS.T @ _BENDS + np.eye(N_BINS) / 2)
-            hessian = penalty + curvatures[:, :, None] * np.eye(N_BINS)
+            hessian = self.prior[:, :, None] * _PENALTY + curvatures[:, :, None] * _IDENTITY
             steps = np.linalg.solve(hessian, slopes[:, :, None])[:, :, 0]
         else:
             steps = _sums(bins, self.slopes) / (_sums(bins, self.curvatures) + self.prior)
@@ -72,13 +75,14 @@ class Residuals:
     def gain(self, bins: np.ndarray) -> tuple[float, float]:
         """Return what a step in each bin would gain on new rows, and that figure's noise."""
         bins = bins.astype(np.intp, copy=False)
-        sums = (_sums(bins, part) for part in (self.slopes, self.slopes**2, self.curvatures))
+        sums = (_sums(bins, part) for part in (self.slopes, self.squares, self.curvatures))
         gain, noise = self._gain(*sums)
         return float(gain), float(noise)
 
     def gains(self, bins: np.ndarray) -> np.ndarray:
         """Return the `gain` of each column of a matrix of bins, with one product for many."""
-        parts = np.vstack([self.slopes, self.slopes**2, self.curvatures]).T.astype("f4", order="C")
+        parts = np.vstack(np.broadcast_arrays(self.slopes, self.squares, self.curvatures))
+        parts = parts.T.astype("f4", order="C")
         n_rows, n_columns = bins.shape
         gains, ones = np.empty(n_columns), np.ones(n_rows * min(n_columns, _BATCH), np.float32)
         for start in range(0, n_columns, _BATCH):
@@ -125,4 +129,6 @@ class Residuals:
 
 
 def _sums(bins: np.ndarray, values: np.ndarray, n: int = 0) -> np.ndarray:
+    if len(values) == 1:
+        return np.bincount(bins, values[0], n)[None]
     return np.array([np.bincount(bins, row, n) for row in values])
