@@ -34,6 +34,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="turns for each contender; short timings take more")
     add("--scale", type=float, default=1.0, help="a factor on the epochs, or on the rows")
     add("--only", default="", metavar="TEXT", help="run only the cases whose name has this text")
+    add("--data", type=Path, metavar="FOLDER", help="the everyday tables, for two of the suites")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     arguments = parser.parse_args()
     if arguments.rounds < 1 or arguments.scale <= 0:
@@ -44,7 +45,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     """Run the chosen suites."""
     arguments = parse_arguments()
-    settings = Settings(arguments.engine, arguments.rounds, arguments.scale, arguments.only)
+    settings = Settings(
+        arguments.engine, arguments.rounds, arguments.scale, arguments.only, arguments.data
+    )
     hardware = machine.describe(settings.engine)
     for name, value in hardware.items():
         print(f"{name}: {value}")
@@ -58,7 +61,7 @@ def main() -> int:
             print(f"  {result}", flush=True)
             report["results"].append({"suite": name, **asdict(result), "met": result.met})
         if arguments.json:
-            arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+            arguments.json.write_text(json.dumps(report, indent=1, default=str) + "\n")
     return 0 if all(result["learned"] for result in report["results"]) else 1
 
 

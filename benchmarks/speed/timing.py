@@ -4,6 +4,7 @@ import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Settings:
     rounds: int
     scale: float
     only: str
+    data: Path | None = None
 
     def scaled(self, count: int) -> int:
         """A number of epochs or rows, under ``--scale``."""
@@ -84,6 +86,7 @@ def race(
     *,
     least_skill: float = LEAST_SKILL,
     settle: float = SETTLE_SECONDS,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> Race:
     """Time the contenders in turn, and judge what each returns in its last round by ``skill``.
 
@@ -96,9 +99,9 @@ def race(
         gc.collect()
         for name in reversed(names) if turn % 2 else names:
             time.sleep(settle)
-            start = time.perf_counter()
+            start = clock()
             outcome = contenders[name]()
-            seconds[name][turn] = time.perf_counter() - start
+            seconds[name][turn] = clock() - start
             if skill and turn == rounds - 1:
                 skills[name] = skill(outcome)
             del outcome

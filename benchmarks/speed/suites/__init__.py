@@ -1,6 +1,15 @@
 """The suites. Each takes the settings and yields results; its first line describes it."""
 
-from benchmarks.speed.suites import fits, options, overheads, predict, scaling, threads, vocabulary
+from benchmarks.speed.suites import (
+    everyday,
+    fits,
+    options,
+    overheads,
+    predict,
+    scaling,
+    threads,
+    vocabulary,
+)
 
 SUITES = {
     "shapes": fits.shapes,
@@ -11,9 +20,13 @@ SUITES = {
     "recipe": fits.recipe,
     "threads": threads.threads,
     "predict": predict.predict,
+    "everyday": everyday.everyday,
+    "cores": everyday.cores,
+    "fixed": overheads.fixed_cost,
     "search": overheads.search,
     "progress": overheads.progress,
     "import": overheads.import_time,
     "options": options.options,
     "scaling": scaling.scaling,
+    "memory": scaling.memory,
 }

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
@@ -14,6 +15,7 @@ from typing import Any, TextIO
 from joblib.externals.loky import get_reusable_executor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.peers import ours, scikit_learn
 from benchmarks.speed.results import Result
@@ -25,6 +27,26 @@ GRID = {
     "alpha": [1e-4, 1e-2],
     "learning_rate_init": [1e-3, 1e-2],
 }
+
+
+def fixed_cost(settings: Settings) -> Iterator[Result]:
+    """CPU time of a classic fit that has next to nothing to train: one update on 200 rows."""
+    shape, n_fits = replace(DEFAULT, n_batches=1, epochs=1), settings.scaled(50)
+    data = shape.data()
+
+    def run(model: Any) -> None:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            for _ in range(n_fits):
+                model.fit(data.X, data.y)
+
+    contenders = {
+        "skmlp": partial(run, ours.estimator(shape, settings.engine, n_threads=1)),
+        "scikit-learn": partial(run, scikit_learn.estimator(shape)),
+    }
+    with threadpool_limits(1):
+        outcome = race(str(shape), contenders, 5 * settings.rounds, None, clock=time.process_time)
+    yield from outcome.times("ms", 1e3 / n_fits)
+    yield outcome.ratio("time over scikit-learn's", "skmlp", "scikit-learn")
 
 
 def search(settings: Settings) -> Iterator[Result]:

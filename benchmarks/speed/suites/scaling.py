@@ -17,7 +17,8 @@ from sklearn.exceptions import ConvergenceWarning
 from benchmarks.speed.peers import ours
 from benchmarks.speed.results import Result
 from benchmarks.speed.timing import LEAST_SKILL, Settings
-from benchmarks.speed.workloads import DEFAULT, clouds
+from benchmarks.speed.workloads import DEFAULT, clouds, raw_table
+from skmlp import MLPClassifier
 
 SIZES = (100_000, 1_000_000, 10_000_000)
 #: The tabular preset is held to one network and one epoch, so that its work per row stays fixed.
@@ -55,6 +56,25 @@ def scaling(settings: Settings) -> Iterator[Result]:
                     measure = f"{method}, peak memory beyond the data"
                     note = f"{peak / n_rows:.1f} bytes a row"
                     yield Result(case, measure, peak / 1e6, "MB", learned=learned, note=note)
+
+
+def memory(settings: Settings) -> Iterator[Result]:
+    """Peak memory of a default fit on a million raw rows, with one epoch for each network."""
+    n_rows = settings.scaled(1_000_000)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        size, peak = pool.submit(_default_fit, n_rows, settings.engine).result()
+    case = f"{n_rows:,} rows (X is {size / 1e6:,.0f} MB)"
+    yield Result(case, "peak memory beyond the data", peak / 1e6, "MB")
+
+
+def _default_fit(n_rows: int, engine: str) -> tuple[int, int]:
+    """The bytes of the table, and those that the fit added at its peak."""
+    data = raw_table(n_rows)
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _peak_bytes()
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        MLPClassifier(max_iter=1, engine=engine, random_state=0).fit(data.X, data.y)
+    return data.X.memory_usage(deep=True).sum(), _peak_bytes() - before
 
 
 def _measure(model: Any, method: str, folder: Path, mapped: bool) -> tuple[Any, float, int]:
