@@ -71,7 +71,7 @@ def _continued_trials(context: FitContext, splitting: Splitting) -> list[Trial]:
         draft = splitting.first
         if trials:
             draft = resolved_beside(context, draft_continued(context, start), splitting)
-        n_tasks = sum(len(trial.tasks) for trial in trials)
+        n_tasks = sum(len(trial.slots) for trial in trials)
         trials.append(make_trial(context, splitting, draft, start.number, n_tasks))
     return trials
 
@@ -123,8 +123,8 @@ def _further_trials(
 
 
 def _effective_settings(trial: Trial) -> Params:
-    """Equal for candidates that come to the same, as when a search finds no feature."""
+    """Equal for candidates that come to the same, as when the first fold's search finds nothing."""
     settings = comparable(trial.draft.params.checked)
-    if all(own is trial.draft.encoding.preprocessor for own in trial.candidate.preprocessors):
+    if trial.preprocessor(0) is trial.draft.encoding.preprocessor:
         settings["generated_features"] = None
     return settings

@@ -68,7 +68,7 @@ class Judge:
     @classmethod
     def of(cls, setup: Setup) -> "Judge":
         """The judge of one fit."""
-        first, task = setup.splitting.first, setup.lineup.trials[0].tasks[0]
+        first, task = setup.splitting.first, setup.lineup.trials[0].task(0)
         target, rows = first.encoding.target, first.encoding.judged
         places = slice(None) if rows.places is None else rows.places
         weights = None if rows.data.weights is None else rows.data.weights[places]
@@ -160,14 +160,14 @@ class Judge:
 def entry_of(setup: Setup, judge: Judge, trial: Trial, members: Mapping[int, Member]) -> Entry:
     """Score a trial by those of its members that there are, by slot. They are left as they were."""
     own = {}
-    for task in trial.tasks:
-        if task.slot in members:
-            own[task.slot] = members[task.slot].view()
-            if task.start:
-                is_stream = setup.context.call.incremental
-                own[task.slot].follow(task.start if is_stream else task.start.view())
-        elif task.start:  # It has not had its turn, and stays as it was.
-            own[task.slot] = task.start.copy()
+    for place, slot in enumerate(trial.slots):
+        start = trial.draft.start.members[place] if trial.draft.start else None
+        if slot in members:
+            own[slot] = members[slot].view()
+            if start:
+                own[slot].follow(start if setup.context.call.incremental else start.view())
+        elif start:  # It has not had its turn, and stays as it was.
+            own[slot] = start.copy()
     candidate, encoding, splitting = trial.trained(own), trial.draft.encoding, setup.splitting
     size = sum(member.network.n_parameters for member in own.values()) / max(len(own), 1)
     entry = Entry(candidate, encoding, sum(member.seconds for member in own.values()), size)

@@ -135,9 +135,12 @@ class Race:
 
     def _job(self, trials: list[Trial], folds: range, deadline: float | None) -> TrainingJob:
         self._weights = None
+        tasks = [_without_refit(trial.task(fold)) for trial in trials for fold in folds]
         self._setup.context.origin.save_decisions()
-        tasks = [_without_refit(trial.tasks[fold]) for trial in trials for fold in folds]
-        return replace(self._setup.job, tasks=tasks, deadline=deadline)
+        # The later folds' searches for features hold the GIL, which training leaves free.
+        later = range(folds.stop, self._n_folds if deadline is None else 0)
+        chores = [partial(trial.task, fold) for fold in later for trial in trials]
+        return replace(self._setup.job, tasks=tasks, deadline=deadline, chores=chores)
 
     def _survivors(
         self, heat: list[Trial], finishers: list[Trial], n_folds: int, most: int
@@ -168,7 +171,7 @@ class Race:
         return [trial for trial in trials if trial.number in self._weights]
 
     def _entries(self, trials: list[Trial], n_folds: int) -> list[Entry]:
-        slots = {task.slot for trial in trials for task in trial.tasks[:n_folds]}
+        slots = {slot for trial in trials for slot in trial.slots[:n_folds]}
         members = {slot: member for slot, member in self._members.items() if slot in slots}
         return [entry_of(self._setup, self._judge, trial, members) for trial in trials]
 
@@ -185,8 +188,8 @@ class Race:
                 continue
             out = replace(entry, candidate=replace(entry.candidate, members=[]), answers=None)
             self._dropped[number] = _Dropped(out, leader.candidate.number, leader.score)
-            for task in self._setup.lineup.trials[number].tasks:
-                self._members.pop(task.slot, None)
+            for slot in self._setup.lineup.trials[number].slots:
+                self._members.pop(slot, None)
             self._n_spared += self._n_folds - n_folds
         self._setup.job.fit.n_members = (
             self._setup.lineup.n_planned * self._n_folds - self._n_spared

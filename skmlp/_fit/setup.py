@@ -80,11 +80,12 @@ class Setup:
 def whole_job(
     context: FitContext, splitting: Splitting, lineup: Lineup, callbacks: list[Callback]
 ) -> TrainingJob:
-    """The job of all trials that have been made. A `Race` takes its tasks a few at a time."""
+    """The job of all trials. Where they race, it is only the pattern for the `Race`'s own jobs."""
     call, settings = context.call, splitting.first.params.settings
-    tasks = [task for trial in lineup.trials for task in trial.tasks]
-    n_members = len(tasks) + (lineup.n_planned - len(lineup.trials)) * len(splitting.folds)
-    n_attempts = max(task.plan.n_init for task in tasks)
+    trials, is_race = lineup.trials, lineup.n_planned > 1 and not call.earlier
+    tasks = [] if is_race else [task for trial in trials for task in trial.tasks]
+    n_members = lineup.n_planned * len(splitting.folds) if is_race else len(tasks)
+    n_attempts = max(trial.task(0).plan.n_init for trial in trials)
     n_threads = threads_allowed(settings.n_threads)
     if call.processors and settings.n_threads in (None, -1):
         n_threads = min(n_threads, call.processors)
@@ -98,7 +99,7 @@ def whole_job(
         n_threads=n_threads,
         n_jobs=settings.n_jobs,
         collective=call.collective,
-        forgiving=lineup.n_planned > 1 and not call.earlier,
+        forgiving=is_race,
     )
 
 

@@ -17,10 +17,10 @@ class Timetable:
     """Counts in members. The starters of a heat, on their first folds, show how long one takes."""
 
     def __init__(self, job: TrainingJob, first: Trial, n_first_folds: int) -> None:
-        self._job, self._n_folds, self._n_first_folds = job, len(first.tasks), n_first_folds
+        self._job, self._n_folds, self._n_first_folds = job, len(first.slots), n_first_folds
         self._allowed = job.fit.params["max_time"]
         self.deadline = job.deadline and job.deadline - _RESERVED * self._allowed
-        plan = first.tasks[0].plan
+        plan = first.task(0).plan
         #: What the refits of one candidate cost.
         self._refits = self._n_folds * plan.refit * (plan.refit_share or 1.0)
         #: What one survivor costs after its first folds.

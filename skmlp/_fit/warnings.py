@@ -40,7 +40,7 @@ def warn_of_problems(trial: Trial, members: list[Member]) -> None:
     params = trial.draft.params
     given = "max_iter" not in params.automatic and not trial.candidate.number
     chosen = given or params.settings.preset == "classic"
-    for message in _problems(trial.tasks[0].plan, members, chosen):
+    for message in _problems(trial.task(0).plan, members, chosen):
         warn(message, ConvergenceWarning)
     judged = params.settings.preset != "classic" and params.settings.early_stopping
     if judged and all(m.progress.stop_reason in ("max_iter", "no_improvement") for m in members):

@@ -45,7 +45,7 @@ def train(job: TrainingJob) -> dict[MemberTask, Member]:
             _train_in_lockstep(scheduler)
         # torch has threads of its own, and captures one graph at a time.
         elif job.collective.thread_safe and all(p.engine in ("native", "numpy") for p in plans):
-            _train_on_threads(scheduler, min(len(plans), job.n_threads))
+            _train_on_threads(scheduler, min(len(plans) + bool(job.chores), job.n_threads))
         else:
             _train_on_threads(scheduler, 1)
         return scheduler.members()
@@ -109,13 +109,20 @@ def _train_on_threads(scheduler: Scheduler, n_threads: int) -> None:
         # The last members inherit the threads of those that are done.
         control.n_active = min(n_threads, len(unfinished))
 
+    def do_chores() -> None:
+        # An error is met again by whoever needs the result.
+        for chore in job.chores:
+            if not (control.error or control.halt_reason):
+                chore()
+
     control.n_active = n_threads
     if n_threads == 1:
         for position in positions:
             train_member(position)
         return
     with ThreadPool(n_threads, "skmlp-member") as pool, _halting_on_error(job):
-        futures = [pool.submit(train_member, position) for position in positions]
+        futures = [pool.submit(do_chores)] if job.chores else []
+        futures += [pool.submit(train_member, position) for position in positions]
         while wait(futures, timeout=0.1).not_done:  # An endless wait would not see every Ctrl-C.
             pass
         if control.error:
@@ -157,7 +164,7 @@ def _train_on_workers(scheduler: Scheduler, n_workers: int) -> None:
     for task in job.tasks:
         scheduler.begin(task)
     # A worker gets no task but the one in its run's spec.
-    sent = replace(job, tasks=(), callbacks=[c for c in job.callbacks if c._travels])
+    sent = replace(job, tasks=(), chores=(), callbacks=[c for c in job.callbacks if c._travels])
 
     with (
         overseeing(job) as (path, rows),

@@ -272,6 +272,8 @@ class TrainingJob:
     n_jobs: int | None = None
     collective: Collective = field(default_factory=Collective)
     forgiving: bool = False  # whether a member that diverges is left out, in place of an error
+    #: Work for later jobs, which one of several threads does in order. It may be left undone.
+    chores: Sequence[Callable[[], object]] = ()
     control: Control = field(default_factory=Control)
 
     def __post_init__(self) -> None:

@@ -1,5 +1,7 @@
 """Candidates start on one fold, the useful ones go on, and their members end on all rows."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skmlp import MLPClassifier, MLPRegressor, Trainer, classic, search_space
 from skmlp.callbacks import Callback, Checkpoint
+from skmlp.preprocessing._fold_encoding.fold_encoder import FoldEncoder
 
 X, y = problem("regression", 450)
 SMALL = {"hidden_layer_sizes": (16,), "max_iter": 4, "random_state": 0, "n_threads": 1}
@@ -196,3 +199,21 @@ def test_every_draw_from_the_search_space_takes_effect(model):
     model = clone(model).set_params(candidates=sampler, max_iter=1, n_members=2)
     model.fit(X, y if isinstance(model, MLPRegressor) else y > 0)
     assert np.isfinite(model.candidates_["validation_score"]).sum() == 8
+
+
+def test_later_folds_are_searched_beside_training_or_else_only_if_needed(monkeypatch):
+    threads, generate = [], FoldEncoder.generate
+
+    def recorded(*arguments):
+        threads.append(threading.current_thread())
+        return generate(*arguments)
+
+    monkeypatch.setattr(FoldEncoder, "generate", recorded)
+    listed = [{"generated_features": "products"}, LISTED[1] | {"generated_features": "ratios"}]
+    target, main = y + X[:, 0] * X[:, 1], threading.main_thread()
+    alone = racer(candidates=listed).fit(X, target)
+    assert threads == [main] * 4  # Three folds, and one of the candidate that is dropped.
+    threads.clear()
+    together = racer(candidates=listed, n_threads=2).fit(X, target)
+    assert [thread is main for thread in threads] == [True] * 2 + [False] * 4
+    assert_array_equal(together.predict(X), alone.predict(X))
