@@ -72,13 +72,18 @@ class SharedEncoding:
         return own
 
     def transform(
-        self, X: Table, dtypes: Sequence[np.dtype], *, review: bool = True
+        self,
+        X: Table,
+        dtypes: Sequence[np.dtype],
+        *,
+        review: bool = True,
+        reader: TableReader | None = None,
     ) -> list[Matrix]:
         """For each member the outputs of its pool, from a table whose columns have been checked.
 
-        A review warns of rows that are unlike the training rows.
+        A review warns of rows that are unlike the training rows. A ``reader`` has begun on X.
         """
-        readers: list[TableReader] = []
+        readers = [reader] if reader else []
         keys = [(share.pool, dtype) for share, dtype in zip(self.shares, dtypes, strict=True)]
         pooled = {
             (pool, dtype): _transform(self.pools[pool], X, dtype, readers, review)

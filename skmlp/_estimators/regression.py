@@ -1,6 +1,7 @@
 """What makes a network estimator a regressor."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ from skmlp._estimators.base import NetworkEstimator
 from skmlp._model.distribution import Distribution
 from skmlp._model.intervals import CAUSES, Intervals
 from skmlp._model.lines import Move, moved
-from skmlp._model.predictor import Combine
 from skmlp._model.uncertainty import disagreement, distribution_of
 
 
@@ -60,22 +60,32 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         if return_std and len(voters) < 2:
             raise ValueError("return_std is the members' disagreement, so it needs n_members > 1.")
 
-        def spread(raws: list[NDArray]) -> NDArray:
-            mean = predictor.answers(raws)[:, :, target.middle_level]
-            return np.stack([mean, disagreement(predictor, raws, mean)], axis=2)
+        def combine(raws: list[NDArray], moves: list[Move]) -> NDArray:
+            mean = predictor.answers(raws)[:, :, target.middle_level, None]
+            if not return_std:
+                return moved(mean, moves)
+            std = disagreement(predictor, raws, mean[:, :, 0])[:, :, None]
+            return np.dstack([moved(mean, moves), moved(std, moves, are_spreads=True)])
 
-        found, moves = self._saturated_answers(X, spread if return_std else predictor.answers)
-        if not return_std:
-            return self._typed(target.shaped(moved(found, moves)[:, :, target.middle_level]), X)
-        mean, std = moved(found[:, :, :1], moves), moved(found[:, :, 1:], moves, are_spreads=True)
-        return tuple(self._typed(target.shaped(values[:, :, 0]), X) for values in (mean, std))
+        result = self._typed(target.shaped(self._predict_on_lines(X, combine)), X)
+        return (result[..., 0].copy(), result[..., 1].copy()) if return_std else result[..., 0]
 
-    def _saturated_answers(self, X: Table, combine: Combine) -> tuple[NDArray, list[Move]]:
-        """Those of the networks, and what lines do to them."""
+    def _predict_on_lines(
+        self, X: Table, combine: Callable[[list[NDArray], list[Move]], NDArray]
+    ) -> NDArray:
+        """``combine`` of the members' raw outputs, and of what lines do to them."""
+        predictor = self._predictor
+        if not predictor.lines:
+            return self._predict(X, lambda raws: combine(raws, []))
         X, n_rows = self._checked(X)
-        moves = self._predictor.moves(X)
-        model = self._predictor.saturated if moves else self._predictor
-        return model.predict(X, n_rows, combine, *self._engine_and_threads(n_rows)), moves
+        engine, n_threads = self._engine_and_threads(n_rows)
+
+        def compute(rows: Table) -> NDArray:
+            pooled, moves = predictor.pooled_and_moves(rows)
+            return combine(predictor.raws(pooled, engine, n_threads), moves)
+
+        width = len(predictor.voters) * predictor.target.n_raw_outputs
+        return predictor.by_chunks(X, n_rows, compute, width)
 
     def predict_distribution(self, X: Table) -> Distribution:
         """Predict the distribution of each row's target.
@@ -161,9 +171,8 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             The last axis is ordered as ``quantiles_``.
         """
         predictor = self._fitted()
-        return self._typed(
-            predictor.target.shaped(moved(*self._saturated_answers(X, predictor.answers))), X
-        )
+        found = self._predict_on_lines(X, lambda raws, moves: moved(predictor.answers(raws), moves))
+        return self._typed(predictor.target.shaped(found), X)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Compute R², averaged over the targets.

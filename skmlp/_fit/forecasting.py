@@ -108,7 +108,10 @@ def fit_forecast(
 
 
 def _predict(model: Predictor, X: Table, n_rows: int, engine: str, n_threads: int) -> NDArray:
-    answers = model.predict(X, n_rows, model.answers, engine, n_threads)
+    def compute(rows: Table) -> NDArray:
+        return model.answers(model.raws(model.pooled(rows, review=False), engine, n_threads))
+
+    answers = model.by_chunks(X, n_rows, compute, len(model.voters) * model.target.n_raw_outputs)
     return answers[:, :, model.target.middle_level]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skmlp._base.typing import NDArray, Preprocessor, Table
+from skmlp._base.typing import NDArray, Preprocessor
 from skmlp._model.novelty import categories_of, numbers_in
 from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Numbers
@@ -103,24 +103,18 @@ class Line:
         )
 
 
-def moves_of(lines: Sequence[Line], X: Table, preprocessor: Preprocessor) -> list[Move]:
-    """Those of the lines that any row lies on."""
-    if not lines:
-        return []
-    assert isinstance(preprocessor, TabularPreprocessor)
-    encoder = preprocessor.table_encoder_
-    table, columns = encoder.reader(X), sorted({line.column for line in lines})
-    numbers = numbers_in(table, np.array(columns))
-    lowest = np.fmin.reduce(numbers, initial=np.inf).tolist()
-    highest = np.fmax.reduce(numbers, initial=-np.inf).tolist()
-    moves = []
+def moves_of(
+    lines: Sequence[Line], table: TableReader, preprocessor: TabularPreprocessor
+) -> list[Move]:
+    """Those of the lines that any row lies on. The table is from the preprocessor's reader."""
+    columns = sorted({line.column for line in lines})
+    numbers, moves = numbers_in(table, np.array(columns)), []
     for line in lines:
-        k = columns.index(line.column)
-        if highest[k] > line.edge if line.width > 0 else lowest[k] < line.edge:
-            x = numbers[:, k]
-            rows = np.flatnonzero(x > line.edge if line.width > 0 else x < line.edge)
+        x = numbers[:, columns.index(line.column)]
+        if len(rows := np.flatnonzero(x > line.edge if line.width > 0 else x < line.edge)):
             places = line.series.places(table, preprocessor)[rows] if line.series else 0 * rows
-            moves.append(line.move(int(encoder.origins[line.column]), rows, x[rows], places))
+            column = int(preprocessor.table_encoder_.origins[line.column])
+            moves.append(line.move(column, rows, x[rows], places))
     return moves
 
 

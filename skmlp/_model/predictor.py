@@ -22,6 +22,9 @@ from skmlp._model.intervals import Intervals
 from skmlp._model.lines import Line, Move, limits_of, moves_of, saturated
 from skmlp._model.member import INTERRUPTIONS, Member
 from skmlp._model.sets import Sets
+from skmlp.preprocessing import TabularPreprocessor
+from skmlp.preprocessing._encoders.saturation import SaturatedNumbers
+from skmlp.preprocessing._input.reader import FEW_ROWS, TableReader
 
 #: Values that one chunk of a prediction may hold in any of its arrays.
 _CHUNK_VALUES = 2**21
@@ -118,10 +121,6 @@ class Predictor:
             return self
         limits = limits_of(self.lines, self.columns["n_features_in_"])
         return self.with_preprocessors(saturated([v.preprocessor for v in self.voters], limits))
-
-    def moves(self, X: Table) -> list[Move]:
-        """What the `lines` do to the answers for a table whose columns have been checked."""
-        return moves_of(self.lines, X, self.voters[0].preprocessor)
 
     def singles(self) -> Iterator["Predictor"]:
         """A model for each member, with the same live weights."""
@@ -222,6 +221,29 @@ class Predictor:
     def pooled(self, X: Table, *, review: bool = True) -> list[Matrix]:
         """For each member, the outputs of its pool of the `encoding`."""
         return self.encoding.transform(X, [voter.dtype for voter in self.voters], review=review)
+
+    def moves(self, X: Table) -> list[Move]:
+        """What the `lines` do to the answers for a table whose columns have been checked."""
+        return self._read_moves(X)[0] if self.lines else []
+
+    def pooled_and_moves(self, X: Table) -> tuple[list[Matrix], list[Move]]:
+        """The `pooled` rows of the `saturated` model, and their `moves`."""
+        if not self.lines:
+            return self.pooled(X), []
+        moves, table = self._read_moves(X)
+        model, dtypes = self.saturated if moves else self, [voter.dtype for voter in self.voters]
+        reader = None if table.memory is None else table
+        return model.encoding.transform(X, dtypes, reader=reader), moves
+
+    def _read_moves(self, X: Table) -> tuple[list[Move], TableReader]:
+        preprocessor = self.saturated.voters[0].preprocessor
+        assert isinstance(preprocessor, TabularPreprocessor)
+        table = preprocessor.table_encoder_.reader(X)
+        found = preprocessor.table_encoder_.find(SaturatedNumbers)
+        if table.n_rows <= FEW_ROWS:  # Reading them is much of their cost, so it is done once.
+            table.memory = {}
+        is_beyond = found is not None and found[0].stops_any(table)
+        return moves_of(self.lines, table, preprocessor) if is_beyond else [], table
 
     def inputs(self, X: Table) -> Iterator[Matrix]:
         """Each member's inputs."""

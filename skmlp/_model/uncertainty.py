@@ -38,13 +38,12 @@ def distribution_of(
     predictor: Predictor, X: Table, n_rows: int, engine: str, n_threads: int
 ) -> Distribution:
     """For a table whose columns have been checked."""
-    predictor = predictor.saturated
     intervals, target = predictor.intervals, predictor.target
     assert isinstance(intervals, Intervals)
     learners = quantile_voters(predictor) if intervals.mixes else []
 
     def describe(rows: Table) -> NDArray:
-        pooled = predictor.pooled(rows)
+        pooled, moves = predictor.pooled_and_moves(rows)
         raws = predictor.raws(pooled, engine, n_threads)
         mean = predictor.answers(raws)[:, :, target.middle_level]
         learned, novelty = None, np.zeros(mean.shape)
@@ -54,7 +53,7 @@ def distribution_of(
         if intervals.novelty:
             novelty = intervals.novelty.variance(rows, predictor.voters[0].preprocessor)
         new = NewRows(mean, disagreement(predictor, raws, mean), learned, novelty)
-        return intervals.describe(new, pooled[0], predictor.moves(rows), target.link)
+        return intervals.describe(new, pooled[0], moves, target.link)
 
     width = max(len(predictor.voters) * target.n_raw_outputs, 4 * len(LEVELS) * target.n_targets)
     found = target.shaped(predictor.by_chunks(X, n_rows, describe, width))

@@ -8,6 +8,7 @@ import numpy as np
 from skmlp.preprocessing._encoders.base import Chunk, Encoder
 from skmlp.preprocessing._encoders.numbers import Numbers
 from skmlp.preprocessing._input.cells import ANY_DATE
+from skmlp.preprocessing._input.reader import TableReader
 
 
 @dataclass(eq=False)
@@ -26,6 +27,14 @@ class SaturatedNumbers(Numbers):
     def read_limits(self) -> np.ndarray:
         """The limits of what other encoders read."""
         return np.where(self.kinds & ANY_DATE, [[-np.inf], [np.inf]], self.limits)
+
+    def stops_any(self, table: TableReader) -> bool:
+        """Whether any number of a table lies beyond its limits."""
+        for span in table.chunks(table.n_columns):
+            numbers = table.numbers(span, self.columns)[0]
+            if np.count_nonzero((numbers < self.limits[0]) | (numbers > self.limits[1])):
+                return True
+        return False
 
     def read(self, rows: Chunk) -> None:
         super().read(rows)
