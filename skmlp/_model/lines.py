@@ -147,7 +147,7 @@ def saturated(preprocessors: Sequence[Preprocessor], limits: NDArray) -> list[Pr
         watchers = [encoder for encoder in table.encoders if isinstance(encoder, Ranges)]
         encoders = [
             numbers.setdefault(id(encoder), SaturatedNumbers.of(encoder, limits, [*watchers]))
-            if isinstance(encoder, Numbers)
+            if type(encoder) is Numbers
             else encoder
             for encoder in table.encoders
             if encoder not in watchers

@@ -110,7 +110,7 @@ def regress(
 def calibrated(model: Predictor, values: Value) -> Value:
     """As `Predictor.calibrated`, for a regressor."""
     line = model.calibration
-    return values if line is None else values * line.slope[:, None] + line.shift[:, None]
+    return values if line is None else (values * line.slope[:, None]).shift(line.shift[:, None])
 
 
 def member_values(target: Target, raw: Value, *, each_quantile: bool = False) -> Value:
