@@ -23,7 +23,9 @@ def profile_of(encoding: Encoding, settings: Settings, seed: int, incremental: b
     n_sampled = _SAMPLE_ROWS if sparse else min(_SAMPLE_ROWS, _SAMPLE_CELLS // X.shape[1] + 8)
     if isinstance(settings, MLPSettings) and settings.preset == "classic":
         embeds = settings.embedding and not is_word(settings.embedding, "auto")
-        n_sampled = n_sampled if embeds or settings.weight_init == "data" else 1
+        # Further candidates share this profile, and may need the rows.
+        has_others = settings.candidates is not None and not is_word(settings.candidates, "auto")
+        n_sampled = n_sampled if embeds or has_others or settings.weight_init == "data" else 1
     drawn = rows[:n_sampled]
     if len(rows) > n_sampled > 1:  # A single row is read only for its shape.
         drawn = np.sort(np.random.default_rng(seed).choice(rows, n_sampled, replace=False))

@@ -123,12 +123,14 @@ class MLPParameters:
         ``Cosine(hold=0.3)``, and constant in ``partial_fit``.""")
     learning_rate_init: As[float | Auto, float] = parameter(
         "auto", read.positive, """float or "auto"
-        The rate that the schedule multiplies. ``"auto"`` suits the solver: with AdamW and the
-        automatic ``group_rates``, 0.04 for classes and 0.1 for numbers.""")
+        The learning rate, which the schedule multiplies. A value has the scale that it has in
+        scikit-learn and torch, unless you give ``group_rates`` too; a small one gets up to four
+        times the epochs. ``"auto"`` is typically like 0.005 for classes and 0.0125 for numbers.""")
     group_rates: As[GroupRates | Auto | None, GroupRates | None] = parameter(
         "auto", read.optional_instance(GroupRates), """GroupRates, None or "auto"
         Factors on the rate for each kind of parameter. ``"auto"`` is typically
-        ``GroupRates(embedding=0.3, output=0.25)``.""")
+        ``GroupRates(embedding=0.3, output=0.25)``. If you give ``learning_rate_init``, it is 1 for
+        all layers, while embeddings and input scales keep their own pace.""")
     power_t: float = parameter(0.5, check_real, """float
         ``"invscaling"`` divides the rate by (rows seen + 1) ** power_t.""")
     momentum: As[float | Auto, float] = parameter(
@@ -234,8 +236,9 @@ class MLPParameters:
         size: 5 for 0.2. If there is none from 2 to 20, it is one member, with a warning.""")
     validation_split: Any = parameter(
         None, read.optional(read.split), """splitter, int, list of index pairs, "last" or None
-        Members take the last splits, cycling if there are too few. ``"last"`` holds out the final
-        rows, for data in time order.""")
+        Each split gets a member. With another ``n_members``, or a splitter that cannot count its
+        splits without the data, members take the last ones, cycling if there are too few.
+        ``"last"`` holds out the final rows, for data in time order.""")
     validation_interval: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         Validate every this many epochs, and after the last. ``"auto"`` is typically 1 to 4.
         Classic: 1.""")

@@ -22,6 +22,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 12))
 y = np.sin(2 * X[:, 0]) + X[:, 1] + RNG.normal(0, 0.1, 3000)
 NOISY = X[:, :4].sum(axis=1) + RNG.normal(0, 3, 3000) > 0
+ONLY_LAYERS = {"embedding": None, "input_scales": False, "learn_slopes": False}
 SMALL = {"hidden_layer_sizes": (32, 32), "n_members": 3, "random_state": 0}
 
 
@@ -56,7 +57,7 @@ def test_the_other_candidates_validate_as_often_too():
     ("params", "message"),
     [
         ({"validation_interval": 40}, "validation_interval=40 no validation was better"),
-        ({"learning_rate_init": 1e-5}, "learning_rate_init=1e-05 is far from.*still improving"),
+        ({"learning_rate_init": 1e-5, **ONLY_LAYERS}, "init=1e-05 is far from.*still improving"),
         ({"learning_rate_init": 3.0}, "learning_rate_init=3 is far from.*unstable"),
     ],
 )

@@ -6,7 +6,7 @@ solver cannot use, is dropped afterwards.
 """
 
 from skmlp._params.declare import Params
-from skmlp._params.defaults import candidates, classic, evolved, tabular
+from skmlp._params.defaults import candidates, classic, evolved, given, tabular
 from skmlp._params.defaults.candidates import Portfolio
 from skmlp._params.profile import DataProfile
 from skmlp.preprocessing._context import EncodingRules
@@ -44,7 +44,7 @@ class Defaults:
 
     def portfolio(self, first: Params, fixed: Params, profile: DataProfile, seed: int) -> Portfolio:
         """The candidates to try beside the one whose settings are ``first``."""
-        return candidates.propose(first, fixed, profile, seed)
+        return given.adapted(candidates.propose(first, fixed, profile, seed), first, fixed, profile)
 
     def n_first_folds(self, n_folds: int, n_held_out: int) -> int:
         """The folds that every candidate of a race gets, if each holds out so many rows."""

@@ -15,7 +15,7 @@ _RATES = {"sgd": 0.02, "adadelta": 1.0, "adagrad": 0.1, "padam": 0.1, "rprop": 0
 
 def after_data(fixed: Params, profile: DataProfile) -> Params:
     """The values that follow from the data."""
-    usual, n_rows, n_outputs = solvers.usual(profile), profile.n_rows, profile.n_outputs
+    usual, n_rows, n_outputs = solvers.usual({}, profile), profile.n_rows, profile.n_outputs
     solver = fixed.get("solver") or validators.solver("solver", usual)
     # A tenth of the weights of one hidden layer of 100 units, as far as the rows support them.
     limit = 10 * n_outputs + min(10 * (profile.n_inputs + 1), max(n_rows, 100), 1000)

@@ -19,14 +19,46 @@ _RATES = {
     "padam": (0.04, 0.3),
     "adadelta": (1.0, 3.0),
 }
+#: What ``GroupRates(fan_in=True)`` does to the rate of a layer of 64 inputs.
+_USUAL_DIVISOR = 8
+_MOST_SLOWNESS = 4
 _ADAGRAD_RATE = 0.1
 #: Of Adagrad's first steps, on the gradient of one row: for classification, and for regression.
 _RATES_PER_ROW = 0.14, 0.025
 
 
-def usual(profile: DataProfile) -> str:
-    """Adam would give a word seen twice as large a step as a common one, and so learn its noise."""
-    return "sgd" if profile.is_text else "adamw"
+def usual(fixed: Params, profile: DataProfile) -> str:
+    """Adam would give a word seen twice as large a step as a common one, and so learn its noise.
+
+    But a learning rate that comes without a solver is meant for Adam, as in scikit-learn.
+    """
+    return "sgd" if profile.is_text and "learning_rate_init" not in fixed else "adamw"
+
+
+def has_plain_rate(fixed: Params) -> bool:
+    """Whether the user's learning rate is to be that of every layer, as in scikit-learn."""
+    return "learning_rate_init" in fixed and "group_rates" not in fixed
+
+
+def with_plain_rate(rates: GroupRates, own_rate: float, fixed: Params) -> GroupRates:
+    """Factors of 1 for the layers. Parts that scikit-learn lacks keep the pace of ``own_rate``."""
+    ratio = own_rate / fixed["learning_rate_init"]
+    others = ("input_scales", "slopes", "embedding", "frequencies")
+    factors = {name: float(f"{getattr(rates, name) * ratio:.3g}") for name in others}
+    return GroupRates(fan_in=False, intercepts=1.0, **factors)
+
+
+def own_rate(values: Params, fixed: Params) -> float:
+    """The automatic learning rate among ``values``, on the scale of one that the user gives."""
+    is_divided = "group_rates" not in fixed and values.get("group_rates")
+    return values["learning_rate_init"] / (_USUAL_DIVISOR if is_divided else 1)
+
+
+def slowness(values: Params, fixed: Params) -> float:
+    """How many times the usual epochs a learning rate of the user's gets."""
+    if "learning_rate_init" not in fixed:
+        return 1
+    return min(max(own_rate(values, fixed) / fixed["learning_rate_init"], 1), _MOST_SLOWNESS)
 
 
 def for_dense_rows(solver: Optimizer, fixed: Params, profile: DataProfile) -> Params:
@@ -34,12 +66,10 @@ def for_dense_rows(solver: Optimizer, fixed: Params, profile: DataProfile) -> Pa
     regression, normalized = profile.task == "regression", solver._name in NORMALIZED
     rate = _RATES.get(solver._name, (solver.default_rate,) * 2)[regression]
     if normalized and not getattr(fixed.get("group_rates", GroupRates()), "fan_in", False):
-        rate /= 8  # What the group rates would have done to a layer of 64 inputs.
+        rate /= _USUAL_DIVISOR
     if profile.incremental:
         rate /= 4  # It is held constant, and not the peak of a schedule.
-    if (
-        solver._name == "rmsprop"
-    ):  # Adam averages the gradients' noise away, but it takes each whole.
+    if solver._name == "rmsprop":  # It takes each noisy gradient whole, where Adam averages.
         rate *= (0.2 if regression else 0.5) * _without_momentum(fixed)
     return {
         "learning_rate_init": rate,
@@ -56,7 +86,7 @@ def for_words(solver: Optimizer, fixed: Params, profile: DataProfile, batch_size
     """
     X, regression = profile.sample.X, profile.task == "regression"
     squared_length = max(1.0, float(X.multiply(X).sum()) / X.shape[0])  # TF-IDF's is 1.
-    if not {"solver", "momentum", "nesterovs_momentum"} & fixed.keys():
+    if not {"solver", "learning_rate_init", "momentum", "nesterovs_momentum"} & fixed.keys():
         first_rate = batch_size * _RATES_PER_ROW[regression]
         damped = Adagrad(float(f"{squared_length * (_ADAGRAD_RATE / first_rate) ** 2:.2g}"))
         return {"solver": damped, "learning_rate_init": _ADAGRAD_RATE, "clip_norm": None}

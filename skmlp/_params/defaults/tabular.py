@@ -14,6 +14,9 @@ from skmlp.preprocessing import Embedding, TabularPreprocessor
 from skmlp.regularizers import InputScales, Penalty
 from skmlp.schedules import Cosine
 
+#: A generous ``max_iter`` is only a limit. Patience grows with it up to so many usual runs.
+_MOST_PATIENT = 8
+
 
 def before_data(fixed: Params) -> Params:
     """The values that encoding the table needs."""
@@ -28,7 +31,7 @@ def before_data(fixed: Params) -> Params:
 
 def after_data(fixed: Params, profile: DataProfile) -> Params:
     """All other values."""
-    solver = fixed.get("solver") or validators.solver("solver", solvers.usual(profile))
+    solver = fixed.get("solver") or validators.solver("solver", solvers.usual(fixed, profile))
     early_stopping = fixed.get("early_stopping", validation.is_possible(fixed, profile))
     n_members = fixed.get("n_members") or validation.n_members(fixed, profile)
     n_training: float = profile.n_rows
@@ -36,7 +39,7 @@ def after_data(fixed: Params, profile: DataProfile) -> Params:
         n_training *= 1 - (1 / n_members if n_members > 1 else fixed["validation_fraction"])
 
     values: Params = classic.plain(solver, profile) | {
-        "solver": solvers.usual(profile),
+        "solver": solvers.usual(fixed, profile),
         "early_stopping": validation.is_possible(fixed, profile),
         "n_members": n_members,
         "scoring": "loss",
@@ -60,6 +63,10 @@ def after_data(fixed: Params, profile: DataProfile) -> Params:
         values |= candidates.in_a_blend(fixed, profile)
     is_alone = {"candidates", "n_members"} & fixed.keys() or n_members == 1
     if early_stopping and not (is_alone or profile.incremental):
+        if "max_iter" in fixed and solver._first_order:  # The other candidates need time too.
+            values["n_iter_no_change"] = min(
+                values["n_iter_no_change"], _patience(values["max_iter"])
+            )
         values |= candidates.as_first(fixed, profile, values["max_iter"])
         if fixed["preset"] == "tabular":  # At most twice the weights of one setting.
             n_alone = validation.n_members(fixed | {"candidates": None}, profile)
@@ -98,7 +105,7 @@ def _for_dense_rows(
     solver: Optimizer, fixed: Params, profile: DataProfile, n_training: float
 ) -> Params:
     values = solvers.for_dense_rows(solver, fixed, profile)
-    values |= _length(solver, fixed, profile, n_training)
+    values |= _length(solver, fixed, profile, n_training, solvers.slowness(values, fixed))
     if _is_linear(fixed):
         return values | {"weight_init": "data", "group_rates": None, "weight_decay": 0.0}
     values |= _network(fixed, profile) | _regularization(solver, fixed, profile)
@@ -108,6 +115,9 @@ def _for_dense_rows(
         values |= {"weight_init": "lecun", "input_dropout": 0.15}
         if values["group_rates"]:
             values["group_rates"].set_params(input_scales=1.0)
+    if solvers.has_plain_rate(fixed) and (rates := values["group_rates"]):
+        plain = solvers.with_plain_rate(rates, values["learning_rate_init"], fixed)
+        values |= {"group_rates": plain, "learning_rate_init": solvers.own_rate(values, fixed)}
     return values
 
 
@@ -157,7 +167,9 @@ def _regularization(solver: Optimizer, fixed: Params, profile: DataProfile) -> P
     }
 
 
-def _length(solver: Optimizer, fixed: Params, profile: DataProfile, n_training: float) -> Params:
+def _length(
+    solver: Optimizer, fixed: Params, profile: DataProfile, n_training: float, slowness: float
+) -> Params:
     """The batches, the epochs, and how closely they are watched."""
     n_rows = profile.n_rows
     about = 2 ** int(math.log2(_clip(n_rows / 6, 32, _clip(n_rows / 400, 256, 1024))))
@@ -165,7 +177,7 @@ def _length(solver: Optimizer, fixed: Params, profile: DataProfile, n_training: 
     # Labels say less than numbers do, so a classifier has learned what it can sooner.
     n_updates, fewest = (2400, 32) if profile.task == "regression" else (1500, 20)
     fewest = round(_clip(3e6 / n_rows, 4, fewest))
-    n_epochs = round(_clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
+    n_epochs = round(slowness * _clip(min(n_updates / n_batches, n_rows / 2), fewest, 300))
     n_epochs = 300 if solver._full_batch else n_epochs
     usual = int(min(n_epochs, tokens.most_epochs(profile, batch_size)))
     planned = fixed.get("max_iter", usual)
@@ -184,7 +196,7 @@ def _length(solver: Optimizer, fixed: Params, profile: DataProfile, n_training: 
         "validation_interval": 1 if usual < n_epochs else max(1, int(interval)),
         "n_iter_no_change": 6
         if usual < n_epochs and "max_iter" not in fixed
-        else _patience(planned),
+        else _patience(min(planned, _MOST_PATIENT * usual)),
     }
 
 
@@ -220,7 +232,8 @@ def _for_words(solver: Optimizer, fixed: Params, profile: DataProfile, n_trainin
     width = 32 * math.ceil(_clip(2 * profile.n_outputs, 32, 256) / 32)
     # Each update passes over all the weights, so an epoch should have few.
     batch_size, n_batches = _batches(fixed, profile, n_training, _clip(n_training // 48, 64, 1024))
-    return solvers.for_words(solver, fixed, profile, batch_size) | {
+    steps = solvers.for_words(solver, fixed, profile, batch_size)
+    return steps | {
         "hidden_layer_sizes": (width,) * _n_layers(fixed, default=1),
         "activation": "silu",
         "weight_init": "lecun",

@@ -47,6 +47,8 @@ def usual_members(fixed: Params, profile: DataProfile) -> int:
     """Their number, unless the user asks for another ``validation_fraction``."""
     if profile.incremental:
         return 1
+    if (n_splits := _n_splits(fixed["validation_split"])) > 1 and not profile.has_validation_set:
+        return n_splits
     n_members = _worth_their_time(fixed, profile)
     if not is_possible(fixed, profile):
         return n_members
@@ -57,6 +59,18 @@ def usual_members(fixed: Params, profile: DataProfile) -> int:
     if "candidates" not in fixed and fixed.get("early_stopping", True):
         return candidates.n_folds(fixed, profile, n_members)
     return n_members
+
+
+def _n_splits(split: object) -> int:
+    """The number of the user's folds; 0 if it is not known before the rows are split."""
+    if isinstance(split, int):
+        return split
+    if isinstance(split, list | tuple):
+        return len(split)
+    try:
+        return split.get_n_splits()  # type: ignore[attr-defined]
+    except (AttributeError, TypeError, ValueError):
+        return 0
 
 
 def _worth_their_time(fixed: Params, profile: DataProfile) -> int:
