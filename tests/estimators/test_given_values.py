@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold, RepeatedKFold
 
-from skmlp import MLPRegressor
+from skmlp import MLPClassifier, MLPRegressor
 from skmlp.optimizers import GroupRates
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -66,6 +68,15 @@ def test_every_given_fold_gets_a_member(split):
 def test_a_generous_max_iter_is_only_a_limit():
     model = MLPRegressor((8,), max_iter=100_000, random_state=0).fit(X[:100], RNG.normal(size=100))
     assert max(model.history_["epoch"]) < 1000
+
+
+def test_a_classifier_without_early_stopping_does_not_learn_noise_by_heart():
+    labels = X[:, 1] + np.random.default_rng(1).logistic(size=500) > 0
+    ours, linear = (
+        log_loss(labels[300:], model.fit(X[:300], labels[:300]).predict_proba(X[300:]))
+        for model in (MLPClassifier(early_stopping=False, random_state=0), LogisticRegression())
+    )
+    assert ours < 1.1 * linear
 
 
 def test_lbfgs_learns_steps_too():

@@ -115,10 +115,26 @@ def _for_dense_rows(
         values |= {"weight_init": "lecun", "input_dropout": 0.15}
         if values["group_rates"]:
             values["group_rates"].set_params(input_scales=1.0)
+    if fixed.get("early_stopping") is False and not (profile.incremental or solver._full_batch):
+        values |= _without_validation(values, fixed, profile)
     if solvers.has_plain_rate(fixed) and (rates := values["group_rates"]):
         plain = solvers.with_plain_rate(rates, values["learning_rate_init"], fixed)
         values |= {"group_rates": plain, "learning_rate_init": solvers.own_rate(values, fixed)}
     return values
+
+
+def _without_validation(values: Params, fixed: Params, profile: DataProfile) -> Params:
+    """Nothing stops a classifier that learns its labels by heart, so it is held back instead."""
+    if profile.task == "regression" or profile.n_rows < 100:
+        return {}
+    strength = min(1, math.sqrt(3000 / profile.n_rows))
+    n_epochs = round(30 * solvers.slowness(values, fixed))
+    return {
+        "max_iter": min(values["max_iter"], n_epochs),
+        "dropout": round(0.2 * strength, 2),
+        "input_dropout": round(0.1 * strength, 2),
+        "weight_decay": values["weight_decay"] and round(0.3 * strength, 2),
+    }
 
 
 def _network(fixed: Params, profile: DataProfile) -> Params:
