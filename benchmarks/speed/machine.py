@@ -4,6 +4,7 @@ import os
 import platform
 import re
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,7 @@ def describe(engine: str) -> dict[str, str]:
         "processor": _processor(),
         "cores": str(cpu_count()),
         "system": f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
-        "packages": ", ".join(
-            f"{name} {version(name)}" for name in ("numpy", "scikit-learn", "torch", "jax")
-        ),
+        "packages": ", ".join(f"{name} {version(name)}" for name in _installed()),
         "engine": engine,
     }
     if engine == "native":
@@ -33,6 +32,12 @@ def describe(engine: str) -> dict[str, str]:
         found["GPU"] = torch.cuda.get_device_name(engine)
     limits = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "XLA_FLAGS")
     return found | {name: os.environ[name] for name in limits if name in os.environ}
+
+
+def _installed() -> list[str]:
+    """Each peer is needed only by the suites that time it."""
+    peers = [name for name in ("torch", "jax", "catboost") if find_spec(name)]
+    return ["numpy", "scikit-learn", *peers]
 
 
 def _processor() -> str:
