@@ -216,7 +216,8 @@ class Predictor:
         def compute(rows: Table) -> NDArray:
             return combine(self.raws(self.pooled(rows), engine, n_threads))
 
-        return self.by_chunks(X, n_rows, compute, len(self.voters) * self.target.n_raw_outputs)
+        width = sum(len(c.members) * c.target.n_raw_outputs for c in self.candidates)
+        return self.by_chunks(X, n_rows, compute, width)
 
     def pooled(self, X: Table, *, review: bool = True) -> list[Matrix]:
         """For each member, the outputs of its pool of the `encoding`."""
