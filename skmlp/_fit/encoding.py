@@ -57,9 +57,18 @@ class Encoding:
         validation = None if fold.validation is None else self.judged.rows(fold.validation)
         return self.training.rows(fold.training), validation
 
-    def task_data(self, fold: Fold, preprocessor: Preprocessor, refit: bool, seed: int) -> TaskData:
-        """One member's rows."""
+    def task_data(
+        self,
+        fold: Fold,
+        preprocessor: Preprocessor,
+        refit: bool,
+        seed: int,
+        validated: bool = False,
+    ) -> TaskData:
+        """One member's rows. If it has been ``validated``, only those of its refit are encoded."""
         rows, (training_rows, validation_rows) = self.training.rows(), self.rows_of(fold)
+        if validated and not self.validation:
+            return TaskData(self._data(preprocessor, rows, seed), rows, rows)
         data, held, refit_data = self._data(preprocessor, training_rows, seed), None, None
         if self.validation:
             is_shared = preprocessor is self.preprocessor

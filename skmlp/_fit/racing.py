@@ -123,7 +123,7 @@ class Race:
             if lineup.endless and timetable.has_room(0):
                 starters = lineup.take(1)
         refits = [
-            replace(task, validated=member)
+            replace(task, validated=member, load=partial(task.load, validated=True))
             for trial in finishers
             for task in trial.tasks
             if task.plan.refit
