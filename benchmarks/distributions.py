@@ -5,15 +5,18 @@
 A folder is laid out as accuracy/protocol.py says. Its tables of 900 rows or more are used. The loss
 is the mean pinball loss at the levels 0.05, 0.15, ..., 0.95. LightGBM runs with its defaults, and
 again with early stopping on a fifth of the training rows, as NGBoost does.
-The coverage is that of 90% intervals, or of 90% sets for classes.
+The coverage is that of 90% intervals, or of 90% sets for classes. The share of a fit's time is that
+of the error model and the lines.
 """
 
 import argparse
 import json
 import sys
 import time
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import lightgbm
 import numpy as np
@@ -22,6 +25,7 @@ from accuracy.protocol import read_tables
 from threadpoolctl import threadpool_limits
 
 from skmlp import MLPClassifier, MLPRegressor
+from skmlp._fit import blending
 
 LEVELS = np.arange(0.05, 1, 0.1)
 COVERAGE = 0.9
@@ -83,16 +87,34 @@ def losses_of_peers(X, X_new, y, y_new):
     return {name: pinball_loss(y_new, peer(X, y, X_new)) for name, peer in peers.items()}
 
 
+@contextmanager
+def timed(owner, name):
+    """Yield a list that gets the CPU seconds of each call of a function."""
+    function, seconds = getattr(owner, name), []
+
+    def wrapper(*args, **kwargs):
+        began = time.process_time()
+        result = function(*args, **kwargs)
+        seconds.append(time.process_time() - began)
+        return result
+
+    with patch.object(owner, name, wrapper):
+        yield seconds
+
+
 def measure_regressor(X, X_new, y, y_new):
     began = time.process_time()
-    model = MLPRegressor(random_state=0, n_threads=1).fit(X, y)
-    seconds, distribution = time.process_time() - began, model.predict_distribution(X_new)
+    with timed(blending, "fit_intervals") as first, timed(blending.Beyond, "of") as second:
+        model = MLPRegressor(random_state=0, n_threads=1).fit(X, y)
+    seconds, error_model_seconds = time.process_time() - began, sum(first + second)
+    distribution = model.predict_distribution(X_new)
     low, high = distribution.interval(COVERAGE)
     return {
         "loss": pinball_loss(y_new, distribution.ppf(LEVELS[:, None]).T),
         "covered": np.mean((low <= y_new) & (y_new <= high)),
         "inside": np.mean((low < y_new) & (y_new < high)),  # It differs where targets tie.
         "fit_s": seconds,
+        "error_model_share": error_model_seconds / seconds,
     }
 
 
@@ -127,8 +149,8 @@ def main():
                 row = classifications[table.name] = measure_classifier(*parts)
         row["test_rows"] = len(parts[3])
         print(table.name, row, file=sys.stderr)
-    if given.cache:
-        given.cache.write_text(json.dumps(cache))
+        if given.cache:
+            given.cache.write_text(json.dumps(cache))
     for results in filter(None, (regressions, classifications)):
         frame = pd.DataFrame(results).T
         print(pd.concat([frame, frame.agg(["median", "max"])]).round(3).to_string())

@@ -1,7 +1,8 @@
 """Forecast three shops' daily sales for the next half year, with intervals of 90%.
 
 The sales grow, follow the week and the year, and vary more in the larger shops. `time_feature`
-makes validation look forward, so the intervals come from errors about the future.
+makes validation look forward, so the intervals come from errors about the future. The forecast
+starts from the latest level, and follows the trend.
 """
 
 import numpy as np
@@ -29,3 +30,8 @@ future["covered"] = future["sales"].between(future["low"], future["high"])
 future["width"] = future["high"] - future["low"]
 print(future.tail(3).round(dict.fromkeys(future.columns[3:], 0)).to_string(index=False))
 print(future.groupby("shop")[["sales", "width", "covered"]].mean().round(2))
+
+# How many to stock, so that nine days in ten none is short? That is a quantile.
+tomorrow = X[X["day"] == "2024-01-01"]
+sales = model.predict_distribution(tomorrow)
+print(tomorrow.assign(stock=sales.ppf(0.9).round(), over_150=1 - sales.cdf(150).round(2)))

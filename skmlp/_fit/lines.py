@@ -17,6 +17,8 @@ from skmlp.preprocessing import TabularPreprocessor
 _MOST_COLUMNS, _PREDICTIONS, _FEWEST_ROWS = 24, 4096, 300
 #: An effect must stand this many standard errors from zero as a whole, and a slope this many.
 _WHOLE_EVIDENCE, _EVIDENCE = 15.0, 3.0
+#: The correlation above which columns get no line.
+_TWINS = 0.95
 #: The share of a column's slope that is in doubt beyond its range, if a line continues it.
 DOUBT = 0.4
 
@@ -44,6 +46,7 @@ def fit_lines(survey: Survey, dataset: Dataset, link: str) -> list[Line]:
     noise = np.ma.masked_invalid((y - survey.effects.predictions([], len(y))[0]) / survey.unit)
     evidence = np.max(len(y) * survey.of_lines / noise.var(axis=0).filled(np.inf), axis=1)
     evidence = np.nan_to_num(evidence) * np.isnan(survey.of_time[:, 0])
+    evidence *= ~_have_twins(survey)
     places = np.argsort(-evidence, kind="stable")[:_MOST_COLUMNS]
     if not len(places := places[evidence[places] > _WHOLE_EVIDENCE**2]):
         return []
@@ -73,6 +76,17 @@ def fit_lines(survey: Survey, dataset: Dataset, link: str) -> list[Line]:
             relative = np.full(len(unit), link == "log")
             lines.append(Line(column, edge, width, np.zeros(slopes.shape), slopes, relative))
     return lines
+
+
+def _have_twins(survey: Survey) -> NDArray:
+    """Which numeric columns nearly repeat another, as in a spectrum.
+
+    A model may lean on their small difference, which is lost if one stops and the other goes on.
+    """
+    shares = (survey.numbers - survey.low) / (survey.high - survey.low)
+    centred = np.ma.masked_invalid(shares).anom(axis=0).filled(0)
+    centred /= np.linalg.norm(centred, axis=0) + 1e-300
+    return np.sum(np.abs(centred.T @ centred) > _TWINS, axis=0) > 1
 
 
 def _lasting_slope(x: NDArray, y: NDArray, weights: NDArray) -> float:

@@ -55,7 +55,7 @@ def plot_distribution(
     ax.axvspan(low - width / 2, high + width / 2, color="0.92", label="90% interval")
     ax.bar(centres, np.diff(own.cdf(edges)), width * (0.8 if width == step else 1))
     ax.axvline(median, color="0.2", linewidth=1, label="Median")
-    ax.locator_params(axis="x", integer=bool(step))
+    ax.locator_params(axis="x", integer=bool(step), nbins=6)
     ax.set(xlabel="Target", ylabel="Probability")
     ax.legend()
     return ax

@@ -60,6 +60,13 @@ def test_a_line_keeps_to_a_constraint():
     assert (np.diff(fitted.predict(orders([50] * 40, np.linspace(-6, 6, 40)))) >= -1e-3).all()
 
 
+def test_columns_that_move_together_do_not_stop_one_by_one():
+    rows = NOISE[:300, None] + 0.1 * NOISE[300:600, None] * np.cos(np.arange(30) / 3)
+    fitted = MLPRegressor(**QUICK).fit(rows, NOISE[300:600])
+    assert fitted.oob_score_ > -0.1
+    assert not fitted._predictor.lines
+
+
 def test_unclipped_inputs_are_left_to_the_networks():
     unclipped = TabularPreprocessor(scaling="standard", clip=None)
     fitted = MLPRegressor(**QUICK, preprocessor=unclipped, embedding=None).fit(ORDERS, PRICES)
