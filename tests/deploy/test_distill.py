@@ -12,6 +12,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import OneHotEncoder
 
+from deploy.make_fixtures import FIXTURES, read_tasks
 from skmlp import MLPClassifier, MLPRegressor
 from skmlp._params.defaults import student
 from skmlp.losses import Quantile, QuantileMean
@@ -192,6 +193,15 @@ def test_the_classic_preset_with_large_targets_on_numpy():
     options = {"preset": "classic", "solver": "lbfgs", "engine": "numpy"}
     model = MLPRegressor(**BLEND, **options).fit(X, 1000 * y + 5000)
     assert_imitates(model.distill(X).predict(X), model.predict(X))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["format_1/mixed_regressor", "format_2/columns"])
+def test_a_blend_of_an_earlier_release(name):
+    path = FIXTURES / f"{name}.pickle"
+    model, (X, _) = pickle.loads(path.read_bytes()), read_tasks(path.parent)[path.stem]
+    assert len(model.members_) > 1
+    assert_imitates(model.distill(X).predict(X), model.predict(X), 0.15)
 
 
 def test_a_single_network_is_only_made_compact():

@@ -173,7 +173,8 @@ class Backpropagation {
         else if (kind == Piece::SCALED_COEF)
             sum_scaled(pass, rows_from(tape_->units(0, 0, {}).gap), units, gradient);
         else
-            multiply_deltas(pass, level, rows_from(tape_->values(0, level)), units.size(), gradient);
+            multiply_deltas(pass, level, rows_from(tape_->values(0, level)), units.size(),
+                            gradient);
     }
 
     // gradient = inputsᵀ · the deltas of a layer's outputs, without rounding.
@@ -181,9 +182,11 @@ class Backpropagation {
                          T* gradient) const {
         const Index fan_out = shape_.width(layer + 1);
         if (uses_strips(layer) && !pass.rounded(layer))
-            kernels_.wide_gradient(gradient, inputs, n_inputs, strips(layer), strip_stride_, fan_out);
+            kernels_.wide_gradient(gradient, inputs, n_inputs, strips(layer), strip_stride_,
+                                   fan_out);
         else
-            kernels_.narrow_gradient(gradient, inputs, n_inputs, tape_->deltas(0, layer + 1), fan_out);
+            kernels_.narrow_gradient(gradient, inputs, n_inputs, tape_->deltas(0, layer + 1),
+                                     fan_out);
     }
 
     void sum_scaled(const Pass<T>& pass, Panels<T> unscaled, Range units, T* gradient) const {

@@ -139,7 +139,7 @@ class Engine {
         return method;
     }
 
-    // The first layer must be linear in the scales. Rounding is not, nor a dropout that adds a term.
+    // The first layer must be linear in the scales. Rounding is not, nor is alpha dropout.
     static bool scales_by_weights(const Kernels<T>& kernels, const Shape& shape,
                                   const Method& method) {
         bool linear = true;

@@ -20,7 +20,7 @@ struct Member {
 inline std::vector<Range> runs_of(const Index* places, Index count, Index n_columns) {
     std::vector<Range> runs;
     for (const Index* place = places; place < places + count; ++place) {
-        require(0 <= *place && *place < n_columns, "A column of a network is not among those of X.");
+        require(0 <= *place && *place < n_columns, "A network reads a column that X lacks.");
         if (runs.empty() || runs.back().end != *place) runs.push_back({*place, *place});
         ++runs.back().end;
     }
