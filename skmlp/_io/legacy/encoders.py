@@ -10,7 +10,7 @@ from skmlp._base.typing import Matrix, NDArray
 from skmlp._io.legacy.fold_encoding import Format2FoldEncoder
 from skmlp._io.legacy.parsers import find_format_2_parsers, looked_like_values
 from skmlp.preprocessing._context import EncodingRules
-from skmlp.preprocessing._encoders import ENCODERS, Categories, Cycles, Numbers, SparseNumbers
+from skmlp.preprocessing._encoders import Categories, Cycles, Numbers, SparseNumbers, Tails
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.base import Options
 from skmlp.preprocessing._encoders.categories import is_identifier
@@ -18,8 +18,10 @@ from skmlp.preprocessing._encoders.codes import Codes
 from skmlp.preprocessing._encoders.counts import Counts, merge_spellings
 from skmlp.preprocessing._encoders.ids import Ids
 from skmlp.preprocessing._encoders.offsets import Offsets
+from skmlp.preprocessing._encoders.spans import DateDifferences, Horizon
 from skmlp.preprocessing._encoders.summary import Summary
 from skmlp.preprocessing._encoders.target_means import main_directions
+from skmlp.preprocessing._encoders.vectors import Vectors
 from skmlp.preprocessing._encoders.vocabulary import Vocabulary
 from skmlp.preprocessing._fold_encoding.table import TrainingTable
 from skmlp.preprocessing._fold_encoding.token_weights import emphasis
@@ -132,17 +134,14 @@ def _no_layout(*arguments: object, **options: bool) -> None:
     """The container decided: any sparse matrix was a bag of words, and indicators were numbers."""
 
 
-_FORMAT_2 = {
-    Categories: _Format2Categories,
-    Ids: _Format2Ids,
-    Bags: _Format2Bags,
-    Codes: _Format2Codes,
-}
 FORMAT_2_RULES = EncodingRules(
     text_share=math.inf,
     find_layout=_no_layout,
     find_parsers=find_format_2_parsers,
-    encoders=tuple(_FORMAT_2.get(kind, kind) for kind in ENCODERS),
+    encoders=(
+        *(Numbers, Tails, Cycles, DateDifferences, Horizon, _Format2Ids, _Format2Categories),
+        *(_Format2Codes, _Format2Bags, Vectors, SparseNumbers, Offsets),
+    ),
     fold_encoder=Format2FoldEncoder,
     find_originals=lambda *_: None,
 )
