@@ -104,7 +104,8 @@ class Huber(Loss):
     Parameters
     ----------
     delta : float, default=1.0
-        In units of the transformed target: standard deviations, in the tabular preset.
+        In units of the transformed target: in the tabular preset, the standard deviation or four
+        interquartile ranges, whichever is less.
     """
 
     delta: float = 1.0
@@ -175,8 +176,8 @@ class Quantile(Loss):
 class QuantileMean(Loss):
     """The pinball loss at evenly spaced levels. The prediction is the mean of those quantiles.
 
-    It estimates the mean, as the squared error does, but no single row can pull hard on it. It
-    leaves out the far tails, so on a skewed target it needs ``calibration``.
+    It estimates the mean, as the squared error does, but it is robust to outliers. It leaves out
+    the far tails, so on a skewed target it needs ``calibration``.
 
     Parameters
     ----------

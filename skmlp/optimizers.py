@@ -4,8 +4,8 @@ The learning rate η, ``momentum``, ``beta_1``, ``beta_2`` and ``epsilon`` are p
 estimator; these objects hold the remaining settings. In the formulas g is the gradient, w the
 weights, t the number of the update from 1, c₁ = 1 − β₁ᵗ and c₂ = 1 − β₂ᵗ. State starts at 0.
 
-In the classic preset ``learning_rate_init="auto"`` is 0.001, unless a class names another rate.
-The tabular preset has rates of its own.
+In the classic preset ``learning_rate_init="auto"`` is 0.001, unless a class names another value.
+The tabular preset chooses its own learning rates.
 """
 
 import math
@@ -136,8 +136,8 @@ _ADAM_SETTINGS = ("beta_1", "beta_2", "epsilon")
 class SGD(Optimizer):
     """Gradient descent with momentum μ: v ← μv − η(1 − τ)g, then w ← w + v.
 
-    With ``nesterovs_momentum`` the step is μv − ηg. The rate is inside the velocity, as in
-    scikit-learn and Caffe, so this equals torch's SGD only at a constant rate.
+    With ``nesterovs_momentum`` the step is μv − ηg. The learning rate is inside the velocity, as in
+    scikit-learn and Caffe, so this equals torch's SGD only while η is constant.
 
     Parameters
     ----------
@@ -215,7 +215,7 @@ class Muon(Optimizer):
     ----------
     rms : float, default=0.3
         About the root mean square of a matrix's step, over η. AdamW's is about as large, so the
-        two can share a rate.
+        two can share a learning rate.
     n_steps : int from 1 to 20, default=3
         Newton-Schulz steps in O. Each reaches singular values 3.4 times smaller than the last.
     """
@@ -243,7 +243,7 @@ class Muon(Optimizer):
 class Adamax(Optimizer):
     """Adam on the largest gradient: u ← max(β₂u, \\|g\\|), w ← w − (η/c₁)·m/u.
 
-    From Kingma and Ba (2015). Its classic rate is 0.002.
+    From Kingma and Ba (2015). Its classic learning rate is 0.002.
     """
 
     n_slots = 2
@@ -267,7 +267,7 @@ class AdaBelief(Optimizer):
 class Padam(Optimizer):
     """Partially adaptive Adam: w ← w − η(√c₂/c₁)·m/(√v̄ + ε)²ᵖ, with v̄ the largest v so far.
 
-    From Chen et al. (2020). Its classic rate is 0.01.
+    From Chen et al. (2020). Its classic learning rate is 0.01.
 
     Parameters
     ----------
@@ -293,7 +293,7 @@ class Padam(Optimizer):
 class Adagrad(Optimizer):
     """Adagrad: s ← s + g², w ← w − η·g/(√s + ε).
 
-    From Duchi et al. (2011). Its classic rate is 0.01.
+    From Duchi et al. (2011). Its classic learning rate is 0.01.
 
     A weight without a gradient stays as it is. So on sparse rows, with no penalty, decay or
     ``clip_norm``, the native engine visits only the columns that occur in the batch.
@@ -323,7 +323,7 @@ class Adagrad(Optimizer):
 class Adadelta(Optimizer):
     """Adadelta: s ← γs + (1 − γ)g², u = g·√((r + ε)/(s + ε)), r ← γr + (1 − γ)u², w ← w − ηu.
 
-    From Zeiler (2012). Its classic rate is 1.
+    From Zeiler (2012). Its classic learning rate is 1.
 
     Parameters
     ----------
@@ -503,17 +503,17 @@ class GroupRates(Option):
     Parameters
     ----------
     fan_in : bool, default=True
-        Divide the rate of each weight matrix by the square root of its number of inputs, so
-        that one rate suits every width.
+        Divide the learning rate of each weight matrix by the square root of its number of inputs,
+        so that one value suits every width.
     output : float, default=1.0
         A further factor for the last weight matrix.
     intercepts : float, default=0.1
     input_scales : float, default=6.0
     slopes : float, default=0.1
     embedding : float, default=0.1
-        For the weights that mix an embedding's waves and ramps.
+        For the output weights of the piecewise-linear and periodic embeddings.
     frequencies : float, default=0.1
-        For the frequencies and phases of its waves.
+        For the frequencies and phases of the periodic embeddings.
     """
 
     fan_in: bool = True

@@ -2,11 +2,11 @@
 
 A schedule gives a factor for each update: on ``learning_rate_init``, or on dropout and decay.
 It restarts with each attempt and each warm start. Factors are computed ahead for many updates at
-once, so to change the rate in reaction to a score, use a callback.
+once, so to change the learning rate in reaction to a score, use a callback.
 
 Three schedules have only names, as in scikit-learn. ``"constant"`` is 1. ``"invscaling"`` is
-(rows seen + 1) ** −power_t, and changes between epochs. ``"adaptive"`` divides the rate by 5
-whenever patience runs out, and stops below a rate of 1e-6.
+(rows seen + 1) ** −power_t, and changes between epochs. ``"adaptive"`` divides the learning rate by
+5 whenever patience runs out, and stops once it is below 1e-6.
 """
 
 import math
@@ -153,7 +153,8 @@ class Throttle(Schedule):
     """EasyML's throttle valve: one factor per epoch, falling from 1 to ``floor``.
 
     In epoch e of E it is 1 − (1 − floor)·(1 + s)x/(1 + sx), with x = (e − 1)/(ρE − 1), and
-    ``floor`` once x passes 1. If ρE ≤ 1 there is no ramp: 1 in the first epoch, then ``floor``.
+    ``floor`` once x passes 1. If ρE ≤ 1 there is no gradual fall: 1 in the first epoch, then
+    ``floor``.
 
     Parameters
     ----------

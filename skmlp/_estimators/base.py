@@ -71,7 +71,8 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            The tabular preprocessor also takes gaps, categories, dates, text, tags and vectors.
+            The tabular preprocessor also takes missing values, categories, dates, text, tags and
+            vectors.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Labels, a multilabel matrix of 0 and 1 (which may be sparse), or real values.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -153,8 +154,9 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
     def compact(self) -> Self:
         """Copy the model without its optimizer state, history and out-of-fold rows.
 
-        The copy has the same predictions, intervals and reasons. If it is trained further, its
-        optimizer starts afresh. It holds no level, token or target that only one training row has.
+        The copy has the same predictions, intervals and SHAP values. If it is trained further, its
+        optimizer starts afresh. It holds no level, token or target statistic that only one training
+        row has.
 
         Returns
         -------
@@ -165,7 +167,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     @property
     def feature_kinds_(self) -> NDArray:
-        """A word for each column of X: what it was taken for."""
+        """How each column of X was read, such as "number" or "category"."""
         preprocessor = self._fitted().voters[0].preprocessor
         if isinstance(preprocessor, TabularPreprocessor):
             return preprocessor.table_encoder_.feature_kinds()
@@ -199,7 +201,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         return "numpy" if is_word(self.engine, "numpy") else "native", n_threads
 
     def _typed(self, result: NDArray, X: Table) -> NDArray:
-        """The classic preset answers in float32 where scikit-learn does."""
+        """The classic preset predicts in float32 where scikit-learn does."""
         predictor = self._predictor
         classic = predictor.params.get("preset") == "classic"
         narrow = classic and predictor.voters[0].dtype == np.float32 and inputs.is_float32(X)
@@ -209,8 +211,8 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         """Differentiate the predictions by each column of X, in X's and y's own units.
 
         The chain rule runs through the built-in transformers and all members. A regressor
-        differentiates `predict`, and a classifier `predict_proba`. The default embedding has
-        straight ramps, so the derivatives jump where two of them meet.
+        differentiates `predict`, and a classifier `predict_proba`. The default embedding is
+        piecewise-linear, so the derivatives jump at its bin edges.
 
         Parameters
         ----------
@@ -232,23 +234,24 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
         return self._typed(jacobian.input_jacobian(predictor, self._checked(X)[0]), X)
 
     def explain(self, X: Table, *, background: Table | None = None) -> Explanation:
-        """Share each row's answer out among the columns of X, as Shapley values.
+        """Compute SHAP values: what each column of X contributes to each row's prediction.
 
-        The answer is a regressor's `predict` or a classifier's `decision_function`. The values are
-        estimates, but they add up exactly, and depend neither on chance nor on the other rows.
+        They explain a regressor's `predict` or a classifier's `decision_function`. They are
+        estimates, but with the base value they add up to the prediction exactly. They are
+        deterministic, and do not depend on the other rows of X.
 
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         background : table with the same columns, default=None
-            The rows to compare with; time grows with their number. By default they are made up
-            from a summary of the training rows.
+            The rows to compare with; time grows with their number. By default they are synthetic,
+            drawn from a summary of the training rows.
 
         Returns
         -------
         explanation : object
             ``values`` has shape (n_samples, n_features) and ``base_values``, the background's mean
-            answer, (n_samples,). Both get a last axis for several classes or targets, which
+            prediction, (n_samples,). Both get a last axis for several classes or targets, which
             ``output_names`` names. It also has ``data`` (X), ``feature_names``, and ``to_shap()``.
 
         Raises
@@ -262,7 +265,7 @@ class NetworkEstimator(CallbackSupport, BaseEstimator, ABC):
 
     @property
     def feature_importances_(self) -> NDArray:
-        """Each column's share of the variation in the answers. It is computed on each request."""
+        """Each column's share of the variation in the predictions, computed on each request."""
         if self._fitted().background is None:
             raise AttributeError(no_summary(self._predictor))
         return self._explainer().importances()

@@ -65,7 +65,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         coverage : float, default=0.9
-            The share, between 0 and 1. It holds over all rows, and not for each class. It takes
+            The share, between 0 and 1. It holds over all rows, and not for each class. It needs
             coverage / (1 - coverage) held-out rows. With fewer there is a warning.
 
         Returns

@@ -35,14 +35,15 @@ member_weights_ : ndarray of shape (n_members,)
     Their weights in the mean, which add up to 1.
 candidates_ : dict
     Columns ``params``, ``validation_score``, ``weight`` and ``fit_time``, with a row for every
-    candidate. Those of weight zero have no members. One that was dropped early gets the leader's
-    score, less what it lay behind on the folds that it had.
+    candidate. Those of weight zero have no members. The score of one that was dropped early is an
+    estimate: the leading candidate's score, minus the difference between the two on the folds that
+    both were trained on.
 oob_prediction_, oob_decision_function_ : ndarray
     For each training row, the regressor's prediction or the classifier's probabilities, by networks
-    and target statistics that did not train on it. NaN for a row that was never held out.
+    and encoders that were not fitted on it. NaN for a row that was never held out.
 oob_score_ : float
-    What ``scoring`` says of those, or of ``X_val``; greater is better. Training further drops it,
-    and them.
+    What ``scoring`` says of those, or of ``X_val``; greater is better. ``partial_fit`` and
+    ``warm_start`` remove it, and the out-of-fold predictions.
 history_ : dict of lists
     A row for each epoch of each attempt of each of ``members_``, ready for ``pandas.DataFrame``.
 n_iter_ : int
@@ -104,17 +105,17 @@ preprocessor_ : transformer or None
     The fitted preprocessor.
 resolved_params_ : dict
     The parameters with every ``"auto"`` and the seed filled in. Passing them to the constructor
-    repeats the fit.
+    repeats the fit, in the same release of skmlp.
 engine_ : str
     The engine that trained the model.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share of the variation in the answers. They add up to 1.
+    Each column's share of the variation in the predictions. They add up to 1.
 n_features_in_ : int
     The number of columns of X.
 feature_names_in_ : ndarray of str
     Their names, if they were all strings.
 feature_kinds_ : ndarray of str
-    What each column was taken for: "number", "category", "date", "text", "tags", "vector" or
+    How each column was read: "number", "category", "date", "text", "tags", "vector" or
     "ignored". Absent with a preprocessor of your own."""
 
 

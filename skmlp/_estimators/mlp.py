@@ -70,9 +70,9 @@ class BaseMLP(MLPParameters, NetworkEstimator):
     def distill(self, X: Table) -> Self:
         """Train one small network to imitate this model, for serving.
 
-        It learns this model's predictions for the rows of X, and for many more that are made by
-        swapping their cells. With ``time_feature`` half of those lie in the future. A model that is
-        one network already is only made `compact`.
+        It learns this model's predictions for the rows of X, and for many synthetic rows that are
+        made by swapping cells among them. With ``time_feature`` half of those lie in the future. A
+        model that is one network already is only made `compact`.
 
         Parameters
         ----------
@@ -155,7 +155,8 @@ class MLPClassifier(ClassifierParameters, NetworkClassifier, BaseMLP):
         """Train every member for one epoch on these rows, continuing from the last call or ``fit``.
 
         Nothing is held out. The first call settles each column's kind and the ``"auto"`` values.
-        The scales follow the rows as they arrive, unless ``fit`` came first.
+        Unless ``fit`` came first, the scaling adapts as rows arrive, and there is no target
+        encoding.
 
         Parameters
         ----------
@@ -205,7 +206,8 @@ class MLPRegressor(RegressorParameters, NetworkRegressor, BaseMLP):
         """Train every member for one epoch on these rows, continuing from the last call or ``fit``.
 
         Nothing is held out. The first call settles each column's kind and the ``"auto"`` values.
-        The scales follow the rows as they arrive, unless ``fit`` came first.
+        Unless ``fit`` came first, the scaling adapts as rows arrive, and there is no target
+        encoding.
 
         Parameters
         ----------

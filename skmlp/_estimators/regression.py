@@ -38,9 +38,10 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
     def predict(self, X: Table, return_std: bool = False) -> Any:
         """Predict the targets, averaged over the members.
 
-        With several quantiles, it is the one nearest to the median. Beyond the training range of a
-        column, a prediction goes on in a straight line if that column's outer rows support one.
-        Past the last ``time_feature`` it starts from the latest level, and follows a lasting trend.
+        Under a loss with several quantiles, it is the one nearest to the median. Beyond the
+        training range of a column, the prediction is extrapolated linearly, with the slope that the
+        rows near that end support. Past the last ``time_feature`` it starts from the latest level,
+        and continues a lasting trend.
 
         Parameters
         ----------
@@ -91,8 +92,8 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         """Predict the distribution of each row's target.
 
         It is calibrated on the rows that ``fit`` held out, under any loss, and can show skew,
-        several modes, and a mass at one value such as zero. It is wider for what those rows could
-        not show: an unseen category, a missing value where ``fit`` saw none, and a number or date
+        several modes, and a mass at one value such as zero. It is wider for inputs unlike those
+        rows: an unseen category, a missing value where ``fit`` saw none, and a number or date
         beyond the training range.
 
         Parameters
@@ -135,13 +136,14 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
         coverage : float, default=0.9
-            The share, between 0 and 1. It takes (1 + coverage) / (1 - coverage) held-out rows.
+            The share, between 0 and 1. It needs (1 + coverage) / (1 - coverage) held-out rows.
             With fewer, the bounds are extrapolated, with a warning.
 
         Returns
         -------
         bounds : ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
-            The lower and the upper bound. Each target is covered by itself.
+            The lower and the upper bound. With several targets, the coverage holds for each
+            separately.
 
         Raises
         ------

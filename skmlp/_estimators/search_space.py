@@ -41,7 +41,7 @@ def search_space(estimator: BaseEstimator) -> Params:
     >>> "mlpclassifier__dropout" in search_space(make_pipeline(MLPClassifier()))
     True
 
-    As ``candidates``, the draws race in one fit, and the good ones are blended:
+    As ``candidates``, the draws are compared within one fit, and the good ones form an ensemble:
 
     >>> model = MLPClassifier()
     >>> model = model.set_params(candidates=ParameterSampler(search_space(model), 20))

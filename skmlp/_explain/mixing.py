@@ -82,7 +82,7 @@ class _Scaled:
 
 
 class _Tabular:
-    """For the tabular preprocessor. Generated columns are made of the mixed numbers and levels."""
+    """For the tabular preprocessor. Generated features are made of the mixed numbers and levels."""
 
     def __init__(self, preprocessor: Any, dtype: np.dtype, X: Table, other: Table) -> None:
         encoder = preprocessor.table_encoder_

@@ -69,7 +69,7 @@ class Scorer:
             shared = isinstance(data.X, Sharded)
             return data.X.collective.broadcast("a score", score) if shared else score
         places, y, weights = self._with_all_classes(y, weights)
-        # The engine's rows hold cross-fitted target means; transformed again they would leak.
+        # The engine's rows hold cross-fitted target encoding; transformed again they would leak.
         X = data.X[rows[places]] if self.X is None else take_rows(self.X, rows[places])
         return self._checked(self.export(snapshot(), preprocessed=self.X is None), X, y, weights)
 

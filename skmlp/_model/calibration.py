@@ -92,7 +92,7 @@ def _line(x: NDArray, y: NDArray, *, weights: NDArray, tilt: bool) -> tuple[floa
     if size > 0 and tilt:
         centred, residuals = centred / size, residuals / size
         spread = (weights * centred**2).sum()
-        # The estimate's variance is taken row by row, so that a few wild rows cannot tilt the line.
+        # The estimate's variance is taken row by row, so that a few outliers cannot tilt the line.
         variance = ((weights * centred * residuals) ** 2).sum() / spread**2
         trust = 1 / (1 + variance / _SLOPE_SPREAD["identity"] ** 2)
         slope = float(np.clip(1 + trust * (weights * centred * residuals).sum() / spread, 0.5, 2))

@@ -13,7 +13,7 @@ def to_onnx(model: Any, *, quantiles: Any = None) -> "onnx.ModelProto":
     """Convert a fitted model, from its preprocessing to its labels, into one ONNX graph.
 
     Scaling, links and inverse transforms run in float64 and the networks in float32, so the graph
-    gives the model's answers within float32 rounding. It needs the ``onnx`` package, and
+    gives the model's predictions within float32 rounding. It needs the ``onnx`` package, and
     ``skl2onnx`` for projections, clusterings and converters of your own.
 
     Parameters
@@ -49,8 +49,8 @@ def to_onnx(model: Any, *, quantiles: Any = None) -> "onnx.ModelProto":
     An input has its column's name, or ``x0``, ``x1`` and so on; a name that an output already has
     gets a trailing underscore. Dropped columns are inputs all the same, and one that no step reads
     counts as numbers. ``"nan"``, ``"None"`` and ``"<NA>"`` are missing unless they were levels,
-    because onnxruntime's Python API turns gaps into those. In ``"label"`` integers are int64, dates
-    and durations are seconds, and other objects are strings.
+    because onnxruntime's Python API turns missing values into those. In ``"label"`` integers are
+    int64, dates and durations are seconds, and other objects are strings.
 
     These steps of a Pipeline, or of a ``preprocessor``, are exported:
 

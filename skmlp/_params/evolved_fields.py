@@ -55,7 +55,7 @@ class EvolvedParameters:
     max_weights: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
         The most edges and biases that a graph may have. ``"auto"`` is a tenth of the weights of one
         hidden layer of 100 units, or fewer if the table is very wide or has few rows.""",
-        opens="GraphSearch")
+        opens="Search")
     size_penalty: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Selection ranks by loss · (1 + size_penalty · weights). Raise it for a smaller graph that
         reads fewer inputs. ``"auto"`` is 0.02 / ``max_weights``.""")
@@ -98,7 +98,8 @@ class EvolvedParameters:
         It runs its whole course within each generation. Its epoch is the generation.""")
     learning_rate_init: As[float | Auto, float] = _like(
         "learning_rate_init", text="""float or "auto"
-        The rate that the schedule multiplies. ``"auto"`` suits the solver: 0.04 for AdamW.""")
+        The learning rate, which the schedule multiplies. ``"auto"`` suits the solver: 0.04 for
+        AdamW.""")
     momentum: As[float | Auto, float] = _like("momentum")
     nesterovs_momentum: As[bool | Auto, bool] = _like("nesterovs_momentum")
     beta_1: float = _like("beta_1")
@@ -110,7 +111,7 @@ class EvolvedParameters:
     weight_decay: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         The first individuals' decoupled decay of their edges. A child changes its parent's by a
         random factor, so selection tunes it, within 16 times this value either way. ``"auto"`` is
-        0.02 to 0.2, the more the fewer rows.""")
+        0.02 to 0.2, and higher on smaller tables.""")
     penalty: As[Penalty | Auto | None, Penalty | None] = _like(
         "penalty", text="""Penalty, None or "auto"
         L1 and L2 terms. ``"auto"`` is a light L1 term, which lets idle edges fade.""")
@@ -139,7 +140,7 @@ class EvolvedParameters:
         Fitted on X inside ``fit``. A transformer is cloned. ``"auto"`` is "tabular".""")
     categorical_features: Any = _like("categorical_features")
     generated_features: Any = _like("generated_features", text="""str, list of str, None or "auto"
-        Kinds of further columns to search for; see `skmlp.preprocessing.TabularPreprocessor`.
+        Kinds of features to generate; see `skmlp.preprocessing.TabularPreprocessor`.
         ``"auto"`` is None.""")
 
     callbacks: As[Sequence[Callback] | None, list[Callback]] = _like(

@@ -72,11 +72,12 @@ class MLPParameters:
     candidates: As[Listed | Mapping[str, Sequence[Any]] | Auto | None, Any] = parameter(
         "auto", read.optional(read_candidates),
         """list of dicts, dict of lists, ParameterGrid, ParameterSampler, None or "auto"
-        Settings to race on the same folds, each as changes to the other parameters: a list such as
-        ``[{}, {"dropout": 0.3}]``, a grid such as ``{"alpha": [1e-4, 1], "dropout": [0, 0.3]}``, or
-        draws from `skmlp.search_space`. All start on one fold, those that add to the blend go on,
-        and out-of-fold predictions decide their weights. ``"auto"`` starts about 5 to 20, the most
-        on small tables. None is one setting, and so is ``"auto"`` where ``n_members`` is given.
+        Configurations to compare on the same folds, each given as changes to the other parameters:
+        a list such as ``[{}, {"dropout": 0.3}]``, a grid such as
+        ``{"alpha": [1e-4, 1], "dropout": [0, 0.3]}``, or draws from `skmlp.search_space`. All are
+        trained on the first folds, and those that improve the ensemble on the remaining ones.
+        Out-of-fold predictions decide their weights. ``"auto"`` tries about 5 to 20, the most on
+        small tables. None is one configuration, and so is ``"auto"`` where ``n_members`` is given.
         With ``n_members=1`` only the first is trained.""")
 
     weight_init: str = parameter("auto", read.one_of(*INITIALIZERS), """str
@@ -89,14 +90,14 @@ class MLPParameters:
     embedding: As[str | Several[Embedding | None], Each[Embedding | None]] = parameter(
         "auto", read.embedding,
         """{"periodic", "piecewise"}, Embedding, list of them, None or "auto"
-        A learned embedding of the numeric columns. Members take a list's entries in turn.
+        A learned embedding of the numeric columns. Members cycle through a list's entries.
         ``"auto"`` is piecewise-linear with up to 48 bins, and for every other member periodic
         too.""")
     input_scales: As[bool | InputScales | Auto, InputScales | None] = parameter(
         "auto", read.input_scales, """bool, InputScales or "auto"
-        Learn a factor on each input of the first layer. ``"auto"`` is on, with a light L1 term.""")
+        Learn a scale for each input of the first layer. ``"auto"`` is on, with a light L1 term.""")
     learn_slopes: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
-        Let each hidden unit learn how far to bend: z + a·(f(z) − z), with a starting at 1.
+        Let each hidden unit learn how nonlinear it is: z + a·(f(z) − z), with a starting at 1.
         ``"auto"`` is on.""")
     linear_path: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Add a linear model of the inputs to the outputs, beside the hidden layers. ``"auto"`` is off
@@ -114,7 +115,8 @@ class MLPParameters:
     solver: As[str | Optimizer, Optimizer] = parameter("auto", read.solver, """str or Optimizer
         "adam" (classic), "adamw", "muon", "adamax", "adabelief", "padam", "adagrad", "adadelta",
         "rmsprop", "sgd", "rprop", "lbfgs", "lm", or an object from `skmlp.optimizers`. ``"auto"``
-        is "adamw". Some further candidates use "muon" or "lbfgs".""",
+        is "adamw", or Adagrad for a bag of words. Some further candidates use "muon" or
+        "lbfgs".""",
         opens="Optimizer")
     learning_rate: As[str | Schedule, str | Schedule | None] = parameter(
         "auto", read.learning_rate, """str or Schedule
@@ -123,16 +125,18 @@ class MLPParameters:
         ``Cosine(hold=0.3)``, and constant in ``partial_fit``.""")
     learning_rate_init: As[float | Auto, float] = parameter(
         "auto", read.positive, """float or "auto"
-        The learning rate, which the schedule multiplies. A value has the scale that it has in
-        scikit-learn and torch, unless you give ``group_rates`` too; a small one gets up to four
-        times the epochs. ``"auto"`` is typically like 0.005 for classes and 0.0125 for numbers.""")
+        The learning rate, which the schedule multiplies. A value means what it does in scikit-learn
+        and torch, unless you also give ``group_rates``. A small one raises ``max_iter="auto"`` up
+        to four times. ``"auto"`` is typically equivalent to 0.005 for classification and 0.0125 for
+        regression.""")
     group_rates: As[GroupRates | Auto | None, GroupRates | None] = parameter(
         "auto", read.optional_instance(GroupRates), """GroupRates, None or "auto"
-        Factors on the rate for each kind of parameter. ``"auto"`` is typically
-        ``GroupRates(embedding=0.3, output=0.25)``. If you give ``learning_rate_init``, it is 1 for
-        all layers, while embeddings and input scales keep their own pace.""")
+        Factors on the learning rate for each kind of parameter. ``"auto"`` is typically
+        ``GroupRates(embedding=0.3, output=0.25)``. If you give ``learning_rate_init``, the factor
+        is 1 for all layers, and embeddings and input scales keep their automatic learning
+        rates.""")
     power_t: float = parameter(0.5, check_real, """float
-        ``"invscaling"`` divides the rate by (rows seen + 1) ** power_t.""")
+        ``"invscaling"`` divides the learning rate by (rows seen + 1) ** power_t.""")
     momentum: As[float | Auto, float] = parameter(
         "auto", read.probability, """float in [0, 1] or "auto"
         For SGD, where ``"auto"`` is 0.9, Muon (0.95) and RMSProp (0).""")
@@ -166,24 +170,24 @@ class MLPParameters:
     penalty: As[Several[Penalty | None] | Auto, Each[Penalty | None]] = parameter(
         "auto", read.one_or_list(read.optional_instance(Penalty)),
         """Penalty, sequence of them, None or "auto"
-        L1 and L2 terms, for all layers or one for each hidden layer and the output layer. The
-        weights that mix an embedding count with the first layer, here and for the decay. ``"auto"``
-        is an L1 term of 0.001/√rows on the first layer. Classic: None.""")
+        L1 and L2 terms, for all layers or one for each hidden layer and the output layer. An
+        embedding's output weights count as part of the first layer, here and in ``weight_decay``.
+        ``"auto"`` is an L1 term of 0.001/√rows on the first layer. Classic: None.""")
     weight_decay: As[Several[float] | Auto, Each[float]] = parameter(
         "auto", read.one_or_list(check_real), """float, sequence of float or "auto"
         Decoupled decay of the weight matrices, for all layers or one for each. ``"auto"`` is
         typically 0.03. Classic: 0, but 0.01 with AdamW.""")
     dropout: As[Several[float | Dropout | None] | Auto, Each[Dropout]] = parameter(
         "auto", read.one_or_list(read.dropout), """float, Dropout, sequence of them or "auto"
-        On the values of all hidden layers, or one for each. ``"auto"`` is 0.05 for classes and 0
-        for numbers, and more in further candidates. Classic: 0.""")
+        On the values of all hidden layers, or one for each. ``"auto"`` is 0.05 for classification
+        and 0 for regression, and more in further candidates. Classic: 0.""")
     input_dropout: As[float | Dropout | Auto | None, Dropout] = parameter(
         "auto", read.dropout, """float, Dropout or "auto"
-        On the inputs of the first layer. ``"auto"`` is typically 0, and up to 0.2 in further
-        candidates. Classic: 0.""")
+        On the inputs of the first layer. ``"auto"`` is typically 0, and more in further candidates.
+        Classic: 0.""")
     token_dropout: As[float | Auto, float] = parameter(
         "auto", partial(check_real, high=1, ends="[]"), """float in [0, 1] or "auto"
-        On the tokens of text and tags. 1 leaves all tables of tokens out, those of ids too.
+        On the tokens of text and tags. 1 removes all embedding tables, including those of ids.
         ``"auto"`` is 0 for short texts, and up to 0.2 for long ones, or 0.5 in regression.""")
     regularization_schedule: As[str | Schedule, Schedule | None] = parameter(
         "auto", read.strength, """"constant", "cosine", Schedule or "auto"
@@ -191,9 +195,9 @@ class MLPParameters:
         that holds for half of the run.""")
     weight_averaging: As[float | Auto, float] = parameter(
         "auto", read.share, """float in [0, 1) or "auto"
-        Validate and keep a running mean of the weights, over about this share of the epochs so far.
-        After epoch n it moves min(1, 1/(share·n)) of the way to the weights. ``"auto"`` is 0.15.
-        Classic: 0, which is off.""")
+        Validate and keep a moving average of the weights, over about this share of the epochs so
+        far. After epoch n it moves min(1, 1/(share·n)) of the way to the weights. ``"auto"`` is
+        0.15. Classic: 0, which is off.""")
     norm_constraint: As[Several[NormConstraint | None], Each[NormConstraint | None]] = parameter(
         None, read.one_or_list(read.optional_instance(NormConstraint)),
         """NormConstraint, sequence of them or None
@@ -207,11 +211,11 @@ class MLPParameters:
 
     max_iter: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
         Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. ``"auto"`` is
-        typically 20 to 100 epochs, the fewer the more rows. Classic: 200.""",
+        typically 20 to 100 epochs, and fewer on larger tables. Classic: 200.""",
         opens="Length and validation")
     max_time: float | None = parameter(None, read.optional(read.positive), """float or None
         Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
-        fit. About a third at most goes to reading text, which is cut short if need be. Training
+        fit. At most about a third goes to tokenizing text, which is truncated if need be. Training
         gets at least a third, even if preprocessing has overrun.""")
     max_fun: int = parameter(15000, check_integer, """int
         The most evaluations of the loss by L-BFGS.""")
@@ -220,13 +224,13 @@ class MLPParameters:
         "lbfgs" and "lm". Classic: 1e-4.""")
     n_iter_no_change: As[float | Auto, float] = parameter(
         "auto", read.patience, """int, inf or "auto"
-        Stop after more than this many epochs without one. ``"auto"`` is an eighth to a quarter of
-        ``max_iter``. Classic: 10.""")
+        Stop after more than this many epochs without an improvement. ``"auto"`` is an eighth to a
+        quarter of ``max_iter``. Classic: 10.""")
     overshoot: As[float | Auto, float] = parameter("auto", check_real, """float or "auto"
         Keep the weights of an epoch up to this share later than the one with the best validation
         score, unless the score has by then fallen by a fifth of its size. Averaging undoes some
-        overfitting, so an ensemble is best after its members are. ``"auto"`` is 0.7 among
-        several candidates, and else 0.""")
+        overfitting, so an ensemble's best epoch comes later than its members'. ``"auto"`` is 0.7
+        among several candidates, and else 0.""")
     early_stopping: As[bool | Auto, bool] = parameter("auto", check_flag, """bool or "auto"
         Validate during training, and keep the best epoch. ``"auto"`` is on, unless there are too
         few rows to hold any out. Classic: only if ``X_val`` or ``validation_split`` is given.""")
@@ -259,13 +263,13 @@ class MLPParameters:
     n_init: int = parameter(1, check_integer, """int
         Attempts from fresh weights, per member. The best epoch of the best attempt is kept.""")
     n_members: As[int | Auto, int] = parameter("auto", check_integer, """int or "auto"
-        The networks of each candidate, each validated on its own fold. ``"auto"`` is 3 to 5, the
-        fewer the more rows, and up to 8 with ``candidates=None``. Classic: 1.""")
+        The networks of each candidate, each validated on its own fold. ``"auto"`` is 3 to 5, fewer
+        on larger tables, and up to 8 with ``candidates=None`` or ``preset="best"``. Classic: 1.""")
     max_size: As[float | Auto | None, float | None] = parameter(
         "auto", read.optional(read.positive), """float, None or "auto"
-        Keep only so many candidates that the model has at most this many times the weights of the
-        first. One is always kept. ``"auto"`` allows the default's own candidates twice the weights
-        of ``candidates=None``, and is else None.""",
+        Limit the model to this many times the weights of the first candidate, by keeping fewer
+        candidates. One is always kept. With automatic candidates under ``preset="tabular"``,
+        ``"auto"`` allows twice the weights of ``candidates=None``. Otherwise it is None.""",
         opens="Candidates")
 
     preprocessor: Any = parameter(
@@ -278,16 +282,18 @@ class MLPParameters:
         The columns that the tabular preprocessor takes as categories, besides text.""")
     text_features: Any = parameter(
         "auto", read.on_use, """array-like of str, int or bool, None or "auto"
-        The columns that it reads as words or letters. ``"auto"`` finds them by their content.
-        Classic: None.""")
+        The columns that it tokenizes, into words or character n-grams. ``"auto"`` finds them by
+        their content. Classic: None.""")
     time_feature: str | int | None = parameter(None, read.on_use, """str, int or None
         The name or position of a date or number column, along which predictions will lie in the
-        future. Validation then looks forward, target means use only the past, the networks are
-        refitted on the latest rows too, and a trend is carried on.""")
+        future. Validation rows then come after their training rows, target encoding uses only the
+        past, and the networks are refitted to include the latest rows. A regressor extrapolates the
+        trend.""")
     generated_features: Any = parameter(
         "auto", read.generated_features, """str, list of str, None or "auto"
-        Kinds of further columns to search for in each member's training rows; see
-        `skmlp.preprocessing.TabularPreprocessor`. ``"auto"`` leaves them to some candidates.""")
+        Kinds of features to generate from each member's training rows; see
+        `skmlp.preprocessing.TabularPreprocessor`. With ``"auto"`` only some candidates have
+        them.""")
 
     callbacks: As[Sequence[Callback] | None, list[Callback]] = parameter(
         None, read.callbacks, """list of Callback or None
@@ -347,8 +353,8 @@ class RegressorParameters:
         """"tabular", "standard", "minmax", "mean", transformer, None or "auto"
         Fitted on y inside ``fit``. Predictions are in y's own units; the loss and ``tol`` in the
         transformed ones. ``"auto"`` is ``"tabular"``: ``"standard"``, or under a log link
-        ``"mean"``, after leaving out codes for a missing value, which are all nines and far from
-        the other targets. Classic: None.""", opens="Columns and targets")
+        ``"mean"``, after leaving out missing-value codes such as 999 or -9999 that lie far from the
+        other targets. Classic: None.""", opens="Columns and targets")
 # fmt: on
 
 

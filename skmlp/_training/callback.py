@@ -104,7 +104,7 @@ class TrainingState:
 
     @property
     def learning_rate(self) -> float:
-        """The rate of the latest update."""
+        """The learning rate of the latest update."""
         return self._run.progress.rate
 
     @property
@@ -216,7 +216,7 @@ class TrainingState:
             run.progress.ends_member |= scope == "member"
 
     def override_learning_rate(self, rate: float | None) -> None:
-        """Use this rate from the next update on. None returns to the schedule."""
+        """Use this learning rate from the next update on. None returns to the schedule."""
         self._run.progress.rate_override = None if rate is None else check_real("rate", rate)
 
     def request_validation(self) -> None:

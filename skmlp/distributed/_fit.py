@@ -60,17 +60,19 @@ def fit_mpi(
     Notes
     -----
     Refused are ``solver="lm"``, ``n_jobs`` above 1, ``generated_features``, a ``scoring`` function
-    that takes X, and the evolved estimators. Automatic candidates go without generated columns. A
+    that takes X, and the evolved estimators. Automatic candidates have no generated features. A
     splitter sees y and ``groups``, but an X without columns. Beyond 100,000 rows (fewer for wide
     tables) the preprocessor's quantiles come from another sample than in ``fit``, and its target
-    means are always cross-fitted over other folds.
+    encoding is always cross-fitted over other folds. Unlike ``fit``, it does not detect duplicate
+    rows, one-hot blocks or special days, and it weights tokens by TF-IDF alone.
 
     No rank holds all of X. Each has all targets, weights, groups and out-of-fold predictions, and
     the splits as row numbers. The preprocessor's sample, and a few thousand preprocessed rows for
     the automatic choices and the first weights, also pass between ranks.
 
     Members train one after another. Ranks that share processors divide them, unless ``n_threads``
-    is set. What a callback decides, such as a stop, a rate or a gradient, holds on all ranks.
+    is set. What a callback decides, such as a stop, a learning rate or a gradient, holds on all
+    ranks.
     """
     group = Group(comm)
     silence = warnings.catch_warnings(action="ignore") if group.rank else nullcontext()

@@ -303,7 +303,7 @@ class LearningRateDisplay:
         ax: Axes = None,
         line_kw: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Draw the rates that a fitted model was trained with.
+        """Draw the learning rates that a fitted model was trained with.
 
         Parameters
         ----------
@@ -326,7 +326,7 @@ class LearningRateDisplay:
         members: int | Sequence[int] | None = None,
         line_kw: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Draw the rates.
+        """Draw the learning rates.
 
         Parameters
         ----------

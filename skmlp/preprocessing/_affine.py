@@ -54,22 +54,22 @@ def _read_complete(table: TableReader, rows: slice) -> np.ndarray:
     return values
 
 
-#: A wild value is this many times further from the median than all but a few others.
-_WILD_GAP = 50
-_MOST_WILD, _ROWS_PER_WILD = 10, 50
+#: An outlier is this many times further from the median than all but a few others.
+_OUTLIER_GAP = 50
+_MOST_OUTLIERS, _ROWS_PER_OUTLIER = 10, 50
 
 
-def _tame_range(values: np.ndarray) -> tuple[float, float]:
+def _inlier_range(values: np.ndarray) -> tuple[float, float]:
     """The range of the ordinary values if a few lie far beyond it, and else all numbers.
 
     A heavy tail thins out gradually, so it has no such gap.
     """
-    n_few = min(_MOST_WILD, len(values) // _ROWS_PER_WILD)
+    n_few = min(_MOST_OUTLIERS, len(values) // _ROWS_PER_OUTLIER)
     if not n_few:
         return -np.inf, np.inf
     distances = np.abs(values / 2 - np.median(values / 2))
     largest = np.sort(np.partition(distances, -n_few - 1)[-n_few - 1 :])
-    gaps = np.flatnonzero(largest[1:] / _WILD_GAP > largest[:-1])
+    gaps = np.flatnonzero(largest[1:] / _OUTLIER_GAP > largest[:-1])
     # Where nearly all values are equal, the few others are all there is to learn.
     if not (len(gaps) and largest[0] > 0):
         return -np.inf, np.inf
@@ -93,9 +93,9 @@ class AffineScaler(SummaryTransformer):
         only divides by the magnitude of the mean, which keeps positive targets positive. Under
         any method, sparse input is only divided by each column's largest magnitude.
     cut_wild : bool, default=False
-        Look for wild values in `fit`: at most 10, and at most 2% of the rows, that are 50 times
-        further from the median than any other. If a column has some, warn, and from then on cut
-        it to the range of its other values. Sparse input is not searched.
+        Look for outliers in `fit`: at most 10, and at most 2% of the rows, that are 50 times
+        further from the median than any other. If a column has some, warn, and from then on clip it
+        to the range of its other values. Sparse input is not searched.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of `transform`'s result. `inverse_transform` always returns float64.
 
@@ -106,7 +106,7 @@ class AffineScaler(SummaryTransformer):
     scale_ : ndarray of shape (n_features_in_,)
         What each column is then divided by; always positive.
     limits_ : ndarray of shape (2, n_features_in_) or None
-        The range to which each column is cut first, if `cut_wild` found anything.
+        The range to which each column is clipped first, if `cut_wild` found anything.
     n_features_in_ : int
         The number of columns seen by `fit`.
     feature_names_in_ : ndarray of shape (n_features_in_,)
@@ -150,26 +150,27 @@ class AffineScaler(SummaryTransformer):
         require_rows(X := as_table(X))
         self._fit_summaries([self._summarize(X, y, sample_weight)])
         if search and not self._is_sparse:
-            self._cut_wild_values(
+            self._clip_outliers(
                 _read_complete(table := TableReader(X), slice(0, table.n_rows)), sample_weight
             )
         return self
 
-    def _cut_wild_values(self, values: np.ndarray, sample_weight: Any) -> None:
+    def _clip_outliers(self, values: np.ndarray, sample_weight: Any) -> None:
         counted = values[shard_weights(sample_weight, len(values)) > 0]
-        limits = np.array([_tame_range(column[~np.isnan(column)]) for column in counted.T]).T
+        limits = np.array([_inlier_range(column[~np.isnan(column)]) for column in counted.T]).T
         if np.isinf(limits).all():
             return
         values = np.clip(values, *limits)
-        tame = fit_known(AffineScaler(self.method), values, sample_weight)
-        self.offset_, self.scale_, self.limits_ = tame.offset_, tame.scale_, limits
+        clipped = fit_known(AffineScaler(self.method), values, sample_weight)
+        self.offset_, self.scale_, self.limits_ = clipped.offset_, clipped.scale_, limits
         for column in np.flatnonzero(np.isfinite(limits[0])):
             low, high = limits[:, column]
-            wild = counted[(counted[:, column] < low) | (counted[:, column] > high), column]
+            outliers = counted[(counted[:, column] < low) | (counted[:, column] > high), column]
             warnings.warn(
-                f"Column {column} of the values to scale has {len(wild)} far outside the range of "
-                f"all others, {low:g} to {high:g}, such as {wild[0]:g}. They were cut to that "
-                "range. If they are real targets, pass target_transformer='standard' to keep them.",
+                f"Column {column} of the values to scale has {len(outliers)} far outside the range "
+                f"of all others, {low:g} to {high:g}, such as {outliers[0]:g}. They were cut to "
+                "that range. If they are real targets, pass target_transformer='standard' to keep "
+                "them.",
                 UserWarning,
                 stacklevel=3,
             )
@@ -264,5 +265,5 @@ def fit_known(scaler: AffineScaler, values: np.ndarray, sample_weight: Any) -> A
     weights, declared = shard_weights(sample_weight, len(values)), np.zeros(values.shape[1], bool)
     scaler._fit_summaries([summarize_numbers(TableReader(values), weights, declared, 0, seed=0)])
     if check_flag("cut_wild", scaler.cut_wild):
-        scaler._cut_wild_values(values, sample_weight)
+        scaler._clip_outliers(values, sample_weight)
     return scaler

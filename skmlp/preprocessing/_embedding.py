@@ -13,25 +13,26 @@ class Embedding(Option):
     """A learned embedding of numeric columns, for the estimators' ``embedding`` parameter.
 
     It is trained with the network, so it is an option and not a transformer. Each preprocessed
-    column with more than two values passes through, and also gets ``n_outputs`` learned mixes of
-    some functions of it: waves cos 2π(fx + b), and ramps clip((x − qᵢ)/(qᵢ₊₁ − qᵢ), 0, 1). The
-    knots q are fixed quantiles, in which a repeated value such as zero counts for about one bin.
-    Sparse input is not embedded.
+    column with more than two values passes through, and also gets ``n_outputs`` learned linear
+    combinations of basis functions. The periodic ones are cos 2π(fx + b), and the piecewise-linear
+    ones clip((x − qᵢ)/(qᵢ₊₁ − qᵢ), 0, 1). The bin edges q are fixed quantiles, in which a repeated
+    value such as zero counts for about one bin. Sparse input is not embedded.
 
-    Ramps suit spiky columns and thresholds, and waves suit smooth ones. ``embedding="periodic"`` is
-    ``Embedding()``, and ``"piecewise"`` is ``Embedding(n_frequencies=0, n_bins=16)``.
+    Piecewise-linear embeddings suit thresholds and irregular effects, and periodic embeddings
+    smooth ones. ``embedding="periodic"`` is ``Embedding()``, and ``"piecewise"`` is
+    ``Embedding(n_frequencies=0, n_bins=16)``.
 
-    Both kinds go back to Gorishniy et al. (2022). The form of the waves, with learned phases and
-    the column kept beside a few linear mixes, is RealMLP's (Holzmüller et al. 2024).
+    Both kinds go back to Gorishniy et al. (2022). The periodic form, with learned phases and the
+    column kept beside a few linear combinations, is RealMLP's (Holzmüller et al. 2024).
 
     Parameters
     ----------
     n_frequencies : int, default=8
-        Waves per column. Their frequencies and phases are learned.
+        Periodic functions per column. Their frequencies and phases are learned.
     frequency_scale : float, default=0.3
-        Standard deviation of the first frequencies.
+        Standard deviation of the initial frequencies.
     n_bins : int, default=0
-        Ramps per column. Together they form a piecewise-linear function.
+        Bins per column in the piecewise-linear embedding.
     n_outputs : int, default=3
         Values added per column.
     """

@@ -48,19 +48,21 @@ class TabularPreprocessor(SummaryTransformer):
     """Turn a raw table into inputs that suit a neural network.
 
     Numbers, booleans and durations are scaled and smoothly clipped. A missing one becomes the
-    column's median, with an indicator if `fit` saw any there. Dates, also as text, become linear
-    time plus the daily, weekly and yearly cycles that vary. Text and categories are one-hot
-    encoded, and columns with many levels also get a frequency and target encoding. Tags get an
-    indicator each, and vectors a column for each element. Constant columns, empty columns and
-    identifiers are dropped. Blocks of one-hot columns are read as the categories that they came
-    from. The values decide, so a sparse matrix and an array of them give the same numbers.
+    column's median, with an indicator if `fit` saw any there. Dates become linear time plus the
+    daily, weekly and yearly cycles that vary. Strings that spell numbers, dates or durations are
+    parsed. Other strings and categories are one-hot encoded, and columns with many levels also get
+    a frequency and target encoding. Tags get an indicator each, and vectors a column for each
+    element. Constant columns, empty columns and identifiers are dropped. Blocks of one-hot columns
+    are read as the categories that they came from. A sparse matrix and an array with the same
+    values are encoded alike.
 
     Parameters
     ----------
     categorical_features : "from_dtype", array-like of str, int or bool, or None, \
 default="from_dtype"
         The categorical columns: those with a categorical dtype, or those given by name, position
-        or mask. Text columns are categorical as well, except under None, which refuses them.
+        or mask. Columns of strings that are not parsed are categorical as well, except under None,
+        which refuses them.
     scaling : {"robust", "standard"}, default="robust"
         Subtract the median and divide by the interquartile range, or use the mean and the
         standard deviation.
@@ -68,21 +70,20 @@ default="from_dtype"
         A scaled value z becomes ``z / sqrt(1 + (z / clip)**2)``. None leaves it as it is.
     max_categories : int, default=64
         The most one-hot columns for one input column. With more levels than this, the commonest
-        are one-hot encoded; a quarter as many, if there are target means.
-        A column with more than this or more than eight levels is also described by their
-        frequency and target means.
+        are one-hot encoded; with target encoding, a quarter as many. A column with more levels than
+        this, or than eight, also gets frequency encoding and target encoding.
     target_encoding : bool, default=True
-        Whether to add those target means, at most eight to a column, when `y` is given.
+        Whether to add that target encoding, at most eight outputs for a column, when `y` is given.
     target_type : {"auto", "classes", "continuous"}, default="auto"
         How to read `y`. ``"auto"`` takes strings, and up to 20 distinct whole numbers, as classes.
         A multilabel indicator matrix is ``"continuous"``.
     generated_features : str, list of str or None, default=None
-        Kinds of further columns to search for, with `y`: ``"differences"``, ``"ratios"`` and
-        ``"products"`` of two numbers, and the frequency and target means of ``"repeats"`` (a
+        Kinds of features to generate, which needs `y`: ``"differences"``, ``"ratios"`` and
+        ``"products"`` of two numbers, and the frequency and target encoding of ``"repeats"`` (a
         number that repeats, as a category), ``"pairs"`` and ``"triples"`` of such columns. Those
         that add most to an additive model are appended, and there may be none. ``"ranks"`` appends
-        the ranks of the 24 most telling numbers, and ``"components"`` up to 32 whitened principal
-        components of the numbers, if those are strongly correlated.
+        the ranks of the 24 most predictive numeric columns, and ``"components"`` up to 32 whitened
+        principal components of the numbers, if those are strongly correlated.
     dtype : {"float64", "float32"}, default="float64"
         The dtype of the result. Arithmetic is always float64.
     random_state : int, RandomState instance or None, default=0
@@ -107,23 +108,27 @@ default="from_dtype"
 
     Levels are matched by value: ``1``, ``1.0``, ``"1"``, ``"1.0"`` and ``"TRUE"`` are one level, as
     are intervals with equal edges, while ``"01"`` and ``"1.10"`` stay apart from ``"1"`` and
-    ``"1.1"``. Surrounding spaces and Unicode normalization are ignored, and so is case,
-    unless `fit` saw a level in several. Missing,
-    or an empty string, is a level of its own. Two levels make one column of −1 and 1, and an unseen
-    level is all zeros. A level that only one row has is not kept, unless the preprocessor is used
-    alone on at most 16 rows. Above `max_categories` levels, a one-hot column needs five rows and
-    0.2% of all. Counting stops admitting new levels after about a million.
+    ``"1.1"``. Surrounding spaces and Unicode normalization are ignored. So is letter case, unless
+    several spellings of a level each recur in the training rows. A missing value, or an empty
+    string, is a level of its own. Two levels make one column of −1 and 1, and an unseen level is
+    all zeros. A level that only one row has counts as unseen, unless the preprocessor is used alone
+    on at most 16 rows. Above `max_categories` levels, a one-hot column needs five rows and 0.2% of
+    all. Counting stops admitting new levels after about a million.
 
-    Target means are shrunk towards the overall mean, by an amount estimated from how much the
-    levels differ. More than eight classes or outputs are reduced to their eight main directions.
+    Target encoding is shrunk towards the overall mean, by an amount estimated from how much the
+    levels differ. More than eight classes or outputs are reduced to at most eight: the principal
+    components that are stronger than chance, and then the commonest classes.
 
-    The search for generated columns fits an additive model to at most 24,000 rows, and adds those
+    Where a column of strings is parsed as numbers or dates, cells that cannot be parsed are missing
+    values, with a warning. Digits with leading zeros, such as postal codes, stay categories.
+
+    The search for generated features fits an additive model to at most 24,000 rows, and adds those
     whose bins explain most of its residuals, until that could be chance. Among many numbers it
-    tries the 2,048 pairs that are most alike, and all pairs of the 12 most telling. Of many classes
-    or outputs it looks at four. A division by zero gives ±3, and a missing value 0.
+    tries the 2,048 pairs that are most alike, and all pairs of the 12 most predictive. Of many
+    classes or outputs it looks at four. A division by zero gives ±3, and a missing value 0.
 
-    A one-hot block is a set of two-valued columns, in a table of numbers, that are never on
-    together, although chance would have them be. A new row with several on takes the last one's
+    In a numeric table, a one-hot block is a set of two-valued columns of which no row has more than
+    one set, where that is unlikely to be chance. A new row with several set takes the last one's
     level. Any ``categorical_features`` but the default turns this off.
 
     A bag of words has 500 columns or more, beside any blocks, of which at most a tenth of the cells
@@ -132,8 +137,8 @@ default="from_dtype"
     mostly nonzero and far from 0 is centred, and one with an outlier is scaled by its usual values;
     both are cut to ±6. Either kind of fit accepts both sparse and dense rows.
 
-    The estimators' networks also take tokens of text, tags and ids, and of a bag of words that
-    comes beside numbers. `transform` leaves those out.
+    The estimators also learn embedding tables for text, tags and ids, and for a bag of words beside
+    numeric columns. `transform` does not return the tokens for those.
 
     Examples
     --------
@@ -198,7 +203,7 @@ default="from_dtype"
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """Learn the transformation, and apply it to the training rows.
 
-        Target means are cross-fitted: no row's mean includes its own target. Where there are any,
+        Target encoding is cross-fitted: no row's encoding uses its own target. Where it applies,
         the result therefore differs from that of ``fit(X, y).transform(X)``, and is the one to
         train on.
 
@@ -207,7 +212,7 @@ default="from_dtype"
         X : table of shape (n_samples, n_features)
             An array, a list of rows, a sparse matrix, or a pandas or polars data frame.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs), default=None
-            The targets, for target means and generated columns.
+            The targets, for target encoding and generated features.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights of the rows. Rows of weight zero are transformed, but not learned from.
 

@@ -67,7 +67,7 @@ class Bags(Encoder):
             n_indicators = min(len(vocabulary.tokens), options.max_categories)
         if not options.tokens:
             del vocabulary.tokens[n_indicators:]
-        elif options.streamed:  # Every batch copies the table of tokens, so it is kept smaller.
+        elif options.streamed:  # Every batch copies the embedding table, so it is kept smaller.
             vocabulary.n_spare = 2**16 if form == "words" else 2**12
         summary.in_bags.add(column)
         self.vocabularies.append(vocabulary)

@@ -1,4 +1,4 @@
-"""Categories: one-hot columns and, where levels are many, their frequency and target means."""
+"""Categories: one-hot columns and, where levels are many, frequency and target encoding."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -47,7 +47,7 @@ _IDENTIFIER_SHARE = 0.95
 
 
 class Wide(TypedDict):
-    """The extra outputs of a column with many levels: its frequency, then its target means."""
+    """The extra outputs of a column with many levels: its frequency and target encoding."""
 
     first_output: int
     values: np.ndarray  # (n_levels + 1, n_extras), the finished outputs for each level
@@ -78,7 +78,7 @@ class Categories(Encoder):
     waiting: dict[int, Waiting] = field(default_factory=dict)  # in a stream, by input column
 
     _distinct_levels = staticmethod(distinct_levels)
-    #: Among many levels, target means say more than one-hot columns that are seldom hot.
+    #: Among many levels, target encoding says more than one-hot columns that are seldom 1.
     _ONE_HOT_DIVISOR = 4
     _directions = staticmethod(telling_directions)
 

@@ -29,7 +29,7 @@ _MOST_PAIRED, _FEWEST_PAIRED_VALUES, _ROWS_PER_VALUE, _PAIRED_TARGETS = 6, 12, 6
 class Codes(Encoder):
     """Has no outputs, and only hands columns to `Categories`. They stay numbers as well.
 
-    A code's value tells of the target, and the next value does not: store 17 is no more like
+    A code predicts the target, but neighbouring codes are unrelated: store 17 is no more like
     store 18 than like any other. It may do so alone, or only together with another column.
     """
 
@@ -121,7 +121,7 @@ def _is_code(x: np.ndarray, targets: np.ndarray) -> bool:
     a, b = (part - part.mean(axis=0) for part in (means[2 * repeated], means[2 * repeated + 1]))
     spread = np.sqrt(np.mean(a**2) * np.mean(b**2))
     alike = np.isclose(means[2 * repeated], means[2 * repeated + 1]).all(axis=1).mean()
-    # Where a few rows share both a value and its target, they are copies of one row.
+    # Where a few rows share both a value and its target, they are duplicate rows.
     if spread == 0 or (alike > 0.7 and np.median(sizes[repeated]) < 8):
         return False
     own, neighbours = np.mean(a * b), np.mean(a[1:] * b[:-1] + a[:-1] * b[1:]) / 2

@@ -37,7 +37,7 @@ class _Lookup(NamedTuple):
 @saved_as("encoder.crosses")
 @dataclass(eq=False)
 class Crosses(Generated):
-    """The frequency and the target means of the cell that a row's levels name together.
+    """The frequency and the target encoding of the cell that a row's levels name together.
 
     Each of a feature's `parts` gives a code below its `size`: for a category, the row `at` of
     `Chunk.levels` less `first`; for a number, the place of the column `at` of `Chunk.numbers` among

@@ -1,4 +1,4 @@
-"""What the encoders of generated columns share."""
+"""What the encoders of generated features share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 
 from skmlp.preprocessing._encoders.base import Encoder
 
-#: Generated columns have long tails and poles, so they are clipped whatever `clip` says.
+#: Generated features have long tails and poles, so they are clipped whatever `clip` says.
 CLIP = 3.0
 
 #: One generated feature, as it is saved. Each kind of encoder has keys of its own.

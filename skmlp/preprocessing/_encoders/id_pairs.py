@@ -1,4 +1,4 @@
-"""Pairs of columns whose values tell of the target only together, as users and items do."""
+"""Pairs of columns whose values predict the target only together, as users and items do."""
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ _LEAST_EVIDENCE = 5.0
 
 
 def interacting_ids(first: NDArray, second: NDArray, target: NDArray) -> tuple[bool, bool]:
-    """Tell of each column whether the target depends on its values as ids, through the other.
+    """For each column, whether its values act as ids in an interaction with the other column.
 
     Both hold ranks from 0. A matrix factorization of some pairs must predict the other pairs, and
     predict them much better with a value's own factors than with those of the next value.

@@ -29,8 +29,8 @@ from skmlp.preprocessing._sparse import (
 _WELL_SCALED = 1e-3, 1.0
 # Values whose logarithms vary less than this, such as years, lie far from 0 for their spread.
 _NARROW = 0.25
-# A largest value this many times beyond the usual ones is wild.
-_WILD = 100
+# A largest value this many times beyond the usual ones is an outlier.
+_OUTLYING = 100
 _LIMIT = 6.0
 # A new scale costs a stream what it has learned of a column, so counts of words keep theirs.
 _OUTGROWN = 30
@@ -42,7 +42,7 @@ class SparseNumbers(Encoder):
     """Every column as (x − offset) / scale, cut to ±limit, as CSR. A missing value gives 0.
 
     The offset is 0 and the limit infinite, but for a few columns that would otherwise be lost:
-    those that are mostly nonzero and far from 0, and those with a wild value.
+    those that are mostly nonzero and far from 0, and those with an outlier.
     """
 
     output, rising = "sparse", True
@@ -75,12 +75,14 @@ class SparseNumbers(Encoder):
         far = (logs.low == logs.high) & (2 * logs.weight > summary.n_rows) & ~untouched
         far &= (logs.std > 1e-12) & (logs.std < _NARROW)
         usual = np.exp(np.minimum(logs.mean + logs.std, 700))
-        wild = (largest / _WILD > usual) & ~untouched & ~far
-        if (far | wild).any():
+        has_outlier = (largest / _OUTLYING > usual) & ~untouched & ~far
+        if (far | has_outlier).any():
             centre = np.exp(logs.mean)
             encoder.offset = np.where(far, logs.low * centre, 0)
-            encoder.scale = np.select([far, wild], [3 * logs.std * centre, usual], encoder.scale)
-            encoder.limit = np.where(far | wild, _LIMIT, np.inf)
+            encoder.scale = np.select(
+                [far, has_outlier], [3 * logs.std * centre, usual], encoder.scale
+            )
+            encoder.limit = np.where(far | has_outlier, _LIMIT, np.inf)
         return encoder
 
     @classmethod

@@ -16,7 +16,7 @@ N_FOLDS = 10
 
 
 class TargetMeans(TypedDict):
-    """What cross-fitting needs to take some rows out of the target means. Prediction does not."""
+    """What cross-fitting needs to take some rows out of the encoding. Prediction does not."""
 
     classes: list[str | float] | None  # None for continuous targets
     prior: np.ndarray  # (n_targets,), the mean of each class indicator or output

@@ -99,7 +99,7 @@ class Vocabulary:
             return None
         present = vectorizer.fit_transform(cells).sign()
         n_rows, tokens = rows @ present, vectorizer.get_feature_names_out()
-        # Copies of one text would leave all of it in the model.
+        # Duplicates of one text would leave all of it in the model.
         support = n_rows if form == "tags" else present.sum(axis=0).A1
         kept = np.argsort(-support, kind="stable")[: min(np.sum(support > 1), MOST_TOKENS[form])]
         weights = np.ones(len(kept))

@@ -1,4 +1,4 @@
-"""Choose generated columns by what they add to an additive model of one fold's training rows.
+"""Choose generated features by what they add to an additive model of one fold's training rows.
 
 Whatever depends on X alone, such as the candidates' bins, is computed once for all folds.
 """
@@ -127,14 +127,14 @@ class FeatureSearch:
     ) -> tuple[Residuals, list[int]]:
         """Fit the columns one by one. Also return them, the most telling first."""
         targets, weights = targets[:, self.sample], weights[self.sample]
-        if not logistic:  # A few wild targets must not choose the columns.
+        if not logistic:  # A few outliers in y must not choose the features.
             targets = smooth_clip(standardized(targets * (weights > 0), weights), 4.0)
         model = Residuals(targets, weights, logistic)
         bins = dict(zip(self.at, self._bins.T, strict=True))
         bins |= {column: self._cells((column,)) for column in self.categorical}
         gains = [*model.gains(self._bins), *(model.gain(bins[c])[0] for c in self.categorical)]
         ranked = np.array(list(bins), int)[np.argsort(np.negative(gains), kind="stable")].tolist()
-        # The network sees a wide column through little but its target means, so crosses that
+        # The network sees a wide column through little but its target encoding, so crosses that
         # include it get the credit for its own effect too.
         narrow = [c for c in ranked[:_MOST_MODELLED] if c in self.at or bins[c].max() <= _WIDE]
         # What the model leaves of a column's own effect would be credited to all its pairs.

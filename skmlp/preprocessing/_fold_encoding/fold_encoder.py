@@ -85,7 +85,7 @@ class FoldEncoder:
         return cls(encoder, inputs, table)
 
     def with_emphasis(self) -> Self:
-        """One whose tokens weigh more if they tell of the target: in a fold, by its own rows."""
+        """One whose tokens weigh more if they predict the target, judged by a fold's own rows."""
         if not any(f.kind in ("text", "tags") for f in self.encoder.fields):
             return self
         by_field = self._emphasis_of(self.table.weights)
@@ -93,7 +93,7 @@ class FoldEncoder:
 
     @cached_property
     def all_inputs(self) -> Matrix:
-        """`inputs` for all rows of the fit, with the copies."""
+        """`inputs` for all rows of the fit, with the duplicates."""
         return self.table.expanded(self.inputs)
 
     def generate(self, training_rows: NDArray, kinds: Collection[str]) -> list[Generated]:
@@ -132,7 +132,7 @@ class FoldEncoder:
             means = honest_means(levels, targets, split) * scale
             out[:, block.stop - len(targets) : block.stop] = smooth_clip(means, clip)
             if table.groups is None and _is_telling_id(levels, targets, split.weights):
-                # The network must also learn to answer for an id that it has not seen.
+                # The network must also learn to predict for an id that it has not seen.
                 hidden = np.random.default_rng([seed, k + 1]).random(levels.max() + 1) < _HIDDEN_IDS
                 rows = hidden[levels] & (split.weights > 0)
                 out[rows, block] = unknown

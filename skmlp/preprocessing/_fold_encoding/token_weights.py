@@ -1,4 +1,4 @@
-"""More weight for the tokens that plainly tell of the target. IDF would bury the common ones."""
+"""More weight for the tokens that clearly predict the target. IDF would bury the common ones."""
 
 from dataclasses import replace
 

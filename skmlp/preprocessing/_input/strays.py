@@ -1,4 +1,4 @@
-"""Tell of the cells that a column's parser could not read."""
+"""Report the cells that a column's parser could not read."""
 
 from collections.abc import Container
 
