@@ -65,7 +65,13 @@ def _calibration(setup: Setup, judge: Judge, answers: NDArray) -> Calibration:
     tilt = setup.context.inputs.training.offsets is None  # A slope would scale the offsets too.
     with np.errstate(all="ignore"):
         return fit_calibration(
-            judge.flat(answers), judge.truth(), link, judge.weights, seed=judge.seed, tilt=tilt
+            judge.flat(answers),
+            judge.truth(),
+            link,
+            judge.weights,
+            seed=judge.seed,
+            tilt=tilt,
+            overconfidence=setup.context.defaults.overconfidence,
         )
 
 

@@ -12,7 +12,7 @@ from skmlp._model.selection import SMALLEST_PROBABILITY, sample_rows
 #: How far a slope is expected to lie from 1 before any rows are seen.
 _SLOPE_SPREAD = {"softmax": 0.1, "logistic": 0.1, "identity": 0.02}
 #: A blend that was chosen on n rows is expected to be too confident by a factor of 1 + this / n.
-_OVERCONFIDENCE = 4
+OVERCONFIDENCE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ def fit_calibration(
     *,
     seed: int = 0,
     tilt: bool = True,
+    overconfidence: float = OVERCONFIDENCE,
 ) -> Calibration:
     """A temperature for probabilities, and for means a line that makes the totals right.
 
@@ -48,7 +49,7 @@ def fit_calibration(
     if link in ("softmax", "logistic"):
         rows = sample_rows(known, weights, n_outputs, np.random.default_rng(seed))
         if len(rows) and tilt:
-            slope *= _inverse_temperature(blend[rows], y[rows], link, weights[rows])
+            slope *= _inverse_temperature(blend[rows], y[rows], link, weights[rows], overconfidence)
         return Calibration(link, slope, shift)
     for output in range(n_outputs):
         rows = np.flatnonzero(known & (weights > 0) & ~np.isnan(y[:, output]))
@@ -63,12 +64,14 @@ def _in_rows(weights: NDArray) -> NDArray:
     return weights * (weights.sum() / (weights**2).sum())
 
 
-def _inverse_temperature(blend: NDArray, y: NDArray, link: str, weights: NDArray) -> float:
+def _inverse_temperature(
+    blend: NDArray, y: NDArray, link: str, weights: NDArray, overconfidence: float
+) -> float:
     """The most probable one, under a normal prior on its logarithm."""
     tiny = SMALLEST_PROBABILITY
     x = (np.log if link == "softmax" else logit)(blend.astype(np.float64).clip(tiny, 1 - tiny))
     weights = _in_rows(weights)
-    expected = -np.log1p(_OVERCONFIDENCE / weights.sum())
+    expected = -np.log1p(overconfidence / weights.sum())
     if link == "softmax":
         margins = x - np.take_along_axis(x, y.astype(np.intp), axis=1)
     else:

@@ -5,6 +5,7 @@ returns values as a user would write them. Its value for a parameter that is fix
 solver cannot use, is dropped afterwards.
 """
 
+from skmlp._model.calibration import OVERCONFIDENCE
 from skmlp._params.declare import Params
 from skmlp._params.defaults import candidates, classic, evolved, given, tabular
 from skmlp._params.defaults.candidates import Portfolio
@@ -17,6 +18,7 @@ class Defaults:
 
     #: See `skmlp._model.selection.choose_weights`.
     caution = 50.0
+    overconfidence = OVERCONFIDENCE
 
     def before_data(self, fixed: Params, float32_input: bool) -> Params:
         """The values that encoding the table needs. They depend only on other parameters."""

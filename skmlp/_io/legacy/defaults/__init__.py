@@ -18,7 +18,7 @@ from skmlp.schedules import Cosine
 class Format2Defaults(Defaults):
     """Those of skmlp 0.2."""
 
-    caution = 0.0
+    caution = overconfidence = 0.0
 
     def before_data(self, fixed: Params, float32_input: bool) -> Params:
         if fixed.get("preset") == "classic":
