@@ -65,7 +65,7 @@ class RuleSettings:
 
 
 class TableSettings(NamedTuple):
-    """What only a table of tokens has. See tables.py."""
+    """What only an embedding table has. See tables.py."""
 
     damping: float = 1.0
     dropout: float = 0.0  # the share of the tokens that it is not given; ``strength`` has no say

@@ -1,4 +1,4 @@
-"""How the tables of tokens are trained, whatever the rule of the other blocks.
+"""How the embedding tables are trained, whatever the rule of the other blocks.
 
 An update changes only the rows that have a gradient. Its rule is a damped AdaGrad on the gradient
 G that is summed over the batch: s += G², then w −= rate·G / √(1 + s / damping). A rare token so

@@ -1,4 +1,4 @@
-"""Shapley values and importances of the columns of X.
+"""SHAP values and importances of the columns of X.
 
 A walk leads from a row of the background to a row of X, changing one column at a time. Its steps
 add up to the difference of the two answers. A column's Shapley value is its mean step over all
@@ -94,11 +94,11 @@ class Explainer:
         n_pairs = _n_pairs(summary.n_differences)
         if _is_foreign(self.predictor.voters[0].preprocessor):
             next(self.predictor.inputs(X))  # A fault of X's own must not be blamed on the summary.
-        with self._on_made_up_rows(ValueError):
+        with self._on_synthetic_rows(ValueError):
             return self._explanation(X, n_rows, summary.rows(n_pairs), n_pairs)
 
     @contextmanager
-    def _on_made_up_rows(self, kind: type[Exception]) -> Iterator[None]:
+    def _on_synthetic_rows(self, kind: type[Exception]) -> Iterator[None]:
         """A user's preprocessor may refuse them, and then the message must say whose they are."""
         try:
             yield
@@ -143,7 +143,7 @@ class Explainer:
 
     def importances(self) -> NDArray:
         """Each column's share of the squared steps, on walks between rows of the background."""
-        with self._on_made_up_rows(AttributeError):
+        with self._on_synthetic_rows(AttributeError):
             return self._importances(self._summary())
 
     def _importances(self, summary: AnyBackground) -> NDArray:
@@ -236,7 +236,7 @@ def no_summary(predictor: Predictor) -> str:
 
 
 def _n_pairs(n_columns: int) -> int:
-    """A power of two. Few columns have few interactions, and many make each walk dear."""
+    """A power of two. Few columns have few interactions, and many make each walk costly."""
     affordable = 2 ** max(2, (_STEPS_FOR_A_ROW // (2 * n_columns)).bit_length() - 1)
     return min(affordable, 2 ** min(max(n_columns - 2, 4), 6))
 

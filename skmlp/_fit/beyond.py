@@ -1,4 +1,4 @@
-"""What a regressor says beyond its training rows: its lines, and how its errors grow there."""
+"""How a regressor extrapolates: its lines, and how its errors grow beyond the training range."""
 
 from dataclasses import dataclass
 from typing import Self

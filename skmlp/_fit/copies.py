@@ -1,4 +1,4 @@
-"""Rows that were made from others. They share their original's fold, inputs and statistics."""
+"""Duplicate and interpolated rows. They share their original's fold, inputs and statistics."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ def originals_of(
     labels: NDArray,
     target: Target,
 ) -> NDArray | None:
-    """Each training row's original, if any is a copy. The first candidate settles it for all."""
+    """Each training row's original, if any is a duplicate. The first candidate decides for all."""
     dataset = context.inputs.training
     if context.call.incremental or isinstance(dataset.X, Sharded) or settings.preset == "classic":
         return None
@@ -33,12 +33,12 @@ def originals_of(
     if originals is None:
         return None
     own = np.arange(len(originals))
-    for values in dataset.groups, dataset.time:  # A copy has those of its original.
+    for values in dataset.groups, dataset.time:  # A duplicate has those of its original.
         if values is not None:
             originals = np.where(values[originals] == values, originals, own)
     return None if np.array_equal(originals, own) else originals
 
 
 def without_copies(weights: NDArray | None, originals: NDArray) -> NDArray:
-    """The sample weights, with 0 for the copies."""
+    """The sample weights, with 0 for the duplicate rows."""
     return (originals == np.arange(len(originals))) * (1.0 if weights is None else weights)

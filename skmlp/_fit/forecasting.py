@@ -204,7 +204,7 @@ def _smoothed(backtest: Backtest, sums: Sums) -> tuple[NDArray, NDArray, float, 
 
 
 def with_forecast(novelty: Novelty, forecast: Forecast, sizes: NDArray) -> Novelty:
-    """The backtest's word on later times, for errors of these mean sizes."""
+    """The variance that the backtest adds at later times, for errors of these mean sizes."""
     line, place = forecast.line, novelty.numeric == forecast.line.column
     high = novelty.high + place * _VALIDATED * line.width
     widths = (high - novelty.low)[place] / line.width

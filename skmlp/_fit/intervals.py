@@ -1,4 +1,4 @@
-"""What held-out errors say of new rows: distributions, sets, and where quantiles must lie."""
+"""Predictive distributions, prediction sets and quantile calibration, from held-out errors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -98,7 +98,7 @@ def fit_intervals(
         # A stream of its own: made-up data may well have been drawn from `default_rng(seed)`.
         latent = lower + (upper - lower) * rng.spawn(1)[0].random(y.shape)
         matrix = judged.data.X[judged.rows(rows)]
-        columns = _telling_columns(matrix, predictions)
+        columns = _predictive_columns(matrix, predictions)
         held = _Held(
             latent - predictions,
             predictions,
@@ -158,8 +158,8 @@ def _halves(n_rows: int, groups: NDArray | None, rng: np.random.Generator) -> ND
     return rng.permutation(n_rows) % 2 == 0
 
 
-def _telling_columns(matrix: Matrix, predictions: NDArray) -> NDArray:
-    """Of many inputs, those that vary most with the predictions. The errors have no say."""
+def _predictive_columns(matrix: Matrix, predictions: NDArray) -> NDArray:
+    """Of many inputs, those that vary most with the predictions. The errors are not used."""
     numbers = numbers_of(matrix)
     if numbers.shape[1] <= _MOST_INPUTS:
         return np.arange(numbers.shape[1])

@@ -24,7 +24,7 @@ DOUBT = 0.4
 
 
 def can_have_lines(model: Predictor) -> bool:
-    """Only the tabular preprocessor can stop numbers. A user who has it clip none wants no stop."""
+    """Only the tabular preprocessor can clip at the training range, and ``clip=None`` opts out."""
     clips = getattr(model.params["preprocessor"], "clip", True) is not None
     is_tabular = model.params.get("preset", "classic") != "classic"
     return (
@@ -90,7 +90,7 @@ def _have_twins(survey: Survey) -> NDArray:
 
 
 def _lasting_slope(x: NDArray, y: NDArray, weights: NDArray) -> float:
-    """The slope of the greatest quarter of x, as far as the rows before it foretell it.
+    """The slope of the greatest quarter of x, as far as the rows before it predict it.
 
     An effect that flattens towards that quarter is taken to flatten as much again. The result is
     NaN if there are too few values to tell.
@@ -127,6 +127,6 @@ def _slope(x: NDArray, y: NDArray, weights: NDArray) -> tuple[float, float]:
 
 
 def with_lines(novelty: Novelty, lines: list[Line]) -> Novelty:
-    """Less is in doubt where a line goes on."""
+    """The extra variance is smaller for columns that are extrapolated linearly."""
     has_line = np.isin(novelty.numeric, [line.column for line in lines if line.slopes.any()])
     return replace(novelty, tilt=novelty.tilt * np.where(has_line, DOUBT**2, 1)[:, None])

@@ -130,7 +130,7 @@ def _design(settings: MLPSettings, profile: DataProfile, target: Target) -> Desi
     baseline = target.baseline(profile.sample)
     design = Design(network, settings.weight_init, embeddings, profile.numeric, baseline)
     design = constrained(design, settings, profile, target)
-    # Full batches have no dropout, without which the tables would learn every row by heart.
+    # Full batches have no dropout, without which embedding tables would memorize every row.
     if profile.fields and settings.token_dropout < 1 and not settings.solver._full_batch:
         n_levels = (
             profile.n_outputs // profile.sample.y.shape[1] if profile.task == "regression" else 1

@@ -21,7 +21,7 @@ from skmlp.preprocessing._tabular import with_encoder
 _ROWS_REMEMBERED, _BATCHES_REMEMBERED = 2048, 2
 #: The targets' scale follows their spread at a distance of this factor, so noise does not move it.
 _SLACK = 1.5
-#: In those moments a target counts as at most so many deviations, or one typo would rule for long.
+#: In those moments a target counts as at most so many deviations, so that a typo cannot dominate.
 _FURTHEST = 1000
 
 

@@ -42,7 +42,7 @@ class _Transformed(NamedTuple):
     matrix: Matrix
     places: NDArray | None = None  # as in `EncodedRows`
     fold_encoder: FoldEncoder | None = None
-    groups: NDArray | None = None  # a number for each row, which its copies share
+    groups: NDArray | None = None  # a number for each row, which its duplicates share
 
 
 def encode(context: FitContext, name: str, settings: Settings, start: Candidate | None) -> Encoding:
@@ -122,7 +122,7 @@ def _with_new_preprocessor(
     if not _encodes_by_fold(context):
         return _Transformed(fitted, matrix)
     originals = originals_of(context, settings, fitted, matrix, labels, target)
-    if originals is not None:  # Counted with its copies, a row's levels would tell of its class.
+    if originals is not None:  # Counting duplicates would leak a row's class into its levels.
         weights = without_copies(dataset.weights, originals)
         fitted, matrix = fitted_with(weights, f"preprocessor of {name}, without copies")
     by_fold = _fold_encoder(context, settings, fitted, matrix, labels, originals)

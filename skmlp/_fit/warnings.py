@@ -1,4 +1,4 @@
-"""Results that look like a fitted model but are less, and must not pass in silence."""
+"""Warnings for fits that end normally, but have not done what the user asked for."""
 
 from collections.abc import Iterator
 from typing import Any

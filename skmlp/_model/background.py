@@ -1,4 +1,4 @@
-"""Summaries of the training rows, and the made-up rows that they give to compare a row with."""
+"""Summaries of the training rows, and the synthetic rows that they give to compare a row with."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

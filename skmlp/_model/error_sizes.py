@@ -1,6 +1,6 @@
 """How far below and above its prediction a row's target is likely to lie.
 
-The logarithms of the two sizes are sums of ramps, of the prediction and of the network's inputs.
+The logarithms of the two sizes are piecewise-linear in the prediction and in the network's inputs.
 A size s is fitted so that the mean of 1 / (1 + (s / e)⁸) over the errors e on its side is a small
 share. That is a quantile with a soft edge: its loss is convex in log s, and no error weighs more
 than any other beyond it.

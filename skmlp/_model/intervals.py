@@ -130,7 +130,7 @@ def scores_at(position: NDArray, knots: NDArray, scores: NDArray) -> NDArray:
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    """What the held-out rows have told of a regressor's errors. It holds none of those rows."""
+    """A regressor's error model, fitted on held-out rows. It holds none of those rows."""
 
     columns: NDArray  # of the first member's inputs: those that the bands read
     bands: list[Band | None]  # None for a target with fewer than two held-out values

@@ -1,4 +1,4 @@
-"""Beyond a column's training range, the networks stop at its edge and a line goes on."""
+"""Linear extrapolation: a column is clipped to its training range, and a line adds the rest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,4 +1,4 @@
-"""What no held-out row can show: errors where a cell is unlike any that ``fit`` saw.
+"""Extra variance for a cell that is unlike any that ``fit`` saw, which held-out rows cannot show.
 
 An unseen level, or a missing value where there never was one, hides a column's effect, whose
 variance is then added to the errors'. Beyond a column's range, a wrong slope adds a variance that

@@ -15,18 +15,18 @@ from skmlp._network.monotone import Limits
 #: Parameter arrays by block name, together with the network's constants.
 Arrays: TypeAlias = Mapping[str, Tensor]
 #: ``drop(layer, inputs)`` gives the noisy inputs of a layer and their derivative (None for 1).
-#: ``drop(name, tokens)`` does the same for a table.
+#: ``drop(name, tokens)`` does the same for an embedding table.
 Drop: TypeAlias = Callable[[int | str, Tensor], tuple[Tensor, Tensor | None]]
 
 
-#: What a block is for, which decides its rate and its penalties.
+#: What a block is for, which decides its learning rate and its penalties.
 Role: TypeAlias = Literal[
     "coef",  # a layer has one of these, and one of the next
     "intercept",
     "slope",
     "input_scale",
     "mixing",  # a linear map before the first layer
-    "wave",  # inside a cosine
+    "wave",  # a frequency or a phase of the periodic embedding
     "path",  # from the inputs straight to the outputs
     "pooled",  # the last three are tables
     "token_path",
@@ -43,7 +43,7 @@ class Block(NamedTuple):
     shape: tuple[int, ...]
     start: int = 0
     stop: int = 0
-    #: For a table, whose rows belong to tokens, the kind of their field.
+    #: For an embedding table, whose rows belong to tokens, the kind of their field.
     field: str | None = None
 
 

@@ -30,7 +30,7 @@ Sample = Callable[[int], tuple[Matrix, NDArray, NDArray | None]]
 
 
 class EmbeddingSpec(Protocol):
-    """What is read of `skmlp.preprocessing.EmbeddingSpec`."""
+    """What is read of `skmlp.preprocessing.Embedding`."""
 
     n_frequencies: int
     frequency_scale: float
@@ -94,23 +94,25 @@ def _embedder(embedding: EmbeddingSpec, columns: NDArray, sample: Sample) -> Emb
             knots = _knots(column, embedding.n_bins).astype(np.float64)
             starts[i, : len(knots) - 1] = knots[:-1]
             slopes[i, : len(knots) - 1] = 1 / np.maximum(np.diff(knots), 1e-6)
-    n_waves, n_outputs = int(embedding.n_frequencies), int(embedding.n_outputs)
-    return Embedder(columns, n_waves, starts, slopes, n_outputs, float(embedding.frequency_scale))
+    n_frequencies, n_outputs = int(embedding.n_frequencies), int(embedding.n_outputs)
+    return Embedder(
+        columns, n_frequencies, starts, slopes, n_outputs, float(embedding.frequency_scale)
+    )
 
 
-def _knots(ordered: NDArray, n_ramps: int) -> NDArray:
+def _knots(ordered: NDArray, n_bins: int) -> NDArray:
     """Quantiles of sorted values, in which a repeated value counts for about one bin at most.
 
     Plain quantiles of a column that is mostly zero would nearly all be zero.
     """
     edges = np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]).nonzero()[0]
     distinct, counts = ordered[edges[:-1]], edges[1:] - edges[:-1]
-    if len(distinct) <= n_ramps + 1:
+    if len(distinct) <= n_bins + 1:
         return distinct
     for _ in range(4):  # Each cut makes the bins smaller.
-        counts = np.minimum(counts, counts.sum() / n_ramps)
+        counts = np.minimum(counts, counts.sum() / n_bins)
     ranks = np.cumsum(counts)
-    return distinct[sorted({*ranks.searchsorted(np.linspace(0, ranks[-1], n_ramps + 1)).tolist()})]
+    return distinct[sorted({*ranks.searchsorted(np.linspace(0, ranks[-1], n_bins + 1)).tolist()})]
 
 
 def _draw_layers(

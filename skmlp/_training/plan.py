@@ -36,7 +36,7 @@ class Initializer(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class LayerSettings:
-    """The rates and penalties of each layer, to be spread over a network's blocks."""
+    """The learning rates and penalties of each layer, to be spread over a network's blocks."""
 
     alpha: float
     penalties: tuple[Penalty, ...]  # per layer
@@ -91,7 +91,7 @@ class Plan:
     shuffle: bool = True
     rate: float
     schedule: Schedule | None
-    adaptive: bool = False  # divide the rate by 5 on a plateau, instead of stopping
+    adaptive: bool = False  # divide the learning rate by 5 on a plateau, and go on
     strength_schedule: Schedule | None = None
     averaging: float = 0.0  # the share of the epochs whose weights are averaged
 

@@ -1,4 +1,4 @@
-"""How each table of tokens is trained. The rule itself is in `_engine/tables.py`."""
+"""How each embedding table is trained. The rule itself is in `_engine/tables.py`."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ _CHOICES = {
 def table_settings(
     block: Block, regression: bool, learning_rate: float, dropout: float
 ) -> BlockSettings:
-    """A table follows the schedule, but not the solver's rate, which is in other units."""
+    """A table follows the schedule, but not the solver's learning rate, which is in other units."""
     is_id = block.field == "id"
     rate, damping, alpha = _CHOICES[block.role, is_id][regression]
     dropout = 0.0 if is_id else dropout

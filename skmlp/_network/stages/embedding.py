@@ -15,8 +15,9 @@ from skmlp._network.stages.base import Factors, Stage
 class Embedder(Stage):
     """Appends ``n_outputs`` values for each of some columns, one column's next to each other.
 
-    They are ``bases(x) @ mixing[column]``. The bases are first the learned waves
-    cos 2π(frequency·x + phase), then the fixed ramps clip((x − start)·slope, 0, 1).
+    They are ``bases(x) @ mixing[column]``. The bases are first the periodic ones, the learned
+    *waves* cos 2π(frequency·x + phase). Then come the piecewise-linear ones, a fixed *ramp* clip((x
+    − start)·slope, 0, 1) for each bin.
     """
 
     tag = "embedder"

@@ -1,4 +1,4 @@
-"""The stages that read bags of tokens. Each has a table for each of its fields."""
+"""The stages that read bags of tokens. Each has an embedding table for each of its fields."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -142,7 +142,7 @@ def stages_for(
 ) -> list[Stage]:
     """The stages for some fields.
 
-    Ids do not feed the layers, which would learn each id's few rows by heart.
+    Ids do not feed the layers, which would memorize each id's few rows.
     """
     edges = pairwise(accumulate((int(field.n_tokens) for field in fields), initial=0))
     spans = [(f.kind, *span) for f, span in zip(fields, edges, strict=True) if f.n_tokens]

@@ -19,7 +19,7 @@ _RATES = {
     "padam": (0.04, 0.3),
     "adadelta": (1.0, 3.0),
 }
-#: What ``GroupRates(fan_in=True)`` does to the rate of a layer of 64 inputs.
+#: What ``GroupRates(fan_in=True)`` does to the learning rate of a layer of 64 inputs.
 _USUAL_DIVISOR = 8
 _MOST_SLOWNESS = 4
 _ADAGRAD_RATE = 0.1

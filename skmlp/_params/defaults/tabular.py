@@ -124,7 +124,7 @@ def _for_dense_rows(
 
 
 def _without_validation(values: Params, fixed: Params, profile: DataProfile) -> Params:
-    """Nothing stops a classifier that learns its labels by heart, so it is held back instead."""
+    """Nothing stops a classifier from memorizing its labels, so it is regularized more instead."""
     if profile.task == "regression" or profile.n_rows < 100:
         return {}
     strength = min(1, math.sqrt(3000 / profile.n_rows))

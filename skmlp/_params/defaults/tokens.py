@@ -27,7 +27,7 @@ def dropout(profile: DataProfile) -> float:
 
 
 def most_epochs(profile: DataProfile, batch_size: int) -> float:
-    """The words of a long text are learned in some ten epochs, and by heart after that."""
+    """The words of a long text are learned in some ten epochs, and memorized after that."""
     if profile.incremental or not has_long_text(profile):
         return math.inf
     return max(12, round(400 * batch_size / profile.n_rows))

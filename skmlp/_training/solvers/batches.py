@@ -132,7 +132,7 @@ class BatchSolver(Solver):
         progress.rate = rate
 
     def scheduled(self, n_updates: int) -> tuple[NDArray, NDArray]:
-        """The rate, and the strength of dropout and decay, for each of the next updates."""
+        """For each of the next updates, the learning rate and the strength of dropout and decay."""
         plan, progress = self.plan, self.progress
         rates = np.full(n_updates, plan.rate * progress.plateau_factor)
         strengths = np.ones(n_updates)

@@ -28,7 +28,7 @@ from skmlp.preprocessing._encoders.target_means import (
     TargetMeans,
     cross_fitted_means,
     fit_target_means,
-    telling_directions,
+    significant_directions,
 )
 from skmlp.preprocessing._formulas import smooth_clip
 from skmlp.preprocessing._input.cells import UnreadableCell, read_cell
@@ -38,7 +38,7 @@ from skmlp.preprocessing._input.reader import TableReader
 _FEW_LEVELS = 16
 # So few rows are an example, whose reader expects to see every level.
 _EXAMPLE_ROWS = 16
-# Above this many levels, their mean targets say at once what one-hot columns take long to learn.
+# Above this many levels, target encoding gives at once what one-hot columns take long to learn.
 _ONLY_ONE_HOT = 8
 # In a wide column, a level needs this many rows and this share of them for a column of its own.
 _COMMON_ROWS, _COMMON_SHARE = 5, 0.002
@@ -80,7 +80,7 @@ class Categories(Encoder):
     _distinct_levels = staticmethod(distinct_levels)
     #: Among many levels, target encoding says more than one-hot columns that are seldom 1.
     _ONE_HOT_DIVISOR = 4
-    _directions = staticmethod(telling_directions)
+    _directions = staticmethod(significant_directions)
 
     @classmethod
     def summarize(

@@ -19,7 +19,7 @@ from skmlp.preprocessing._targets import read_targets
 
 _FEWEST_VALUES = 40
 _MOST_TARGETS = 8
-# In standard errors. It is so large that chance, and any one fold's rows, have no say.
+# In standard errors. It is so large that chance, and any one fold's rows, cannot decide.
 _LEAST_EVIDENCE = 5.0
 # Pairs are sought among this many columns of each type, which have enough values and repeat them.
 _MOST_PAIRED, _FEWEST_PAIRED_VALUES, _ROWS_PER_VALUE, _PAIRED_TARGETS = 6, 12, 6, 2

@@ -1,4 +1,4 @@
-"""Numbers that stop at limits, for a model that goes on from there by other means."""
+"""Numbers that are clipped to limits, for a model that extrapolates linearly from there."""
 
 from dataclasses import dataclass, field
 from typing import Self

@@ -17,7 +17,7 @@ from skmlp.preprocessing._targets import read_targets
 # A tail is long if it reaches this many standard deviations from the mean.
 _LONG = 4.0
 # The share of a target's variance that a line in the raw column must explain beyond one in the
-# clipped column. It is so large that chance, and any one fold's rows, have no say.
+# clipped column. It is so large that chance, and any one fold's rows, cannot decide.
 _LEAST_GAIN = 0.1
 
 

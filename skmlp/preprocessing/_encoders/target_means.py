@@ -35,7 +35,7 @@ def fit_target_means(
 ) -> TargetMeans | None:
     """Fit the means of the `kept` levels, in standard deviations of the target.
 
-    ``reduce`` chooses a few directions among many targets, as `telling_directions` does.
+    ``reduce`` chooses a few directions among many targets, as `significant_directions` does.
     """
     if counts.target_means is None:
         return None
@@ -73,7 +73,7 @@ def fit_target_means(
     }
 
 
-def telling_directions(scores: np.ndarray, std: np.ndarray) -> np.ndarray:
+def significant_directions(scores: np.ndarray, std: np.ndarray) -> np.ndarray:
     """The main directions in which levels differ beyond chance, then the targets that vary most.
 
     All folds share them. One that followed noise would point at the held-out rows' targets.
@@ -81,9 +81,9 @@ def telling_directions(scores: np.ndarray, std: np.ndarray) -> np.ndarray:
     directions = main_directions(scores)
     # The largest singular value of a matrix of noise, with a margin.
     by_chance = 1.1 * np.sqrt(scores.shape).sum() + 1
-    telling = directions[:, np.linalg.norm(scores @ directions, axis=0) > by_chance]
-    others = np.argsort(-std.round(12), kind="stable")[: _MOST_MEANS - telling.shape[1]]
-    return np.hstack([telling, np.arange(len(std))[:, None] == others])
+    significant = directions[:, np.linalg.norm(scores @ directions, axis=0) > by_chance]
+    others = np.argsort(-std.round(12), kind="stable")[: _MOST_MEANS - significant.shape[1]]
+    return np.hstack([significant, np.arange(len(std))[:, None] == others])
 
 
 def main_directions(scores: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Tell rows that were copied, as by oversampling or a join, from rows that recur by nature.
+"""Tell duplicate rows, as from oversampling or a join, from rows that recur naturally.
 
-A copy must not validate its original, since no new row will be one. Rows that recur by nature will
-recur among new rows too, so they must stay apart: validation then rewards remembering them.
+A duplicate must not validate its original, since no new row will be one. Natural repeats will occur
+among new rows too, so they may lie in different folds: validation then rewards remembering them.
 """
 
 from typing import NamedTuple
@@ -13,9 +13,9 @@ from skmlp._base.typing import Matrix, NDArray
 
 # Real columns depend on each other, which makes equal rows up to this much likelier.
 _DEPENDENCE = 30
-# In an oversampled class, the odds that a row has a copy are this many times those in a larger one.
+# In an oversampled class, the odds of a duplicate are this many times those in a larger one.
 _OVERSAMPLED_ODDS = 10
-# Copies share their target. Rows recur by nature if this share of the repeats bring another one.
+# Duplicates share their target. Repeats are natural if this share of them have another one.
 _DISAGREEMENT = 0.01
 # A column with this share of distinct values names a record, as a time or a measurement does.
 _IDENTIFYING = 0.9
@@ -42,7 +42,7 @@ class _Records(NamedTuple):
 
 
 def original_rows(blocks: list[Block], y: NDArray, has_classes: bool) -> NDArray:
-    """Return for each row the first row of which it is a copy, or else itself."""
+    """Return for each row the first row of which it is a duplicate, or else itself."""
     own, y = np.arange(len(y)), y.reshape(len(y), -1)
     inputs = np.zeros(len(y), np.uint64)
     for k, (matrix, sources) in enumerate(blocks):
@@ -62,7 +62,7 @@ def original_rows(blocks: list[Block], y: NDArray, has_classes: bool) -> NDArray
 
 
 def _have_copies(blocks: list[Block], records: _Records, inputs: NDArray) -> NDArray:
-    """Tell which records' repeats are copies, whatever their class."""
+    """Tell which records' repeats are duplicates, whatever their class."""
     n_records, n_repeats = len(records.first), int((records.sizes - 1).sum())
     columns = _value_counts(blocks, records)
     if n_records < _FEWEST_DISTINCT or _may_be_chance(columns, records):

@@ -125,7 +125,7 @@ class FeatureSearch:
     def additive(
         self, targets: np.ndarray, weights: np.ndarray, logistic: bool
     ) -> tuple[Residuals, list[int]]:
-        """Fit the columns one by one. Also return them, the most telling first."""
+        """Fit the columns one by one. Also return them, the most predictive first."""
         targets, weights = targets[:, self.sample], weights[self.sample]
         if not logistic:  # A few outliers in y must not choose the features.
             targets = smooth_clip(standardized(targets * (weights > 0), weights), 4.0)
@@ -144,7 +144,7 @@ class FeatureSearch:
         return model, ranked
 
     def ranks(self, ranked: list[int]) -> list[Feature]:
-        """Return the features of `Ranks` for the most telling columns."""
+        """Return the features of `Ranks` for the most predictive columns."""
         columns = [column for column in ranked if column in self._quantities][:_MOST_RANKS]
         for c in columns:
             if ("rank", c) not in self._known:

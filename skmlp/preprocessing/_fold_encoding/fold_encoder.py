@@ -131,7 +131,7 @@ class FoldEncoder:
             targets = standardized(targets, split.weights)
             means = honest_means(levels, targets, split) * scale
             out[:, block.stop - len(targets) : block.stop] = smooth_clip(means, clip)
-            if table.groups is None and _is_telling_id(levels, targets, split.weights):
+            if table.groups is None and _is_predictive_id(levels, targets, split.weights):
                 # The network must also learn to predict for an id that it has not seen.
                 hidden = np.random.default_rng([seed, k + 1]).random(levels.max() + 1) < _HIDDEN_IDS
                 rows = hidden[levels] & (split.weights > 0)
@@ -199,7 +199,7 @@ class FoldEncoder:
         return columns
 
 
-def _is_telling_id(levels: NDArray, targets: NDArray, weights: NDArray) -> bool:
+def _is_predictive_id(levels: NDArray, targets: NDArray, weights: NDArray) -> bool:
     """Tell whether a column has many small levels, which explain half of the targets' variance."""
     sizes = np.bincount(levels, weights)[1:]
     if np.count_nonzero(sizes) < _MANY_IDS or sizes @ sizes > _ROWS_PER_ID * sizes.sum():

@@ -1,7 +1,7 @@
 """Find rows that were interpolated between two others of their class, as by SMOTE.
 
 They tie all rows of the class together, so no split could keep them with both of their parents.
-Each is taken for a copy of the nearest real row instead.
+Each is treated as a duplicate of the nearest real row instead.
 """
 
 from collections.abc import Callable

@@ -26,7 +26,8 @@ class MainTargets(NamedTuple):
 class TrainingTable:
     """With ``groups``, new rows are taken to come from new groups; with ``ticks``, to be later.
 
-    With ``places`` it holds only the originals among a fit's rows, and stands in for their copies.
+    With ``places`` it holds only the originals among a fit's rows, and stands in for their
+    duplicates.
     """
 
     X: Table

@@ -21,7 +21,7 @@ _MOST_EMPHASIS, _MOST_TARGETS, _ROWS_STUDIED = 4.0, 32, 2**16
 
 
 def fit_emphasis(inputs: Inputs, targets: Matrix, weights: NDArray) -> dict[int, NDArray]:
-    """A factor for each token, by the place of its field. Rows of weight zero have no say."""
+    """A factor for each token, by the place of its field. Rows of weight zero are ignored."""
     step = -(-len(weights) // _ROWS_STUDIED)
     rows = step * np.flatnonzero(weights[::step])
     tokens, found = inputs.tokens[rows], {}
