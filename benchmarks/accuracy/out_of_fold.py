@@ -96,7 +96,7 @@ def collect(table: Table, n_rows: int, styles: list[Style], cache: Path) -> None
             model = Predictor(columns, params, False, [entry.candidate], intervals="part")
             predicted = answers(estimator._with(model), table, X.iloc[other])
             sample.results[[None, *styles][place]] = Result(
-                entry.answers.reshape(len(own), -1).astype(np.float32),
+                entry.predictions.reshape(len(own), -1).astype(np.float32),
                 predicted.reshape(len(other), -1).astype(np.float32),
                 entry.size,
                 defaults.works[place],

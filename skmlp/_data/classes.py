@@ -93,7 +93,7 @@ class Classes(Target):
             return np.zeros(1)
         return np.atleast_1d(logit(totals[1] / totals.sum(axis=0)))
 
-    def answers(self, raw: NDArray) -> NDArray:
+    def predictions(self, raw: NDArray) -> NDArray:
         if self.task == "multiclass":
             powers = np.exp(raw - raw.max(axis=1, keepdims=True))
             return np.divide(powers, powers.sum(axis=1, keepdims=True), out=powers)
@@ -107,8 +107,8 @@ class Classes(Target):
         columns[:, 0], columns[:, 1] = 1 / total, odds / total
         return columns
 
-    def log_answers(self, raw: NDArray) -> NDArray:
-        """The logarithms of `answers`, finite where those round to 0."""
+    def log_probabilities(self, raw: NDArray) -> NDArray:
+        """The logarithms of `predictions`, finite where those round to 0."""
         if self.task == "multiclass":
             shifted = raw - raw.max(axis=1, keepdims=True)
             return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
@@ -116,18 +116,18 @@ class Classes(Target):
             return np.zeros_like(raw)
         return log_expit(raw if self.task == "multilabel" else np.hstack([-raw, raw]))
 
-    def outputs(self, answers: NDArray) -> NDArray:
-        logarithms = np.log(np.maximum(answers, 1e-300))
+    def outputs(self, predictions: NDArray) -> NDArray:
+        logarithms = np.log(np.maximum(predictions, 1e-300))
         if self.task == "multiclass":
             return logarithms
         if self.task == "multilabel":
-            return logarithms - np.log(np.maximum(1 - answers, 1e-16))
+            return logarithms - np.log(np.maximum(1 - predictions, 1e-16))
         return logarithms[:, -1:] - logarithms[:, :1]
 
     def slopes(self, raw: NDArray) -> Iterator[NDArray]:
         outputs = np.arange(raw.shape[1])
         if self.task == "multiclass":
-            p = self.answers(raw)
+            p = self.predictions(raw)
             return (p[:, k, None] * ((outputs == k) - p) for k in outputs)
         slopes = expit(raw) * expit(-raw)
         if self.task == "multilabel":

@@ -10,7 +10,7 @@ from skmlp.losses import Loss
 
 
 class Target(ABC):
-    """The way from y to what the loss compares, and from raw outputs back to answers."""
+    """The way from y to what the loss compares, and from raw outputs back to predictions."""
 
     @property
     @abstractmethod
@@ -61,16 +61,16 @@ class Target(ABC):
         """The best constant raw output."""
 
     @abstractmethod
-    def answers(self, raw: NDArray) -> NDArray:
+    def predictions(self, raw: NDArray) -> NDArray:
         """One network's probabilities, or its predictions in y's units: what members average."""
 
     @abstractmethod
-    def outputs(self, answers: NDArray) -> NDArray:
-        """Raw outputs that give these answers."""
+    def outputs(self, predictions: NDArray) -> NDArray:
+        """Raw outputs that give these predictions."""
 
     @abstractmethod
     def slopes(self, raw: NDArray) -> Iterator[NDArray]:
-        """For each class or target, the derivative of its answer by the raw outputs."""
+        """For each class or target, the derivative of its prediction by the raw outputs."""
 
     @abstractmethod
     def score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:

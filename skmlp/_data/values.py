@@ -44,14 +44,14 @@ def read_values(y: Any, argument: str) -> NDArray:
 
 @dataclass(frozen=True, eq=False)
 class Values(Target):
-    """One or several real targets. Answers are (rows, targets, levels)."""
+    """One or several real targets. Predictions are (rows, targets, levels)."""
 
     n_targets: int
     form: str  # "vector" or "matrix": the shape of a prediction
     link: str  # "identity" or "log"
     quantiles: NDArray  # none, but for a quantile loss
     transformer: Any  # an `AffineScaler`, a user's invertible transformer, or None
-    averaged: bool = False  # whether the answer is the mean of the quantiles
+    averaged: bool = False  # whether the prediction is the mean of the quantiles
     #: In a stream whose scale still settles: each target's weight so far, mean and deviation.
     moments: NDArray | None = None
 
@@ -63,12 +63,12 @@ class Values(Target):
 
     @property
     def n_levels(self) -> int:
-        """The answers for each target."""
+        """The predictions for each target."""
         return 1 if self.averaged else len(self.quantiles) or 1
 
     @property
     def has_quantiles(self) -> bool:
-        """Whether the answers are quantiles."""
+        """Whether the predictions are quantiles."""
         return bool(len(self.quantiles)) and not self.averaged
 
     @property
@@ -151,7 +151,7 @@ class Values(Target):
             mean[np.abs(mean) > 1] = 0  # Only outliers that the scaler ignored can pull it so far.
         return np.log(np.where(mean > 0, mean, 1)) if self.link == "log" else mean
 
-    def answers(self, raw: NDArray) -> NDArray:
+    def predictions(self, raw: NDArray) -> NDArray:
         values = np.exp(raw) if self.link == "log" else raw
         values = values.reshape(len(raw), self.n_targets, -1)
         values = values.mean(axis=2, keepdims=True) if self.averaged else values
@@ -162,8 +162,10 @@ class Values(Target):
             values = np.stack([np.asarray(level, dtype=np.float64) for level in levels], axis=2)
         return np.sort(values, axis=2) if self.n_levels > 1 else values
 
-    def outputs(self, answers: NDArray) -> NDArray:
-        values = np.stack([self.encode(level, "y") for level in answers.transpose(2, 0, 1)], axis=2)
+    def outputs(self, predictions: NDArray) -> NDArray:
+        values = np.stack(
+            [self.encode(level, "y") for level in predictions.transpose(2, 0, 1)], axis=2
+        )
         values = values.repeat(len(self.quantiles), axis=2) if self.averaged else values
         return (np.log(values) if self.link == "log" else values).reshape(len(values), -1)
 
@@ -183,7 +185,7 @@ class Values(Target):
 
     def score(self, raw: NDArray, y: NDArray, weights: NDArray | None) -> float:
         y = y.reshape(len(y), -1)
-        predicted = self.answers(raw.astype(np.float64))[:, :, self.middle_level]
+        predicted = self.predictions(raw.astype(np.float64))[:, :, self.middle_level]
         return r2_of_known(y, predicted, weights)
 
 

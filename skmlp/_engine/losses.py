@@ -51,7 +51,7 @@ def _tweedie(xp: Namespace, z: Tensor, y: Tensor, power: float, _: Tensor) -> Pa
 
 def _logistic(xp: Namespace, z: Tensor, y: Tensor, _: float, label_weights: Tensor) -> Pair:
     weight = xp.where(y > 0.5, label_weights[1], label_weights[0])
-    sign = 1 - 2 * y  # This form keeps the digits of a confident, right answer.
+    sign = 1 - 2 * y  # This form keeps the digits of a confident, correct prediction.
     return weight * softplus(xp, sign * z), weight * sign * logistic(xp, sign * z)
 
 

@@ -34,7 +34,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
             Sparse if the multilabel y of ``fit`` was.
         """
         predictor = self._fitted()
-        target = predictor.target
+        target = predictor.class_target
         found = self._predict(
             X, lambda raws: target.labels(predictor.decisions(raws), self.classes_)
         )
@@ -52,7 +52,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             Ordered as ``classes_``. For multilabel targets, that of each label.
         """
-        return self._typed(self._predict(X, self._fitted().answers), X)
+        return self._typed(self._predict(X, self._fitted().predictions), X)
 
     def predict_set(self, X: Table, coverage: float = 0.9) -> NDArray:
         """Predict sets of classes, which hold the true one in a given share of new rows.
@@ -91,7 +91,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
                 f"coverage={coverage} takes {math.ceil(needed)} held-out rows, and this model had "
                 "fewer. The threshold is extrapolated, and the sets may cover less."
             )
-        return sets.members(self._predict(X, predictor.answers), coverage)
+        return sets.members(self._predict(X, predictor.predictions), coverage)
 
     def predict_log_proba(self, X: Table) -> NDArray:
         """Predict the logarithms of the probabilities. They stay finite where those round to 0.
@@ -108,7 +108,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):
 
         def logarithms(raws: list[NDArray]) -> NDArray:
             # Where it can be, it is the very logarithm of predict_proba, so that both tie alike.
-            mean = predictor.answers(raws)
+            mean = predictor.predictions(raws)
             return np.log(mean, out=predictor.log_probabilities(raws), where=mean > 1e-300)
 
         return self._typed(self._predict(X, logarithms), X)

@@ -57,12 +57,12 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             Only with ``return_std``.
         """
         predictor = self._fitted()
-        target, voters = predictor.target, predictor.voters
+        target, voters = predictor.value_target, predictor.voters
         if return_std and len(voters) < 2:
             raise ValueError("return_std is the members' disagreement, so it needs n_members > 1.")
 
         def combine(raws: list[NDArray], moves: list[Move]) -> NDArray:
-            mean = predictor.answers(raws)[:, :, target.middle_level, None]
+            mean = predictor.predictions(raws)[:, :, target.middle_level, None]
             if not return_std:
                 return moved(mean, moves)
             std = disagreement(predictor, raws, mean[:, :, 0])[:, :, None]
@@ -173,8 +173,10 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):
             The last axis is ordered as ``quantiles_``.
         """
         predictor = self._fitted()
-        found = self._predict_on_lines(X, lambda raws, moves: moved(predictor.answers(raws), moves))
-        return self._typed(predictor.target.shaped(found), X)
+        found = self._predict_on_lines(
+            X, lambda raws, moves: moved(predictor.predictions(raws), moves)
+        )
+        return self._typed(predictor.value_target.shaped(found), X)
 
     def score(self, X: Table, y: Any, sample_weight: Any = None) -> float:
         """Compute R², averaged over the targets.

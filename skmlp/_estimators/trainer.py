@@ -132,7 +132,7 @@ class Trainer:
         self._go_to_start()
 
     def _go_to_start(self) -> None:
-        self._race = Race(self._setup)
+        self._race = Race.start(self._setup)
         self._stepper = Stepper(self._race, self._conclude)
         self._computed: tuple[NDArray, tuple[float, float]] | None = None
 

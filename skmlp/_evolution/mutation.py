@@ -4,7 +4,7 @@ import numpy as np
 
 from skmlp._base.typing import NDArray
 from skmlp._evolution.individual import Individual, Mutations
-from skmlp._evolution.survey import Survey
+from skmlp._evolution.survey import GraphSurvey
 from skmlp._network.graph import GraphNetwork, source_places
 
 #: The odds of a move are its surveyed gain or cost to these powers.
@@ -17,34 +17,34 @@ _DECAY_STEP, _DECAY_RANGE = 1.0, 4
 
 def mutate(
     parent: Individual,
-    survey: Survey,
+    survey: GraphSurvey,
     counts: Mutations,
     max_weights: int,
     rng: np.random.Generator,
 ) -> Individual:
     """A child with these mutations, and with further deletions if the size limit calls for them."""
-    draft = Draft(parent, survey, rng)
+    child = Offspring(parent, survey, rng)
     n_splits, n_additions = int(counts.split_edge), int(counts.add_edge)
-    draft.delete_nodes(int(counts.delete_node))
+    child.delete_nodes(int(counts.delete_node))
     # Room is made first, since a new edge has had no chance to show its worth.
-    excess = draft.n_weights + 2 * n_splits + n_additions - max_weights
-    draft.delete_edges(max(int(counts.delete_edge), excess))
-    draft.split_edges(min(n_splits, (max_weights - draft.n_weights) // 2))
-    draft.add_edges(min(n_additions, max_weights - draft.n_weights))
+    excess = child.n_weights + 2 * n_splits + n_additions - max_weights
+    child.delete_edges(max(int(counts.delete_edge), excess))
+    child.split_edges(min(n_splits, (max_weights - child.n_weights) // 2))
+    child.add_edges(min(n_additions, max_weights - child.n_weights))
     strength = parent.strength * 2 ** rng.uniform(-_DECAY_STEP, _DECAY_STEP)
     return Individual(
-        *draft.finish(), strength=min(max(strength, 2**-_DECAY_RANGE), 2**_DECAY_RANGE)
+        *child.finish(), strength=min(max(strength, 2**-_DECAY_RANGE), 2**_DECAY_RANGE)
     )
 
 
-class Draft:
+class Offspring:
     """A child in the making.
 
     Its nodes keep their numbers until `finish`: the surveyed inputs, the parent's units, and then
     the new nodes. An edge may run from any node to one of a higher ``rank``.
     """
 
-    def __init__(self, parent: Individual, survey: Survey, rng: np.random.Generator) -> None:
+    def __init__(self, parent: Individual, survey: GraphSurvey, rng: np.random.Generator) -> None:
         self.parent, self.survey, self.rng = parent, survey, rng
         network, first = parent.network, len(survey.inputs)
         self.first = first

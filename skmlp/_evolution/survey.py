@@ -20,7 +20,7 @@ from skmlp._network.graph import dense_columns, source_places
 MOST_INPUTS = 512
 
 
-class Survey(NamedTuple):
+class GraphSurvey(NamedTuple):
     """Figures of one graph. Its *sources* are the surveyed inputs and then the hidden nodes."""
 
     inputs: NDArray  # in rising order; the used ones are among them
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
 
 def survey(
     individual: Individual, sample: Data, loss: LossSettings, rng: np.random.Generator
-) -> Survey:
+) -> GraphSurvey:
     """Survey a graph on some training rows."""
     network = individual.network
     arrays = network.split(individual.weights)
@@ -57,7 +57,7 @@ def survey(
     costs = arrays["coef_0"] ** 2 * curvatures[places, network.targets - network.n_inputs]
     gains = np.square(gradients, dtype=np.float64) / (curvatures + 1e-30)
     figures = (means, np.sqrt(squares.mean(axis=1)), gains, costs)
-    return Survey(inputs, *(np.where(np.isfinite(figure), figure, 0) for figure in figures))
+    return GraphSurvey(inputs, *(np.where(np.isfinite(figure), figure, 0) for figure in figures))
 
 
 def _candidates(X: Matrix, delta: NDArray, rng: np.random.Generator) -> NDArray:

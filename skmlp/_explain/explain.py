@@ -1,7 +1,7 @@
 """SHAP values and importances of the columns of X.
 
 A walk leads from a row of the background to a row of X, changing one column at a time. Its steps
-add up to the difference of the two answers. A column's Shapley value is its mean step over all
+add up to the difference of the two predictions. A column's Shapley value is its mean step over all
 orders and rows. Each background row is walked in one order and in its reverse, which is exact for
 columns that interact in pairs.
 """
@@ -41,7 +41,7 @@ _GIVE_A_BACKGROUND = (
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
-    """What each column adds to each row's answer, under the field names of ``shap``."""
+    """What each column adds to each row's prediction, under the field names of ``shap``."""
 
     values: NDArray  # (n_samples, n_features), with a last axis for several outputs
     base_values: NDArray  # the same without the features
@@ -73,7 +73,7 @@ class Explanation:
 
 
 class Explainer:
-    """The answers that are explained: a classifier's decisions, or a regressor's predictions."""
+    """Explains a classifier's decisions, or a regressor's predictions."""
 
     def __init__(self, predictor: Predictor, engine: str, n_threads: int) -> None:
         self.predictor, self.engine, self.n_threads = predictor.saturated, engine, n_threads
@@ -126,10 +126,10 @@ class Explainer:
             walks = Mixtures(keys, own, order % len(ends[1]), order, own)
             for walk, columns, steps in self._steps(mixer, walks, *ends):
                 np.add.at(values[rows], (own[walk], columns), steps)
-            answers = ends[0]
+            predictions = ends[0]
             for move in self.predictor.moves(part):  # What a line adds is its column's.
-                added = answers[move.rows] * (move.factor - 1) + move.term
-                answers[move.rows] += added
+                added = predictions[move.rows] * (move.factor - 1) + move.term
+                predictions[move.rows] += added
                 values[rows][move.rows, move.column] += added * len(keys)
         values /= len(keys)
         base = np.tile(ends[1].mean(axis=0), (n_rows, 1))
@@ -182,18 +182,18 @@ class Explainer:
         return target.n_raw_outputs if isinstance(target, Classes) else target.n_targets
 
     def _ends(self, mixer: Mixer, n_own: int, n_other: int) -> list[NDArray]:
-        """The answers for the rows of both tables."""
+        """The predictions for the rows of both tables."""
         own, other = (
             np.pad(np.arange(n), pad) for n, pad in [(n_own, (0, n_other)), (n_other, (n_own, 0))]
         )
         limits = np.repeat([1.0, -1.0], [n_own, n_other])
         whole = Mixtures(np.zeros((1, self.n_columns), np.float32), own, other, 0 * own, limits)
-        return np.split(self._answers(mixer, whole), [n_own])
+        return np.split(self._predictions(mixer, whole), [n_own])
 
     def _steps(
         self, mixer: Mixer, walks: Mixtures, ends: NDArray, starts: NDArray
     ) -> Iterator[tuple[NDArray, NDArray, NDArray]]:
-        """Walk, column and change of the answers, for each step of some walks at a time."""
+        """Walk, column and change of the predictions, for each step of some walks at a time."""
         size = max(1, _PLANNED_STEPS // max(mixer.width, ends.shape[1]))
         for first in range(0, len(walks.own), size):
             some = walks.take(slice(first, first + size))
@@ -201,27 +201,27 @@ class Explainer:
             limits = some.keys[some.order[walk], columns]
             in_order = np.lexsort((limits, walk))
             columns, mixtures = columns[in_order], some.take(walk)._replace(limit=limits[in_order])
-            answers = ends[mixtures.own]
+            predictions = ends[mixtures.own]
             inner = np.flatnonzero(walk[:-1] == walk[1:])  # A last step arrives at the row itself.
-            answers[inner] = self._answers(mixer, mixtures.take(inner))
+            predictions[inner] = self._predictions(mixer, mixtures.take(inner))
             before = starts[mixtures.other]
-            before[inner + 1] = answers[inner]
-            yield first + walk, columns, answers - before
+            before[inner + 1] = predictions[inner]
+            yield first + walk, columns, predictions - before
 
-    def _answers(self, mixer: Mixer, mixtures: Mixtures) -> NDArray:
+    def _predictions(self, mixer: Mixer, mixtures: Mixtures) -> NDArray:
         predictor, target = self.predictor, self.predictor.target
-        answers = np.empty((len(mixtures.own), self._n_outputs()))
+        predictions = np.empty((len(mixtures.own), self._n_outputs()))
         size = max(
             256, _BATCH_VALUES // max(mixer.width, len(predictor.voters) * target.n_raw_outputs)
         )
-        for start in range(0, len(answers), size):
+        for start in range(0, len(predictions), size):
             batch = slice(start, start + size)
             raws = predictor.raws(mixer.pooled(mixtures.take(batch)), self.engine, self.n_threads)
             if isinstance(target, Classes):
-                answers[batch] = predictor.decisions(raws)
+                predictions[batch] = predictor.decisions(raws)
             else:
-                answers[batch] = predictor.answers(raws)[:, :, target.middle_level]
-        return answers
+                predictions[batch] = predictor.predictions(raws)[:, :, target.middle_level]
+        return predictions
 
 
 def no_summary(predictor: Predictor) -> str:

@@ -20,7 +20,7 @@ from skmlp.preprocessing import TabularPreprocessor
 from skmlp.preprocessing._encoders import Categories
 from skmlp.preprocessing._encoders.bags import Bags
 from skmlp.preprocessing._encoders.vocabulary import Vocabulary
-from skmlp.preprocessing._input.cells import GAP, MISSING, TEXT, level_name
+from skmlp.preprocessing._input.cells import MISSING, MISSING_CELL, TEXT, level_name
 from skmlp.preprocessing._input.parsers import Vector, parsed_with_levels
 from skmlp.preprocessing._input.reader import TableReader
 
@@ -163,7 +163,7 @@ def _of_dense(
 
     members = rng.integers(n_rows, size=(size, _ROWS_IN_A_DRAW))
     shares = rng.standard_normal(members.shape) / np.sqrt(_ROWS_IN_A_DRAW)
-    # A gap counts as the largest value, as it does in the order of the quantiles.
+    # A missing value counts as the largest value, as it does in the order of the quantiles.
     filled = np.fmin(numbers, np.fmax.reduce(quantiles))
     filled -= filled.mean(axis=0)
     draws: Any = sum(shares[:, [k]] * filled[members[:, k]] for k in range(_ROWS_IN_A_DRAW))
@@ -179,7 +179,7 @@ def _of_dense(
             return None
         else:
             places = shared
-            kept[column] = [cell if k in places else GAP for k, cell in enumerate(shown)]
+            kept[column] = [cell if k in places else MISSING_CELL for k, cell in enumerate(shown)]
         quantiles[:, column] = places
     for column, matrix in sample.vectors.items():
         known = matrix == matrix
@@ -193,7 +193,7 @@ def _of_dense(
 
 def _in_order_of_target(cells: list[Any], codes: NDArray, y: NDArray) -> tuple[list[Any], NDArray]:
     """Number the levels by their mean target, the one order in which they matter to the model."""
-    cells = [GAP if kind == MISSING else (kind, value) for kind, value in cells]
+    cells = [MISSING_CELL if kind == MISSING else (kind, value) for kind, value in cells]
     _, first, merged = np.unique(np.array([level_name(cell) for cell in cells], object), True, True)
     present, codes = np.unique(merged[codes], return_inverse=True)
     order = np.argsort(np.bincount(codes, y) / np.bincount(codes), kind="stable")
@@ -218,7 +218,7 @@ def _without_unknown(cells: list[Any], column: int, preprocessor: Any) -> list[A
     ]
     known = next((c["levels"] for c in categories if c["column"] == column), {})
     vocabulary = _vocabularies(preprocessor).get(column)
-    stand_ins = _made_up(cells, vocabulary) if vocabulary else [GAP] * len(cells)
+    stand_ins = _made_up(cells, vocabulary) if vocabulary else [MISSING_CELL] * len(cells)
     return [
         cell if cell[0] == MISSING or level_name(cell) in known else other
         for cell, other in zip(cells, stand_ins, strict=True)
@@ -244,7 +244,7 @@ def _made_up(cells: list[Any], vocabulary: Vocabulary) -> list[Any]:
         first = max(0, min(place - n // 2, len(cells) - n))
         parts = (tokens[(first + k) % len(cells)][(place + k) % n :: n] for k in range(n))
         texts.append((vocabulary.separator or " ").join(token for part in parts for token in part))
-    return [(TEXT, text) if text else GAP for text in texts]
+    return [(TEXT, text) if text else MISSING_CELL for text in texts]
 
 
 def _vocabularies(preprocessor: Any) -> dict[int, Vocabulary]:

@@ -10,7 +10,7 @@ from skmlp._base.typing import NDArray
 from skmlp._data.dataset import Dataset
 from skmlp._fit.forecasting import Forecast, fit_forecast, with_forecast
 from skmlp._fit.lines import can_have_lines, fit_lines, with_lines
-from skmlp._fit.survey import Survey
+from skmlp._fit.survey import ColumnSurvey
 from skmlp._model.lines import Line
 from skmlp._model.novelty import Novelty
 from skmlp._model.predictor import Predictor
@@ -20,7 +20,7 @@ from skmlp._model.predictor import Predictor
 class Beyond:
     """What the training rows suggest of the rows around them."""
 
-    survey: Survey
+    survey: ColumnSurvey
     straight: list[Line]
     forecast: Forecast | None
 
@@ -38,13 +38,13 @@ class Beyond:
         """None if the model has neither lines nor an error model to use it for."""
         continues = can_have_lines(model)
         with one_blas_thread(), np.errstate(all="ignore"):
-            survey = Survey.of(model, dataset, seed) if continues or validated else None
+            survey = ColumnSurvey.of(model, dataset, seed) if continues or validated else None
             if survey is None or not continues:
                 return None if survey is None else cls(survey, [], None)
             forecast = fit_forecast(model, dataset, survey, of_means, n_threads)
             # A linear model goes on by itself.
             is_linear = all(len(voter.member.coefs) == 1 for voter in model.voters)
-            lines = [] if is_linear else fit_lines(survey, dataset, model.target.link)
+            lines = [] if is_linear else fit_lines(survey, dataset, model.value_target.link)
             return cls(survey, lines, forecast)
 
     @property

@@ -26,31 +26,31 @@ def blend(
     model = Predictor(
         setup.context.inputs.columns, params, False, candidates, intervals="continued"
     )
-    first, answers, score = kept[0][0], None, kept[0][0].score
-    parts = [entry.answers * weight for entry, weight in kept if entry.answers is not None]
+    first, predictions, score = kept[0][0], None, kept[0][0].score
+    parts = [entry.predictions * weight for entry, weight in kept if entry.predictions is not None]
     if len(parts) == len(kept):
-        answers = sum(parts[1:], parts[0])
+        predictions = sum(parts[1:], parts[0])
         if params.get("calibration") and _can_gain_by_calibration(judge, len(entries)):
-            model = replace(model, calibration=_calibration(setup, judge, answers))
-            answers = model.calibrated(answers)
+            model = replace(model, calibration=_calibration(setup, judge, predictions))
+            predictions = model.calibrated(predictions)
         if len(kept) > 1 or model.calibration:
-            score = judge.score(answers)
+            score = judge.score(predictions)
     if isinstance(judge.target, Values):
         held_out, folds = [entry.held_out for entry, _ in kept], setup.splitting.folds
         dataset, seed = first.encoding.training.dataset, judge.seed
         beyond = Beyond.of(
             model,
             dataset,
-            validated=answers is not None,
+            validated=predictions is not None,
             of_means=judge.predicts_means,
             seed=seed,
             n_threads=setup.job.n_threads,
         )
-        intervals = fit_intervals(model, answers, held_out, first.encoding, folds, beyond, seed)
+        intervals = fit_intervals(model, predictions, held_out, first.encoding, folds, beyond, seed)
         model = replace(model, intervals=intervals, lines=beyond.lines if beyond else ())
     elif judge.target.task != "multilabel":
-        model = replace(model, intervals=fit_sets(answers, first.encoding))
-    return replace(model, out_of_fold=_out_of_fold(setup, answers, score))
+        model = replace(model, intervals=fit_sets(predictions, first.encoding))
+    return replace(model, out_of_fold=_out_of_fold(setup, predictions, score))
 
 
 def _can_gain_by_calibration(judge: Judge, n_candidates: int) -> bool:
@@ -60,12 +60,12 @@ def _can_gain_by_calibration(judge: Judge, n_candidates: int) -> bool:
     return judge.predicts_means and (n_candidates > 1 or biased)
 
 
-def _calibration(setup: Setup, judge: Judge, answers: NDArray) -> Calibration:
+def _calibration(setup: Setup, judge: Judge, predictions: NDArray) -> Calibration:
     link = judge.target.out_activation
     tilt = setup.context.inputs.training.offsets is None  # A slope would scale the offsets too.
     with np.errstate(all="ignore"):
         return fit_calibration(
-            judge.flat(answers),
+            judge.flat(predictions),
             judge.truth(),
             link,
             judge.weights,
@@ -75,14 +75,14 @@ def _calibration(setup: Setup, judge: Judge, answers: NDArray) -> Calibration:
         )
 
 
-def _out_of_fold(setup: Setup, answers: NDArray | None, score: float) -> OutOfFold | None:
+def _out_of_fold(setup: Setup, predictions: NDArray | None, score: float) -> OutOfFold | None:
     _, training, validation = setup.context.inputs
     n_rows, target = inputs.n_rows_of(training.X), setup.splitting.first.encoding.target
-    metrics = held_out_metrics(target, validation or training, answers)
-    if answers is None or validation is not None:
+    metrics = held_out_metrics(target, validation or training, predictions)
+    if predictions is None or validation is not None:
         is_classic = setup.splitting.first.params.settings.preset == "classic"
         return None if is_classic else OutOfFold(n_rows, None, score, metrics)
     if training.kept is not None:
-        answers, of_kept = np.full((n_rows, *answers.shape[1:]), np.nan), answers
-        answers[training.kept] = of_kept
-    return OutOfFold(n_rows, answers, score, metrics)
+        predictions, of_kept = np.full((n_rows, *predictions.shape[1:]), np.nan), predictions
+        predictions[training.kept] = of_kept
+    return OutOfFold(n_rows, predictions, score, metrics)

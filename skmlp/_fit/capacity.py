@@ -3,8 +3,6 @@
 These are lower bounds from a few sizes. `planning` counts the weights once the network is known.
 """
 
-from typing import Any
-
 import scipy.sparse
 
 from skmlp._base.memory import explained, require_memory
@@ -18,7 +16,7 @@ _BYTES_PER_WEIGHT = 16
 #: A member's history and the Python objects around it.
 _BYTES_PER_MEMBER = 2**15
 #: Held-out outputs, their sums and their blend, in float64.
-_BYTES_PER_ANSWER = 24
+_BYTES_PER_PREDICTION = 24
 #: The targets as they are read, scaled and described, in float64.
 _BYTES_PER_TARGET = 32
 _NARROWEST_AUTOMATIC_LAYER = 32
@@ -27,7 +25,7 @@ _NARROWEST_AUTOMATIC_LAYER = 32
 def require_room_for_columns(X: Table, settings: Settings) -> None:
     """A sparse matrix costs nothing for an empty column, but a network does."""
     if scipy.sparse.issparse(X) and X.ndim == 2:
-        sizes: Any = getattr(settings, "hidden_layer_sizes", ())
+        sizes: str | tuple[int, ...] = getattr(settings, "hidden_layer_sizes", ())
         width = _NARROWEST_AUTOMATIC_LAYER if isinstance(sizes, str) else (*sizes, 1)[0]
         require_memory(
             X.shape[1] * width * _BYTES_PER_WEIGHT,
@@ -58,7 +56,7 @@ def out_of_memory(error: MemoryError, arguments: Arguments) -> MemoryError:
 
 
 def require_room_for_members(settings: Settings, profile: DataProfile) -> None:
-    """Each member has a list of its rows, and each row an answer for every output."""
+    """Each member has a list of its rows, and each row a prediction for every output."""
     splits = settings.early_stopping and not profile.has_validation_set
     require_memory(
         settings.n_members * (_BYTES_PER_MEMBER + 8 * profile.n_rows * splits),
@@ -66,7 +64,7 @@ def require_room_for_members(settings: Settings, profile: DataProfile) -> None:
         "A few dozen members give nearly all that can be gained.",
     )
     require_memory(
-        profile.n_rows * profile.n_outputs * _BYTES_PER_ANSWER * splits,
+        profile.n_rows * profile.n_outputs * _BYTES_PER_PREDICTION * splits,
         f"Validating on {profile.n_rows:,} rows of {outputs_in_words(profile)}",
         "Use fewer, or pass a small X_val.",
     )

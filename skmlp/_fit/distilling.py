@@ -74,7 +74,7 @@ def student_parameters(estimator: BaseEstimator, teacher: Predictor) -> Params:
 def _needs_scaler(teacher: Predictor) -> bool:
     """Whether its targets may be of any size. Merged tables keep the teacher's units."""
     target = teacher.target
-    is_unscaled = target.out_activation == "identity" and target.transformer is None
+    is_unscaled = target.out_activation == "identity" and teacher.value_target.transformer is None
     return is_unscaled and not _has_tokens(teacher)
 
 
@@ -156,14 +156,14 @@ def _teach(
     is_classifier = isinstance(teacher.target, Classes)
     for made in made_rows(teacher, X, pooled, n_made, rng):
         raws = teacher.raws(made, engine, n_threads)
-        parts.append(teacher.decisions(raws) if is_classifier else teacher.answers(raws))
+        parts.append(teacher.decisions(raws) if is_classifier else teacher.predictions(raws))
         matrices.append(take_columns(made[0], columns))
     matrix, predictions = stack_rows(matrices), np.concatenate(parts)
     if not np.isfinite(predictions).all():
         raise ValueError("The model cannot be distilled, as some predictions are not finite.")
     if is_classifier:
         return teacher.target, _Lesson(matrix, predictions)
-    target = teacher.target
+    target = teacher.value_target
     if target.averaged:  # One output takes the place of the quantiles.
         target = replace(target, quantiles=np.empty(0), averaged=False)
     if _needs_scaler(teacher):
@@ -180,7 +180,7 @@ def _size_of_row(matrix: Matrix) -> float:
 def _soft_targets(target: Target, raw: NDArray) -> NDArray:
     """What one of the `_LOSSES` compares the outputs with."""
     if isinstance(target, Classes):
-        return target.answers(raw)[:, -raw.shape[1] :]
+        return target.predictions(raw)[:, -raw.shape[1] :]
     return np.exp(raw) if target.out_activation == "exp" else raw
 
 

@@ -55,7 +55,7 @@ class _Probe(NamedTuple):
         assert isinstance(target, Values)
         trained = Trained(member.network, member.arrays(self.dtype))
         (raw,) = raw_outputs(engine, [trained], matrix, self.dtype, 1)
-        return target.answers(raw.astype(np.float64))[:, :, target.middle_level]
+        return target.predictions(raw.astype(np.float64))[:, :, target.middle_level]
 
     def without(self, columns: Sequence[int], n_rows: int, *, calendar: bool) -> Matrix:
         """Its first rows again for each column, whose inputs are set to their means."""

@@ -26,7 +26,7 @@ def fit(call: Call, install: Callable[[Predictor], None]) -> None:
     setup = prepare(call)
     try:
         setup.job.emit("on_fit_begin")
-        race = Race(setup)
+        race = Race.start(setup)
         while race.job:
             race.advance(train(race.job))
         model = assemble(setup, race.standings())

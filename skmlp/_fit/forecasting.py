@@ -14,7 +14,7 @@ from skmlp._data.dataset import Dataset
 from skmlp._fit.effects import sample_of
 from skmlp._fit.lines import DOUBT
 from skmlp._fit.smoothing import Backtest, Sums, averaged, seasonal
-from skmlp._fit.survey import Survey
+from skmlp._fit.survey import ColumnSurvey
 from skmlp._model.lines import Line, Series, limits_of, saturated, year_parts
 from skmlp._model.novelty import Novelty, categories_of, numbers_in, reader_of
 from skmlp._model.predictor import Predictor
@@ -58,7 +58,7 @@ class _Deviations(NamedTuple):
 
 
 def fit_forecast(
-    model: Predictor, dataset: Dataset, survey: Survey, of_means: bool, n_threads: int
+    model: Predictor, dataset: Dataset, survey: ColumnSurvey, of_means: bool, n_threads: int
 ) -> Forecast | None:
     """None without ``time_feature``, with too few times, or if ``monotonic_cst`` constrains it."""
     time, column = dataset.time, int(np.argmax(survey.origins == dataset.time_column))
@@ -80,7 +80,7 @@ def fit_forecast(
     X, engine = sample_of(dataset, rows), survey.effects.engine
     latest = _predict(at_end, X, len(rows), engine, n_threads)
     usual = None if of_means else _predict(model, X, len(rows), engine, n_threads)
-    found = _deviations(dataset, rows, latest, usual, model.target.link, survey.unit)
+    found = _deviations(dataset, rows, latest, usual, model.value_target.link, survey.unit)
     values, weights, relative = found[:3]
     unit = np.where(relative, 1, survey.unit)
 
@@ -109,10 +109,12 @@ def fit_forecast(
 
 def _predict(model: Predictor, X: Table, n_rows: int, engine: str, n_threads: int) -> NDArray:
     def compute(rows: Table) -> NDArray:
-        return model.answers(model.raws(model.pooled(rows, review=False), engine, n_threads))
+        return model.predictions(model.raws(model.pooled(rows, review=False), engine, n_threads))
 
-    answers = model.by_chunks(X, n_rows, compute, len(model.voters) * model.target.n_raw_outputs)
-    return answers[:, :, model.target.middle_level]
+    predictions = model.by_chunks(
+        X, n_rows, compute, len(model.voters) * model.target.n_raw_outputs
+    )
+    return predictions[:, :, model.value_target.middle_level]
 
 
 def _deviations(
@@ -147,7 +149,7 @@ def _deviations(
 def _best_series(
     model: Predictor,
     X: Table,
-    survey: Survey,
+    survey: ColumnSurvey,
     time_column: int,
     backtest: Backtest,
     periods: NDArray,

@@ -13,20 +13,24 @@ from skmlp._data.values import Values
 _MOST_SORTED = 2**18
 
 
-def held_out_metrics(target: Target, dataset: Dataset, answers: NDArray | None) -> dict[str, float]:
-    """For the rows that have an answer, by their sample weights, and averaged over the outputs."""
-    if answers is None:
+def held_out_metrics(
+    target: Target, dataset: Dataset, predictions: NDArray | None
+) -> dict[str, float]:
+    """For the rows that have a prediction, by their sample weights, averaged over the outputs."""
+    if predictions is None:
         return {}
-    rows = np.flatnonzero(np.isfinite(answers).reshape(len(answers), -1).all(axis=1))
+    rows = np.flatnonzero(np.isfinite(predictions).reshape(len(predictions), -1).all(axis=1))
     if not len(rows):
         return {}
-    y, answers = dataset.y[rows], answers[rows]
+    y, predictions = dataset.y[rows], predictions[rows]
     weights = np.ones(len(rows)) if dataset.weights is None else dataset.weights[rows]
     with np.errstate(all="ignore"):
         if isinstance(target, Values):
-            return _of_values(y.reshape(len(y), -1), answers[:, :, target.middle_level], weights)
+            return _of_values(
+                y.reshape(len(y), -1), predictions[:, :, target.middle_level], weights
+            )
         assert isinstance(target, Classes)
-        return _of_classes(target, target.encode(y, "y"), answers, weights)
+        return _of_classes(target, target.encode(y, "y"), predictions, weights)
 
 
 def _of_values(y: NDArray, predicted: NDArray, weights: NDArray) -> dict[str, float]:

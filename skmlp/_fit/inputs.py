@@ -80,7 +80,7 @@ def with_real_targets(
         chosen = defaults.before_data(vars(settings), False)["target_transformer"]
     if not is_word(chosen, "tabular"):
         return given
-    usual = call.earlier.target.usual_range() if call.earlier else None
+    usual = call.earlier.value_target.usual_range() if call.earlier else None
     training = without_missing_codes(given.training, usual)
     _check_missing(call, settings, training)
     if given.validation is None:

@@ -61,18 +61,20 @@ class _Held(NamedTuple):
         return _Held(*(values[np.isfinite(own[0])] for values in (*own, *self[3:])))
 
 
-def fit_sets(answers: NDArray | None, encoding: Encoding) -> Sets | str:
+def fit_sets(predictions: NDArray | None, encoding: Encoding) -> Sets | str:
     """From the probabilities for the rows that were judged: NaN where none held one out."""
-    if answers is None or len(rows := np.flatnonzero(np.isfinite(answers).all(axis=1))) < 2:
+    if predictions is None or len(rows := np.flatnonzero(np.isfinite(predictions).all(axis=1))) < 2:
         return "unvalidated"
     judged, weights = encoding.judged, encoding.judged.dataset.weights
     classes = judged.data.y[judged.rows(rows), 0].astype(np.intp)
-    return Sets.of(answers[rows], classes, np.ones(len(rows)) if weights is None else weights[rows])
+    return Sets.of(
+        predictions[rows], classes, np.ones(len(rows)) if weights is None else weights[rows]
+    )
 
 
 def fit_intervals(
     model: Predictor,
-    answers: NDArray | None,
+    out_of_fold: NDArray | None,
     held_out: Sequence[HeldOut],
     encoding: Encoding,
     folds: list[Fold],
@@ -80,10 +82,10 @@ def fit_intervals(
     seed: int,
 ) -> Intervals | str:
     """The same for a regressor. ``held_out`` has an entry for each of the model's candidates."""
-    if answers is None:
+    if out_of_fold is None:
         return "unvalidated"
-    target, judged = model.target, encoding.judged
-    rng, predictions = np.random.default_rng(seed), answers[:, :, target.middle_level]
+    target, judged = model.value_target, encoding.judged
+    rng, predictions = np.random.default_rng(seed), out_of_fold[:, :, target.middle_level]
     rows = _sample(judged, predictions, rng)
     if len(rows) < 2:
         return "unvalidated"
@@ -134,7 +136,7 @@ def _learned(model: Predictor, held_out: Sequence[HeldOut], rows: NDArray) -> ND
                 found.append(mean)
                 weights.append(candidate.weight)
     if not found:
-        return np.full((len(rows), model.target.n_targets, 1), np.nan)
+        return np.full((len(rows), model.value_target.n_targets, 1), np.nan)
     return np.average(found, axis=0, weights=weights)
 
 

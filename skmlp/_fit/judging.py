@@ -37,8 +37,8 @@ class Entry:
     seconds: float
     size: float  # the weights of one member
     score: float = math.nan
-    #: For each row that is judged, the mean answer of the members that held it out; else NaN.
-    answers: NDArray | None = None
+    #: For each row that is judged, the mean prediction of the members that held it out; else NaN.
+    predictions: NDArray | None = None
     held_out: HeldOut = ()  # kept if its members have learned quantiles
 
 
@@ -52,7 +52,7 @@ class Standings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Compares answers with the targets. The first candidate's loss and scoring count for all."""
+    """Scores predictions. The first candidate's loss and scoring count for all."""
 
     target: Target
     rows: EncodedRows
@@ -78,17 +78,17 @@ class Judge:
         y, caution = rows.data.y[places], setup.context.defaults.caution
         return cls(target, rows, y, weights, loss, share, scorer, max_size, caution, seed)
 
-    def score(self, answers: NDArray) -> float:
-        """What ``scoring`` says of the rows that have an answer."""
-        rows = np.flatnonzero(np.isfinite(answers).reshape(len(answers), -1).all(axis=1))
+    def score(self, predictions: NDArray) -> float:
+        """What ``scoring`` says of the rows that have a prediction."""
+        rows = np.flatnonzero(np.isfinite(predictions).reshape(len(predictions), -1).all(axis=1))
         weights = None if self.weights is None else self.weights[rows].astype(np.float64)
         if not len(rows):
             return math.nan
         with np.errstate(all="ignore"):
             if self.scorer.scores_by_loss:
-                losses = self._losses(self.y[rows], answers[rows])
+                losses = self._losses(self.y[rows], predictions[rows])
                 return -self.reported_share * float(np.average(losses, weights=weights))
-            dataset, raw = self.rows.dataset, self.target.outputs(answers[rows])
+            dataset, raw = self.rows.dataset, self.target.outputs(predictions[rows])
         X = None
         if callable(self.scorer.scoring) and not isinstance(dataset.X, Sharded):
             X = take_rows(dataset.X, rows if dataset.kept is None else dataset.kept[rows])
@@ -97,31 +97,31 @@ class Judge:
         except OtherRowsError:  # It predicts rows of its own choosing, which only a network can.
             return math.nan
 
-    def _losses(self, y: NDArray, answers: NDArray) -> NDArray:
+    def _losses(self, y: NDArray, predictions: NDArray) -> NDArray:
         if isinstance(self.target, Values):
-            answers = answers.reshape(len(y), self.target.n_targets, -1)
-        loss, raw = self.loss, self.target.outputs(answers)
+            predictions = predictions.reshape(len(y), self.target.n_targets, -1)
+        loss, raw = self.loss, self.target.outputs(predictions)
         if loss.custom is not None:
             return loss.custom(y.astype(np.float64), raw)[0]
         return LOSSES[loss.name](np, raw, y.astype(np.float64), loss.parameter, loss.constants)[0]
 
     @property
     def predicts_means(self) -> bool:
-        """Whether the answers are probabilities or means, which squares and totals can judge."""
+        """Whether they predict probabilities or means, which squares and totals can judge."""
         if not isinstance(self.target, Values):
             return True
         of_mean = self.loss.name in ("squared_error", "poisson", "gamma", "tweedie")
         affine = isinstance(self.target.transformer, AffineScaler | None)
         return affine and (of_mean or self.target.averaged)
 
-    def flat(self, answers: NDArray) -> NDArray:
+    def flat(self, predictions: NDArray) -> NDArray:
         """As `selection` takes them: one column for two classes."""
         if self.target.task == "binary":
-            return answers[:, -1:]
-        return answers.reshape(len(answers), -1)
+            return predictions[:, -1:]
+        return predictions.reshape(len(predictions), -1)
 
     def truth(self) -> NDArray:
-        """y in the units of the answers, with any outliers cut as in training."""
+        """y in the units of the predictions, with any outliers cut as in training."""
         y = self.target.decode(self.y) if isinstance(self.target, Values) else self.y
         return y.reshape(len(y), -1).astype(np.float64)
 
@@ -135,17 +135,19 @@ class Judge:
     def weigh(self, entries: list[Entry], most_size: float) -> NDArray:
         """A weight for each. Without held-out rows they are equal."""
         weights = np.array([float(bool(entry.candidate.members)) for entry in entries])
-        answers = {k: self.flat(e.answers) for k, e in enumerate(entries) if e.answers is not None}
-        if not answers or np.count_nonzero(weights) == 1:
+        predictions = {
+            k: self.flat(e.predictions) for k, e in enumerate(entries) if e.predictions is not None
+        }
+        if not predictions or np.count_nonzero(weights) == 1:
             return weights / weights.sum()
         link = self.target.out_activation
         usual = self.predicts_means and link != "exp"
         y, loss = (self.truth(), None) if usual else (self.y, self._losses)
-        sizes = np.array([entries[k].size / most_size for k in answers])
+        sizes = np.array([entries[k].size / most_size for k in predictions])
         weights[:] = 0
         with np.errstate(all="ignore"):
-            weights[[*answers]] = choose_weights(
-                [*answers.values()],
+            weights[[*predictions]] = choose_weights(
+                [*predictions.values()],
                 y,
                 link,
                 self.weights,
@@ -175,18 +177,20 @@ def entry_of(setup: Setup, judge: Judge, trial: Trial, members: Mapping[int, Mem
         match_quantiles(unmatched, splitting.folds, encoding)
     held_out = list(_held_out(candidate, splitting))
     with np.errstate(all="ignore"):
-        parts = ((rows, candidate.target.answers(raw.astype(np.float64))) for rows, raw in held_out)
-        answers = pooled(parts, len(judge.y))
+        parts = (
+            (rows, candidate.target.predictions(raw.astype(np.float64))) for rows, raw in held_out
+        )
+        predictions = pooled(parts, len(judge.y))
     if isinstance(candidate.target, Values) and learns_quantiles(candidate.target):
         entry = replace(entry, held_out=held_out)
     for member in candidate.members:
         member.held_out, member.seconds = None, 0.0
-    if answers is None:
+    if predictions is None:
         return entry
     # A user's function may count its calls or look into the model, so it is spared one.
     if setup.lineup.n_planned == 1 and is_own_function(judge.scorer.scoring):
-        return replace(entry, answers=answers, score=_mean_score(candidate, splitting))
-    return replace(entry, answers=answers, score=judge.score(answers))
+        return replace(entry, predictions=predictions, score=_mean_score(candidate, splitting))
+    return replace(entry, predictions=predictions, score=judge.score(predictions))
 
 
 def _held_out(candidate: Candidate, splitting: Splitting) -> Iterator[tuple[NDArray, NDArray]]:

@@ -7,7 +7,7 @@ import numpy as np
 from skmlp._base.typing import NDArray
 from skmlp._data.dataset import Dataset
 from skmlp._fit.effects import reads_like_first
-from skmlp._fit.survey import Survey
+from skmlp._fit.survey import ColumnSurvey
 from skmlp._model.lines import Line
 from skmlp._model.novelty import Novelty
 from skmlp._model.predictor import Predictor
@@ -38,7 +38,7 @@ def can_have_lines(model: Predictor) -> bool:
     )
 
 
-def fit_lines(survey: Survey, dataset: Dataset, link: str) -> list[Line]:
+def fit_lines(survey: ColumnSurvey, dataset: Dataset, link: str) -> list[Line]:
     """From the training rows. Dates get none: a level that wanders would pass for a slope."""
     y = dataset.y.reshape(len(dataset.y), -1)[survey.rows]
     weights = np.ones(len(y)) if dataset.weights is None else dataset.weights[survey.rows]
@@ -78,7 +78,7 @@ def fit_lines(survey: Survey, dataset: Dataset, link: str) -> list[Line]:
     return lines
 
 
-def _have_twins(survey: Survey) -> NDArray:
+def _have_twins(survey: ColumnSurvey) -> NDArray:
     """Which numeric columns nearly repeat another, as in a spectrum.
 
     A model may lean on their small difference, which is lost if one stops and the other goes on.

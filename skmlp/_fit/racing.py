@@ -36,8 +36,8 @@ class Race:
 
     job: TrainingJob | None
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup, self._judge = setup, Judge.of(setup)
+    def __init__(self, setup: Setup, judge: Judge) -> None:
+        self._setup, self._judge = setup, judge
         self._n_folds = len(setup.splitting.folds)
         self._members: dict[int, Member] = {}  # by slot
         self._dropped: dict[int, _Dropped] = {}  # by candidate, in the order of their leaving
@@ -46,7 +46,14 @@ class Race:
         self._stop_reasons: set[str] = set()
         self._is_contest = setup.lineup.n_planned > 1 and not setup.context.call.earlier
         self._jobs = self._contest() if self._is_contest else iter([setup.job])
-        self.job = next(self._jobs)
+        self.job = None
+
+    @classmethod
+    def start(cls, setup: Setup) -> "Race":
+        """A race with its first ``job``. Preparing that may search for generated features."""
+        race = cls(setup, Judge.of(setup))
+        race.job = next(race._jobs)
+        return race
 
     def advance(self, members: Mapping[MemberTask, Member]) -> None:
         """Take the members of ``job``, and put the next job in its place, or None."""
@@ -147,7 +154,7 @@ class Race:
     ) -> list[Trial]:
         """Those of a heat that have a weight on the first folds, beside the earlier finishers."""
         entries = self._entries([*finishers, *heat], n_folds)
-        if all(entry.answers is None for entry in entries):
+        if all(entry.predictions is None for entry in entries):
             return heat[:most]
 
         def choose() -> list[int]:
@@ -186,7 +193,7 @@ class Race:
         for entry in entries:
             if (number := entry.candidate.number) in staying:
                 continue
-            out = replace(entry, candidate=replace(entry.candidate, members=[]), answers=None)
+            out = replace(entry, candidate=replace(entry.candidate, members=[]), predictions=None)
             self._dropped[number] = _Dropped(out, leader.candidate.number, leader.score)
             for slot in self._setup.lineup.trials[number].slots:
                 self._members.pop(slot, None)

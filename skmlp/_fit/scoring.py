@@ -21,7 +21,7 @@ from skmlp.preprocessing._input.indexing import take_rows
 _NEED_ALL_CLASSES = ("neg_log_loss", "neg_brier_score")
 
 
-def is_own_function(scoring: Any) -> bool:
+def is_own_function(scoring: object) -> bool:
     """Whether it is a user's callable, which may read X, and not one of scikit-learn's scorers."""
     return callable(scoring) and not type(scoring).__module__.startswith("sklearn.metrics")
 
@@ -35,7 +35,7 @@ class Scorer:
     params: dict[str, Any]
     candidate: Candidate
     preprocessor: Preprocessor  # of the members that it scores
-    scoring: Any
+    scoring: str | Callable[..., float] | None
     y: NDArray | None = None  # in the user's labels or units
     X: Table | None = None  # only for a callable, which may read the raw columns
     _takes_weights: bool = True  # until the scorer has refused them
@@ -92,7 +92,9 @@ class Scorer:
         model = Replay(columns, params, False, [self.candidate], intervals="part", raw=raw)
         return self._checked(self.wrap(model), raw if X is None else X, y, weights)
 
-    def _with_all_classes(self, y: NDArray, weights: Any) -> tuple[NDArray, NDArray, Any]:
+    def _with_all_classes(
+        self, y: NDArray, weights: NDArray | None
+    ) -> tuple[NDArray, NDArray, NDArray | None]:
         """A class too rare for every fold joins as a row that weighs nothing."""
         places = np.arange(len(y))
         if not (

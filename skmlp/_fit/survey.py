@@ -26,7 +26,7 @@ _WALK = 16.0
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class ColumnSurvey:
     """Variances are those of a column's effect, by column and target, in squares of `unit`."""
 
     rows: NDArray  # a sample of the training rows, in random order

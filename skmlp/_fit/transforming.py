@@ -19,7 +19,7 @@ from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
 from skmlp._fit.constraints import refuse_conflicts
 from skmlp._fit.context import FitContext
-from skmlp._fit.copies import originals_of, without_copies
+from skmlp._fit.duplicates import originals_of, without_duplicates
 from skmlp._fit.encoding import EncodedRows, Encoding, spread
 from skmlp._fit.targets import fit_target
 from skmlp._model.predictor import Candidate, readable
@@ -97,7 +97,7 @@ def _with_new_preprocessor(
     dataset = context.inputs.training
     if settings.preprocessor is None:
         found = _Transformed(None, *transformed(dataset, None, settings.dtype))
-        return _with_copies_grouped(context, settings, found, target, labels)
+        return _with_duplicates_grouped(context, settings, found, target, labels)
     preprocessor, X = _configured(settings, target), dataset.table()
     checked = partial(inputs.as_matrix, dtype=settings.dtype, source="the preprocessor's output")
     if type(preprocessor) is not TabularPreprocessor:
@@ -105,7 +105,7 @@ def _with_new_preprocessor(
         matrix = joint_fit.fit_transform(preprocessor, X, y, dataset.weights)
         matrix = _dense_unless_words(context, settings, shards.apply(checked, matrix))
         found = _Transformed(preprocessor, matrix)
-        return _with_copies_grouped(context, settings, found, target, labels)
+        return _with_duplicates_grouped(context, settings, found, target, labels)
 
     if _encodes_by_fold(context):
         preprocessor.generated_features = None  # Each fold searches for its own.
@@ -123,7 +123,7 @@ def _with_new_preprocessor(
         return _Transformed(fitted, matrix)
     originals = originals_of(context, settings, fitted, matrix, labels, target)
     if originals is not None:  # Counting duplicates would leak a row's class into its levels.
-        weights = without_copies(dataset.weights, originals)
+        weights = without_duplicates(dataset.weights, originals)
         fitted, matrix = fitted_with(weights, f"preprocessor of {name}, without copies")
     by_fold = _fold_encoder(context, settings, fitted, matrix, labels, originals)
     if fitted.target_encoding:
@@ -147,7 +147,7 @@ def _dense_unless_words(context: FitContext, settings: Settings, matrix: Matrix)
     return matrix
 
 
-def _with_copies_grouped(
+def _with_duplicates_grouped(
     context: FitContext, settings: Settings, found: _Transformed, target: Target, labels: NDArray
 ) -> _Transformed:
     """For inputs that are the same in every fold."""
@@ -178,7 +178,7 @@ def _with_earlier_preprocessor(
         found = _Transformed(preprocessor, matrix, places, by_fold, by_fold.table.units)
     else:
         found = _Transformed(preprocessor, matrix, places)
-        found = _with_copies_grouped(context, settings, found, target, labels)
+        found = _with_duplicates_grouped(context, settings, found, target, labels)
     for member in start.members:
         found = found._replace(matrix=shards.apply(partial(readable, member=member), found.matrix))
     return found
@@ -244,7 +244,7 @@ def _fold_encoder(
         rows.table(), labels, preprocessor.target_type, rows.weights, rows.groups, rows.time
     )
     if originals is not None:
-        table, matrix = table.without_copies(originals), matrix[np.unique(originals)]
+        table, matrix = table.without_duplicates(originals), matrix[np.unique(originals)]
     kind = context.defaults.encoding_rules(settings.preset).fold_encoder
     if context.call.earlier:
         return kind.fit(preprocessor.table_encoder_, matrix, table, frozen=True)

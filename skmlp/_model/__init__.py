@@ -1,1 +1,1 @@
-"""A fitted model: its trained networks, and how their outputs become answers."""
+"""A fitted model: its trained networks, and how their outputs become predictions."""

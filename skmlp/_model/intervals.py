@@ -63,7 +63,7 @@ def level_segments(target: Values) -> tuple[NDArray, NDArray]:
 
 def learned_quantiles(target: Values, raw: NDArray) -> NDArray:
     """A member's quantiles at the `LEVELS`, by row, target and level."""
-    own = replace(target, averaged=False).answers(raw)
+    own = replace(target, averaged=False).predictions(raw)
     before, share = level_segments(target)
     return own[:, :, before] * (1 - share) + own[:, :, before + 1] * share
 

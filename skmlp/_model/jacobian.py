@@ -1,6 +1,4 @@
-"""The derivatives of a fitted model's answers by the columns of X."""
-
-from typing import Any
+"""The derivatives of a fitted model's predictions by the columns of X."""
 
 import numpy as np
 import scipy.sparse
@@ -23,13 +21,13 @@ def input_jacobian(predictor: Predictor, X: Table) -> NDArray:
     predictor = predictor.saturated
     voters, target = predictor.voters, predictor.target
     n_rows, n_features = table_shape(X)
-    n_answers = len(target.classes) if isinstance(target, Classes) else target.n_targets
+    n_outputs = len(target.classes) if isinstance(target, Classes) else target.n_targets
     require_memory(
-        8 * n_rows * n_answers * n_features,
-        f"A Jacobian of shape ({n_rows}, {n_answers}, {n_features})",
+        8 * n_rows * n_outputs * n_features,
+        f"A Jacobian of shape ({n_rows}, {n_outputs}, {n_features})",
         "Pass fewer rows at a time.",
     )
-    jacobian = np.zeros((n_rows, n_answers, n_features))
+    jacobian = np.zeros((n_rows, n_outputs, n_features))
     width = n_features + max(voter.member.network.values_per_row for voter in voters)
     for rows, part in inputs.chunks(X, n_rows, max(1, _CHUNK_VALUES // width)):
         pairs = zip(voters, predictor.inputs(part), strict=True)
@@ -69,20 +67,20 @@ def _add_member(voter: Voter, X: Table, matrix: Matrix, jacobian: NDArray) -> ND
     )
     arrays = voter.member.arrays(np.dtype(np.float64)) | network.constants
     tape = network.forward(np, arrays, matrix)
-    for answer, delta in enumerate(voter.target.slopes(tape.outputs)):
+    for output, delta in enumerate(voter.target.slopes(tape.outputs)):
         by_input: Tensor = network.backward(np, arrays, tape, delta, None)
-        jacobian[:, answer] += (by_input[:, outputs] * slopes) @ to_columns
+        jacobian[:, output] += (by_input[:, outputs] * slopes) @ to_columns
     return tape.outputs
 
 
 def _through_calibration(predictor: Predictor, raws: list[NDArray], of_mean: NDArray) -> NDArray:
-    """From the derivatives of the members' mean to those of the calibrated answers."""
+    """From the derivatives of the members' mean to those of the calibrated predictions."""
     assert predictor.calibration
     target, slope = predictor.target, predictor.calibration.slope[:, None]
     if not isinstance(target, Classes):
         return slope * of_mean
-    mean = np.maximum(predictor.mean(predictor.each_answer(raws)), 1e-300)[:, :, None]
-    p, of_log = predictor.answers(raws)[:, :, None], slope * of_mean / mean
+    mean = np.maximum(predictor.mean(predictor.each_prediction(raws)), 1e-300)[:, :, None]
+    p, of_log = predictor.predictions(raws)[:, :, None], slope * of_mean / mean
     if target.task == "multilabel":
         return p * (1 - p) * of_log / np.maximum(1 - mean, 1e-16)
     return p * (of_log - (p * of_log).sum(axis=1, keepdims=True))
@@ -90,17 +88,17 @@ def _through_calibration(predictor: Predictor, raws: list[NDArray], of_mean: NDA
 
 def _along_lines(predictor: Predictor, X: Table, raws: list[NDArray], jacobian: NDArray) -> None:
     """Take the derivatives through the `moves`, in place."""
-    answers = predictor.answers(raws)[:, :, predictor.target.middle_level]
+    predictions = predictor.predictions(raws)[:, :, predictor.value_target.middle_level]
     kinds = predictor.voters[0].preprocessor.table_encoder_.kinds_read()  # type: ignore[union-attr]
     for column, rows, factor, term, factor_slope, term_slope in predictor.moves(X):
         if kinds[column] != "date":  # Its generated features have stopped too.
             jacobian[rows, :, column] = 0
         jacobian[rows] *= factor[:, :, None]
-        jacobian[rows, :, column] += answers[rows] * factor_slope + term_slope
-        answers[rows] = answers[rows] * factor + term
+        jacobian[rows, :, column] += predictions[rows] * factor_slope + term_slope
+        predictions[rows] = predictions[rows] * factor + term
 
 
-def _require_built_in(name: str, transformer: Any, known: tuple[type, ...]) -> None:
+def _require_built_in(name: str, transformer: object, known: tuple[type, ...]) -> None:
     if transformer is not None and type(transformer) not in known:
         raise ValueError(
             f"input_jacobian cannot differentiate the {name} {type(transformer).__name__}. Use "

@@ -1,9 +1,9 @@
-"""The whole fitted model: members with their encodings and weights, and the way to an answer."""
+"""The whole fitted model: members with their encodings and weights, and how they predict."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 import scipy.sparse
@@ -13,6 +13,7 @@ from skmlp._data import inputs
 from skmlp._data.classes import Classes
 from skmlp._data.shared_encoding import SharedEncoding
 from skmlp._data.target import Target
+from skmlp._data.values import Values
 from skmlp._engine.interface import Trained
 from skmlp._engine.select import raw_outputs
 from skmlp._model import history
@@ -31,7 +32,7 @@ _CHUNK_VALUES = 2**21
 #: A probability below this may have lost digits.
 _TINY = 1e-300
 
-#: Makes an answer of each member's raw outputs, which it gets in float64.
+#: Makes a prediction of each member's raw outputs, which it gets in float64.
 Combine: TypeAlias = Callable[[list[NDArray]], NDArray]
 
 
@@ -51,10 +52,10 @@ class Candidate:
 
 @dataclass(frozen=True, eq=False)
 class OutOfFold:
-    """Each training row's answer by the members that did not train on it."""
+    """Each training row's prediction by the members that did not train on it."""
 
     n_rows: int  # 0 in a compact model, which keeps only the score
-    answers: NDArray | None  # None if no row was held out
+    answers: NDArray | None  # the predictions, under their saved name; None if no row was held out
     score: float
     metrics: dict[str, float] = field(default_factory=dict)  # such as RMSE, by name
 
@@ -104,9 +105,19 @@ class Predictor:
         return SharedEncoding.of([voter.preprocessor for voter in self.voters])
 
     @property
-    def target(self) -> Any:
-        """That of the first candidate. All give answers of the same form."""
-        return self.candidates[0].target
+    def target(self) -> Classes | Values:
+        """That of the first candidate. All give predictions of the same form."""
+        return cast("Classes | Values", self.candidates[0].target)
+
+    @property
+    def class_target(self) -> Classes:
+        """The `target` of a model that is known to be a classifier."""
+        return cast(Classes, self.target)
+
+    @property
+    def value_target(self) -> Values:
+        """The `target` of a model that is known to be a regressor."""
+        return cast(Values, self.target)
 
     def with_preprocessors(self, preprocessors: list[Preprocessor]) -> "Predictor":
         """The same model with these in place of its members' own."""
@@ -116,7 +127,7 @@ class Predictor:
 
     @cached_property
     def saturated(self) -> "Predictor":
-        """The model whose inputs stop where its `lines` begin. Its answers need their `moves`."""
+        """The model with inputs clipped where its `lines` begin. Their `moves` must be added."""
         if not self.lines:
             return self
         limits = limits_of(self.lines, self.columns["n_features_in_"])
@@ -174,7 +185,7 @@ class Predictor:
         }
 
     def _selection(self) -> dict[str, Any]:
-        """The attributes that tell of the candidates, for the estimators that have any."""
+        """The attributes that describe the candidates, for the estimators that have any."""
         if "n_members" not in self.params:
             return {}
         found: dict[str, Any] = {"member_weights_": np.array([v.weight for v in self.voters])}
@@ -183,15 +194,15 @@ class Predictor:
             return found
         if not held.n_rows:
             return found | {"oob_score_": held.score}
-        target, answers = self.target, held.answers
-        if answers is None:
+        target, predictions = self.target, held.answers
+        if predictions is None:
             width = len(target.classes) if isinstance(target, Classes) else target.n_targets
             levels = () if isinstance(target, Classes) else (target.n_levels,)
-            answers = np.broadcast_to(np.nan, (held.n_rows, width, *levels))
+            predictions = np.broadcast_to(np.nan, (held.n_rows, width, *levels))
         if isinstance(target, Classes):
-            return found | {"oob_decision_function_": answers, "oob_score_": held.score}
-        predictions = target.shaped(answers[:, :, target.middle_level])
-        return found | {"oob_prediction_": predictions, "oob_score_": held.score}
+            return found | {"oob_decision_function_": predictions, "oob_score_": held.score}
+        middle = target.shaped(predictions[:, :, target.middle_level])
+        return found | {"oob_prediction_": middle, "oob_score_": held.score}
 
     def history(self) -> dict[str, list[Any]]:
         """The members' histories in one, with a column that marks the epochs that were kept."""
@@ -224,7 +235,7 @@ class Predictor:
         return self.encoding.transform(X, [voter.dtype for voter in self.voters], review=review)
 
     def moves(self, X: Table) -> list[Move]:
-        """What the `lines` do to the answers for a table whose columns have been checked."""
+        """What the `lines` do to the predictions for a table whose columns have been checked."""
         return self._read_moves(X)[0] if self.lines else []
 
     def pooled_and_moves(self, X: Table) -> tuple[list[Matrix], list[Move]]:
@@ -293,55 +304,57 @@ class Predictor:
         """The weighted mean of an array for each member."""
         return reduce(np.add, (v.weight * x for v, x in zip(self.voters, values, strict=True)))
 
-    def each_answer(self, raws: list[NDArray]) -> list[NDArray]:
+    def each_prediction(self, raws: list[NDArray]) -> list[NDArray]:
         """Each member's probabilities or predictions."""
-        return [v.target.answers(raw) for v, raw in zip(self.voters, raws, strict=True)]
+        return [v.target.predictions(raw) for v, raw in zip(self.voters, raws, strict=True)]
 
-    def answers(self, raws: list[NDArray]) -> NDArray:
+    def predictions(self, raws: list[NDArray]) -> NDArray:
         """The model's probabilities or predictions."""
         if self.calibration and isinstance(self.target, Classes):
-            return self.target.answers(self.decisions(raws))
-        return self.calibrated(self.mean(self.each_answer(raws)))
+            return self.target.predictions(self.decisions(raws))
+        return self.calibrated(self.mean(self.each_prediction(raws)))
 
     def calibrated(self, mean: NDArray) -> NDArray:
-        """The members' mean answers with the last correction."""
+        """The members' mean predictions with the last correction."""
         if (line := self.calibration) is None:
             return mean
         if isinstance(self.target, Classes):
-            return self.target.answers(line.slope * self.target.outputs(mean) + line.shift)
+            return self.target.predictions(line.slope * self.target.outputs(mean) + line.shift)
         return line.slope[:, None] * mean + line.shift[:, None]
 
     def log_probabilities(self, raws: list[NDArray]) -> NDArray:
-        """The logarithms of a classifier's `answers`, finite where those round to 0."""
+        """The logarithms of a classifier's `predictions`, finite where those round to 0."""
         if self.calibration:
-            return self.target.log_answers(self.decisions(raws))
-        return self._log_mean_answers(raws)
+            return self.class_target.log_probabilities(self.decisions(raws))
+        return self._log_mean_probabilities(raws)
 
     def decisions(self, raws: list[NDArray]) -> NDArray:
-        """The raw outputs that a single network would need for a classifier's `answers`."""
+        """The raw outputs that a single network would need for a classifier's `predictions`."""
         mean, line = self._mean_decisions(raws), self.calibration
         if line is None:
             return mean
         mean = line.slope * mean + line.shift
-        return self.target.log_answers(mean) if self.target.task == "multiclass" else mean
+        if self.target.task == "multiclass":
+            return self.class_target.log_probabilities(mean)
+        return mean
 
     def _mean_decisions(self, raws: list[NDArray]) -> NDArray:
         if len(raws) == 1:
             return raws[0]
-        logarithms = self._log_mean_answers(raws)
+        logarithms = self._log_mean_probabilities(raws)
         if self.target.task == "binary":
             return logarithms[:, -1:] - logarithms[:, :1]
         if self.target.task == "multilabel":
-            return logarithms - self._log_mean_answers([-raw for raw in raws])
+            return logarithms - self._log_mean_probabilities([-raw for raw in raws])
         return logarithms
 
-    def _log_mean_answers(self, raws: list[NDArray]) -> NDArray:
+    def _log_mean_probabilities(self, raws: list[NDArray]) -> NDArray:
         """The logarithms of the members' mean probabilities, finite where those round to 0."""
-        mean = self.mean(self.each_answer(raws))
+        mean = self.mean(self.each_prediction(raws))
         logarithms = np.log(np.maximum(mean, _TINY))
         if (lost := mean < _TINY).any():
             rows = lost.any(axis=1)
-            each = np.array([self.target.log_answers(raw[rows]) for raw in raws])
+            each = np.array([self.class_target.log_probabilities(raw[rows]) for raw in raws])
             top = each.max(axis=0)
             logarithms[rows] = top + np.log(self.mean([*np.exp(each - top)]))
         return logarithms

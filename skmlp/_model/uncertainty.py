@@ -13,8 +13,8 @@ from skmlp._model.predictor import Predictor
 
 def disagreement(predictor: Predictor, raws: list[NDArray], mean: NDArray) -> NDArray:
     """The standard deviation of the members' predictions."""
-    target, voters = predictor.target, predictor.voters
-    each = [predictor.calibrated(values) for values in predictor.each_answer(raws)]
+    target, voters = predictor.value_target, predictor.voters
+    each = [predictor.calibrated(values) for values in predictor.each_prediction(raws)]
     shares = [voter.weight / voters[0].weight for voter in voters]  # exact if all are equal
     apart = (
         np.sqrt(share) * (values[:, :, target.middle_level] - mean)
@@ -38,14 +38,14 @@ def distribution_of(
     predictor: Predictor, X: Table, n_rows: int, engine: str, n_threads: int
 ) -> Distribution:
     """For a table whose columns have been checked."""
-    intervals, target = predictor.intervals, predictor.target
+    intervals, target = predictor.intervals, predictor.value_target
     assert isinstance(intervals, Intervals)
     learners = quantile_voters(predictor) if intervals.mixes else []
 
     def describe(rows: Table) -> NDArray:
         pooled, moves = predictor.pooled_and_moves(rows)
         raws = predictor.raws(pooled, engine, n_threads)
-        mean = predictor.answers(raws)[:, :, target.middle_level]
+        mean = predictor.predictions(raws)[:, :, target.middle_level]
         learned, novelty = None, np.zeros(mean.shape)
         if learners:
             parts = (share * learned_quantiles(own, raws[place]) for place, own, share in learners)

@@ -14,10 +14,10 @@ from skmlp._model.novelty import FARTHEST, Novelty
 from skmlp._model.predictor import Predictor
 from skmlp._model.support import STEEPNESS, Support
 from skmlp._model.uncertainty import quantile_voters
-from skmlp._onnx.answers import calibrated, member_values, rising, weighted_mean
 from skmlp._onnx.cells import ReadTable
 from skmlp._onnx.graph import DOUBLE, Value, refusal, side_by_side
 from skmlp._onnx.lines import Move, moved
+from skmlp._onnx.predictions import calibrated, member_values, rising, weighted_mean
 
 
 class Rows(NamedTuple):
@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
 def quantiles(model: Predictor, rows: Rows, levels: NDArray) -> Value:
     """As `distribution_of` and `Distribution.ppf`: by row, target and level."""
-    intervals, target = model.intervals, model.target
+    intervals, target = model.intervals, model.value_target
     assert isinstance(intervals, Intervals)
     each = [
         calibrated(model, member_values(voter.target, raw)).shaped(

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 from skmlp._base.typing import Matrix, NDArray
 from skmlp._onnx.graph import DOUBLE, INTEGER, Value, encodable, refusal
 from skmlp._onnx.levels import EXACT, look_up
-from skmlp._onnx.table import SPELLED_GAPS, Column, GraphInputs, columns_of
+from skmlp._onnx.table import MISSING_SPELLINGS, Column, GraphInputs, columns_of
 from skmlp.preprocessing._input.cells import MISSING, NUMBER, read_cell
 
 ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
@@ -59,7 +59,7 @@ def _find_levels(inputs: GraphInputs, step: Any, column: Column, known: NDArray)
     missing = is_missing.index(True) + 1 if any(is_missing) else 0
     levels = {level: i + 1 for i, level in enumerate(known) if not is_missing[i]}
     if any(isinstance(level, str) for level in levels):
-        keys = dict.fromkeys(("", *SPELLED_GAPS), missing)
+        keys = dict.fromkeys(("", *MISSING_SPELLINGS), missing)
         keys |= {encodable(str(level)): i for level, i in levels.items()}
         return look_up(inputs.text(column), keys)
     if any(read_cell(level)[0] != NUMBER or abs(float(level)) >= EXACT for level in levels):

@@ -10,8 +10,8 @@ from sklearn.base import is_classifier, is_regressor
 from skmlp._onnx.graph import DOUBLE, FLOAT, OPSETS, Value, refusal
 from skmlp._onnx.table import Column, columns_of
 
-#: skl2onnx converts more, but not all of it rightly. The tests hold these to scikit-learn's answers
-#: on gaps, zeros, negatives and extremes.
+#: skl2onnx converts more, but not all of it rightly. The tests hold these to scikit-learn's results
+#: on missing values, zeros, negatives and extremes.
 _AGREEING = (
     cluster.KMeans,
     cluster.MiniBatchKMeans,
@@ -28,11 +28,11 @@ _AGREEING_KERNELS = ("linear", "poly", "rbf")
 def through_skl2onnx(step: Any, x: Value) -> list[Column]:
     """The columns that the transformer makes of a matrix: in float64, if its converter can.
 
-    A class from outside scikit-learn has the converter that its user registered and answers for.
+    A class from outside scikit-learn has the converter that its user registered and vouches for.
     """
     kind, name = type(step), type(step).__name__
     if kind.__module__.partition(".")[0] in ("sklearn", "skl2onnx") and kind not in _AGREEING:
-        raise refusal(name, "it has no ONNX form that is known to give the same answers.")
+        raise refusal(name, "it has no ONNX form that is known to give the same predictions.")
     if kind is decomposition.KernelPCA and step.kernel not in _AGREEING_KERNELS:
         raise refusal(name, f"its kernel must be one of {_AGREEING_KERNELS}.")
     if is_classifier(step) or is_regressor(step):

@@ -1,6 +1,6 @@
 """scikit-learn's transformers of numbers that skl2onnx gets wrong, written out in float64.
 
-Its graphs lose gaps, divide a row of zeros by zero, round thresholds to float32, or do not load.
+Its graphs lose NaN, divide a row of zeros by zero, round thresholds to float32, or do not load.
 Each function takes the fitted step and its input matrix, and returns the output matrix.
 """
 

@@ -30,7 +30,7 @@ def refusal(what: str, reason: str) -> ValueError:
 
 
 def refuse_unknown(what: str, found: Iterable[str], known: Iterable[str]) -> None:
-    """Leaving out a part that this package has gained would change the answers in silence."""
+    """Leaving out a part that this package has gained would change the predictions in silence."""
     if unknown := sorted(set(found) - set(known)):
         raise refusal(what, f"it has parts that the exporter does not know, {unknown}.")
 

@@ -90,8 +90,10 @@ def _look_up_text(text: Value, keys: dict[str, int], category: Levels) -> Value:
     by_fold = {name: level for name, level in category["levels"].items() if name == fold_case(name)}
     by_fold |= category["cases"]
     names = sorted(name for name, level in by_fold.items() if level and name != name.upper())
-    gaps = {gap: level for gap in table.SPELLED_GAPS if (level := by_fold.get(gap.lower()))}
-    found, caseless = look_up(text, keys | gaps), text.fill(0, INTEGER)
+    spelled = {
+        word: level for word in table.MISSING_SPELLINGS if (level := by_fold.get(word.lower()))
+    }
+    found, caseless = look_up(text, keys | spelled), text.fill(0, INTEGER)
     if len(names) > _BLOCK:  # That many patterns are slow, and ids are mostly ASCII.
         caseless = look_up(_lowered(text), {n: by_fold[n] for n in names if n.isascii()})
         names = [name for name in names if not name.isascii()]
@@ -135,7 +137,7 @@ def _numbers_named(name: str) -> set[float]:
 
 def _text_keys(levels: dict[str, int], missing: int, has_numbers: bool) -> dict[str, int]:
     """ONNX cannot normalize a string, so each level is listed in its usual spellings."""
-    keys = dict.fromkeys(("", *table.SPELLED_GAPS), missing)
+    keys = dict.fromkeys(("", *table.MISSING_SPELLINGS), missing)
     for name, level in levels.items():
         keys[unicodedata.normalize("NFD", name)] = level
         keys[name.replace(" ", "\N{NO-BREAK SPACE}")] = level

@@ -1,4 +1,4 @@
-"""A whole model as one graph: inputs, transformers, networks and answers."""
+"""A whole model as one graph: inputs, transformers, networks and predictions."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from skmlp._estimators.base import NetworkEstimator
 from skmlp._model.intervals import CAUSES
 from skmlp._model.predictor import Predictor
 from skmlp._network.inputs import numbers_of
-from skmlp._onnx import answers, distribution
+from skmlp._onnx import distribution, predictions
 from skmlp._onnx.cells import ReadTable
 from skmlp._onnx.graph import DOUBLE, FLOAT, Graph, refusal
 from skmlp._onnx.lines import move_of
@@ -47,9 +47,9 @@ def convert(model: Any, quantiles: Any = None) -> onnx.ModelProto:
         asked = None
         if levels is not None:
             asked = distribution.quantiles(predictor, rows, levels), len(levels)
-        answers.regress(predictor, raws, moves, inputs.unreadable_rows(), asked)
+        predictions.regress(predictor, raws, moves, inputs.unreadable_rows(), asked)
     else:
-        answers.classify(predictor, raws, inputs.unreadable_rows())
+        predictions.classify(predictor, raws, inputs.unreadable_rows())
     return graph.model(type(estimator).__name__, inputs.declare())
 
 

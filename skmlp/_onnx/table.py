@@ -31,7 +31,7 @@ DURATIONS = "durations, as seconds; NaN if missing"
 TEXT = "text; the empty string if missing"
 
 #: What onnxruntime's Python API makes of the missing values in an array of strings.
-SPELLED_GAPS = ("nan", "None", "<NA>")
+MISSING_SPELLINGS = ("nan", "None", "<NA>")
 
 
 class ColumnBlock(NamedTuple):
@@ -110,7 +110,7 @@ class GraphInputs:
         return self.text(first) if self._forms.get(0) == TEXT else self.numbers([first])
 
     def mark_unreadable(self, cells: Value) -> None:
-        """Note the cells that the graph cannot answer for. It cannot raise, as ``predict`` does."""
+        """Note the cells that the graph cannot read. It cannot raise, as ``predict`` does."""
         self._faults.append(cells.cast(DOUBLE).shaped("ReduceMax", [1]))
 
     def require_finite(self, numbers: Value) -> Value:

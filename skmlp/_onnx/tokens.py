@@ -46,7 +46,7 @@ def present_tokens(
     if len(vocabulary.tokens) > most:
         raise refusal("this table", f"{label} has more than {most} different tags.")
     text = inputs.text(column)
-    missing = {word: 1 for word in table.SPELLED_GAPS if word not in levels}
+    missing = {word: 1 for word in table.MISSING_SPELLINGS if word not in levels}
     text = text.replace(look_up(text, missing).apply("Greater", 0), "")
     unreadable = f"(?s).*{_COMBINING}.*"
     if vocabulary.form == "letters":

@@ -22,10 +22,10 @@ from skmlp._onnx.formulas import FORMULAS, log1p
 from skmlp._onnx.graph import DOUBLE, Value, refusal
 from skmlp._onnx.levels import look_up
 from skmlp._onnx.scalers import affine_form, output_range
-from skmlp._onnx.table import SPELLED_GAPS, Column, GraphInputs, columns_of
+from skmlp._onnx.table import MISSING_SPELLINGS, Column, GraphInputs, columns_of
 from skmlp._onnx.tabular import standardized, tabular
 from skmlp.preprocessing import AffineScaler, TabularPreprocessor
-from skmlp.preprocessing._input.cells import GAP, read_cell
+from skmlp.preprocessing._input.cells import MISSING_CELL, read_cell
 
 #: The functions of a FunctionTransformer that have an ONNX form.
 _FUNCTIONS = {
@@ -137,19 +137,19 @@ def _function(
 
 def _impute(inputs: GraphInputs, step: SimpleImputer, columns: list[Column]) -> list[Column]:
     marker = step.missing_values
-    is_gap = read_cell(marker) is GAP
-    filled, gaps = [], []
+    marks_missing = read_cell(marker) is MISSING_CELL
+    filled, indicators = [], []
     for column, statistic in zip(columns, step.statistics_, strict=True):
         if isinstance(statistic, str):
             cells = inputs.text(column)
-            spellings = ("", *SPELLED_GAPS) if is_gap else [str(marker)]
+            spellings = ("", *MISSING_SPELLINGS) if marks_missing else [str(marker)]
             missing = look_up(cells, dict.fromkeys(spellings, 1)).apply("Equal", 1)
         else:
             cells = inputs.numbers([column])
             inputs.mark_unreadable(cells.apply("IsInf"))
-            missing = cells.apply("IsNaN") if is_gap else cells.apply("Equal", marker)
-        gaps.append(missing)
+            missing = cells.apply("IsNaN") if marks_missing else cells.apply("Equal", marker)
+        indicators.append(missing)
         if statistic == statistic:  # Otherwise the column was empty, and is dropped.
             filled += columns_of(cells.replace(missing, statistic), 1)
     flagged = step.indicator_.features_ if step.add_indicator else ()
-    return filled + [c for j in flagged for c in columns_of(gaps[j].cast(DOUBLE), 1)]
+    return filled + [c for j in flagged for c in columns_of(indicators[j].cast(DOUBLE), 1)]

@@ -2,8 +2,8 @@
 
 from skmlp.plotting._curves import LearningRateDisplay, TrainingCurveDisplay
 from skmlp.plotting._evolution import EvolutionDisplay
+from skmlp.plotting._explanations import plot_explanation, plot_importances
 from skmlp.plotting._graph import GraphDisplay
-from skmlp.plotting._reasons import plot_explanation, plot_importances
 from skmlp.plotting._uncertainty import plot_calibration, plot_distribution
 from skmlp.plotting._weights import WeightDistributionDisplay
 

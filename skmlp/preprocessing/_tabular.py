@@ -200,7 +200,7 @@ default="from_dtype"
         self._fit(as_table(X), y, sample_weight, context or _NO_CONTEXT)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
+    def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None) -> Matrix:
         """Learn the transformation, and apply it to the training rows.
 
         Target encoding is cross-fitted: no row's encoding uses its own target. Where it applies,

@@ -24,7 +24,7 @@ _COMMON_SHARE, _COMMON_FACTOR = 0.05, 10
 _FEWEST_DISTINCT, _ROWS_STUDIED, _COLUMNS_STUDIED = 25, 1024, 1024
 
 
-class Block(NamedTuple):
+class InputBlock(NamedTuple):
     """Some of the inputs that a network tells rows apart by."""
 
     matrix: Matrix
@@ -41,7 +41,7 @@ class _Records(NamedTuple):
         return _Records(self.first[chosen], self.sizes[chosen])
 
 
-def original_rows(blocks: list[Block], y: NDArray, has_classes: bool) -> NDArray:
+def original_rows(blocks: list[InputBlock], y: NDArray, has_classes: bool) -> NDArray:
     """Return for each row the first row of which it is a duplicate, or else itself."""
     own, y = np.arange(len(y)), y.reshape(len(y), -1)
     inputs = np.zeros(len(y), np.uint64)
@@ -55,13 +55,13 @@ def original_rows(blocks: list[Block], y: NDArray, has_classes: bool) -> NDArray
 
     # Every network must learn a common case, so its rows stay apart.
     copied = sizes <= max(_COMMON_SHARE * len(y), _COMMON_FACTOR * sizes.mean())
-    copied[copied.copy()] = _have_copies(blocks, records.take(copied), inputs)
+    copied[copied.copy()] = _have_duplicates(blocks, records.take(copied), inputs)
     if has_classes:
         copied |= _in_oversampled_class(blocks, records, y[first, 0].astype(np.intp))
     return np.where(copied[places], first[places], own)
 
 
-def _have_copies(blocks: list[Block], records: _Records, inputs: NDArray) -> NDArray:
+def _have_duplicates(blocks: list[InputBlock], records: _Records, inputs: NDArray) -> NDArray:
     """Tell which records' repeats are duplicates, whatever their class."""
     n_records, n_repeats = len(records.first), int((records.sizes - 1).sum())
     columns = _value_counts(blocks, records)
@@ -74,7 +74,7 @@ def _have_copies(blocks: list[Block], records: _Records, inputs: NDArray) -> NDA
     return np.full(n_records, is_identified or at_peak.any())
 
 
-def _in_oversampled_class(blocks: list[Block], records: _Records, classes: NDArray) -> NDArray:
+def _in_oversampled_class(blocks: list[InputBlock], records: _Records, classes: NDArray) -> NDArray:
     """Oversampling brings a class of few distinct rows up to about the size of the largest."""
     n_records, n_rows = np.bincount(classes), np.bincount(classes, records.sizes)
     n_repeated = np.bincount(classes, records.sizes > 1)
@@ -105,7 +105,7 @@ def _peaks(sizes: NDArray) -> NDArray:
     return np.pad(k * least[k] ** 2 > (k + 1) * most[k - 1] * (most + counts)[k + 1], (2, 0))
 
 
-def _value_counts(blocks: list[Block], records: _Records) -> list[NDArray]:
+def _value_counts(blocks: list[InputBlock], records: _Records) -> list[NDArray]:
     """For each column of the table, how often each of its values occurs in some of the records."""
     rows, width = records.first[:_ROWS_STUDIED], 1 + max(b.sources.max() for b in blocks)
     cells = sparse.csc_array((len(rows), width), dtype=np.uint64)

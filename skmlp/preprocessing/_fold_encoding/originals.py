@@ -7,7 +7,7 @@ from skmlp._base.typing import Matrix, NDArray, Table
 from skmlp._network.inputs import Inputs, numbers_of
 from skmlp.preprocessing._encoders import Categories, Numbers
 from skmlp.preprocessing._encoders.levels import table_levels
-from skmlp.preprocessing._fold_encoding.duplicates import Block, original_rows
+from skmlp.preprocessing._fold_encoding.duplicates import InputBlock, original_rows
 from skmlp.preprocessing._fold_encoding.interpolation import nearest_real_rows
 from skmlp.preprocessing._input.indexing import take_rows
 from skmlp.preprocessing._table_encoder import TableEncoder
@@ -28,21 +28,21 @@ def find_originals(
     return None if np.array_equal(originals, own) else originals
 
 
-def _blocks(encoder: TableEncoder | None, X: Table, inputs: Matrix) -> list[Block]:
+def _blocks(encoder: TableEncoder | None, X: Table, inputs: Matrix) -> list[InputBlock]:
     numbers = numbers_of(inputs)
     if encoder is None:
-        return [Block(numbers, np.arange(numbers.shape[1]))]
+        return [InputBlock(numbers, np.arange(numbers.shape[1]))]
     sources = encoder.sources.copy()
-    blocks = [Block(numbers, sources)]
+    blocks = [InputBlock(numbers, sources)]
     if isinstance(inputs, Inputs):
         n_tokens = [field.n_tokens for field in encoder.fields]
-        blocks.append(Block(inputs.tokens, encoder.token_sources.repeat(n_tokens)))
+        blocks.append(InputBlock(inputs.tokens, encoder.token_sources.repeat(n_tokens)))
     found = encoder.find(Categories)
     # Cross-fitting has given equal rows different means, so the levels stand in for those.
     if found and (wide := [c for c in found[0].categories if c["wide"]]):
         reader, columns = encoder.reader(X), np.array([c["column"] for c in wide])
         sources[found[1]][np.isin(found[0].sources, columns)] = -1
-        blocks.append(Block(np.column_stack([table_levels(c, reader) for c in wide]), columns))
+        blocks.append(InputBlock(np.column_stack([table_levels(c, reader) for c in wide]), columns))
     return blocks
 
 

@@ -54,7 +54,7 @@ class TrainingTable:
         weights /= weights[given > 0].mean()
         return cls(X, y, target_type, weights, ranks(groups), ranks(time))
 
-    def without_copies(self, originals: NDArray) -> Self:
+    def without_duplicates(self, originals: NDArray) -> Self:
         """Given each row's original."""
         rows, places = np.unique(originals, return_inverse=True)
         parts = (None if p is None else p[rows] for p in (self.weights, self.groups, self.ticks))

@@ -29,7 +29,7 @@ _KIND_NAMES = {
 
 # A kind and a value: a number, seconds (since 1970 in UTC, for a date) or a string.
 Cell = tuple[int, Any]
-GAP: Cell = (MISSING, math.nan)
+MISSING_CELL: Cell = (MISSING, math.nan)
 
 DAY = 86_400
 _EPOCH_DAY = datetime.date(1970, 1, 1).toordinal()
@@ -74,22 +74,22 @@ def read_cell(value: Any) -> Cell:
     """Classify a Python or NumPy scalar. An object of an unknown type counts as its text."""
     if type(value) is str:
         text = value.strip().replace("\N{NO-BREAK SPACE}", " ")
-        return (TEXT, unicodedata.normalize("NFC", text)) if text else GAP
+        return (TEXT, unicodedata.normalize("NFC", text)) if text else MISSING_CELL
     if type(value) is float:
-        return (NUMBER, value) if value == value else GAP
+        return (NUMBER, value) if value == value else MISSING_CELL
     if type(value) is datetime.datetime:  # Parsers make many, so they skip the tests below.
         return _read_time(value)
     if isinstance(value, enum.Enum):
         return read_cell(value.value)
     if isinstance(value, np.datetime64 | np.timedelta64):
         kind = DATE if isinstance(value, np.datetime64) else DURATION
-        return GAP if np.isnat(value) else (kind, float(to_seconds(np.array([value]))[0]))
+        return MISSING_CELL if np.isnat(value) else (kind, float(to_seconds(np.array([value]))[0]))
     if isinstance(value, int | np.integer | np.bool_):
         if abs(whole := int(value)) > sys.float_info.max:
             raise UnreadableCell(INFINITY)
         return NUMBER, whole
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
-        return GAP
+        return MISSING_CELL
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return _read_time(value)
     if isinstance(value, decimal.Decimal | numbers.Real):
@@ -125,7 +125,7 @@ def _read_time(value: Any) -> Cell:
 
 
 def level_name(cell: Cell) -> str:
-    """Spell a cell as a category: 1, 1.0, True and "1" are all "1", and a gap is ""."""
+    """Spell a cell as a category: 1, 1.0, True and "1" are all "1", and missing is ""."""
     kind, value = cell
     if kind == TEXT:
         return value

@@ -13,9 +13,9 @@ import numpy as np
 from skmlp.preprocessing._input.cells import (
     DATE,
     DURATION,
-    GAP,
     INFINITY,
     MISSING,
+    MISSING_CELL,
     MISSING_WORDS,
     NUMBER,
     TEXT,
@@ -110,7 +110,9 @@ def _read_pandas(column: Any, rows: slice, coded: bool) -> Measured | Coded:
     codes, distinct = part.factorize()
     if hasattr(distinct, "categories"):  # Its own conversion would go through all of them.
         distinct = distinct.categories.take(distinct.codes)
-    return Coded([*map(read_cell, distinct.astype(object)), GAP], codes)  # a gap's code is -1
+    return Coded(
+        [*map(read_cell, distinct.astype(object)), MISSING_CELL], codes
+    )  # missing is code -1
 
 
 def _read_polars(column: Any, rows: slice, coded: bool) -> Measured | Coded:
@@ -283,8 +285,8 @@ class TableReader:
     def numbers(self, rows: slice, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Read some columns, given in rising order, as numbers.
 
-        Returns a float64 matrix with NaN for gaps and text, and each column's kinds. Without a
-        `memory`, they are the caller's own.
+        Returns a float64 matrix with NaN for missing values and text, and each column's kinds.
+        Without a `memory`, they are the caller's own.
         """
         if self.all_numbers:
             part = self._dense(rows)
@@ -345,7 +347,7 @@ class TableReader:
         parser = self.parsers.get(column)
         try:
             if isinstance(parser, Vector) and not parser.has_tags:
-                return Coded([GAP], np.zeros(rows.stop - rows.start, np.intp))
+                return Coded([MISSING_CELL], np.zeros(rows.stop - rows.start, np.intp))
             if isinstance(parser, TagList | Vector):
                 return _code(map(parser, self.values(rows, column).tolist()))
             if self._matrix is None:
@@ -361,7 +363,9 @@ class TableReader:
     def _parsed(self, part: Coded, column: int, parser: TextParser, *, coded: bool) -> Coded:
         """Text that the parser cannot read is missing, unless it is read as a level."""
         cells = [read_cell(parser.parse(c[1])) if c[0] == TEXT else c for c in part.cells]
-        unread = [k for k, cell in enumerate(cells) if cell is GAP and part.cells[k][0] == TEXT]
+        unread = [
+            k for k, cell in enumerate(cells) if cell is MISSING_CELL and part.cells[k][0] == TEXT
+        ]
         strays = [k for k in unread if not MISSING_WORDS.fullmatch(part.cells[k][1])]
         if strays and not coded:
             n_rows = np.bincount(part.codes % len(cells), minlength=len(cells))

@@ -58,8 +58,10 @@ def plot_explanation(
     for value, style in (base, ":"), (ends[0], "-"):
         ax.axvline(value, color="0.6", linestyle=style, linewidth=1, zorder=0)
     ax.margins(x=0.2)
-    answer, start = (f"{value:z,.{_digits(steps)}f}" for value in (ends[0], base))
-    ax.set_xlabel(f"{title}: {answer} (solid), from a base of {start} (dotted)", parse_math=False)
+    prediction, start = (f"{value:z,.{_digits(steps)}f}" for value in (ends[0], base))
+    ax.set_xlabel(
+        f"{title}: {prediction} (solid), from a base of {start} (dotted)", parse_math=False
+    )
     return ax
 
 

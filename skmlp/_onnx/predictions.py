@@ -29,7 +29,7 @@ from skmlp.preprocessing._input.cells import ANY_DATE, DURATION, UnreadableCell,
 
 def classify(model: Predictor, raws: Sequence[Value], unreadable: Value) -> None:
     """Add the outputs of ``predict`` and ``predict_proba``."""
-    graph, target, n_classes = unreadable.graph, model.target, len(model.target.classes)
+    graph, target, n_classes = unreadable.graph, model.class_target, len(model.class_target.classes)
     probabilities = _mean(model, _probabilities, raws)
     if (line := model.calibration) is not None:
         probabilities = _probabilities(
@@ -95,7 +95,7 @@ def regress(
     asked: tuple[Value, int] | None,
 ) -> None:
     """Add the output of ``predict``, and so many quantiles if ``asked``, or else the loss's own."""
-    graph, target = unreadable.graph, model.target
+    graph, target = unreadable.graph, model.value_target
     values = moved(calibrated(model, _mean(model, member_values, raws)), moves)
     unreadable = unreadable.reshape_rows(1, 1)
     shape = [] if target.form == "vector" else [target.n_targets]
@@ -163,9 +163,11 @@ def _inverse(transformer: Any, values: Value) -> Value:
     )
 
 
-def _mean(model: Predictor, answer: Callable[[Any, Value], Value], raws: Sequence[Value]) -> Value:
+def _mean(
+    model: Predictor, prediction: Callable[[Any, Value], Value], raws: Sequence[Value]
+) -> Value:
     pairs = zip(model.voters, raws, strict=True)
-    return weighted_mean(model, [answer(voter.target, raw) for voter, raw in pairs])
+    return weighted_mean(model, [prediction(voter.target, raw) for voter, raw in pairs])
 
 
 def weighted_mean(model: Predictor, values: Sequence[Value]) -> Value:

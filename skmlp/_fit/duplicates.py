@@ -39,6 +39,6 @@ def originals_of(
     return None if np.array_equal(originals, own) else originals
 
 
-def without_copies(weights: NDArray | None, originals: NDArray) -> NDArray:
+def without_duplicates(weights: NDArray | None, originals: NDArray) -> NDArray:
     """The sample weights, with 0 for the duplicate rows."""
     return (originals == np.arange(len(originals))) * (1.0 if weights is None else weights)
