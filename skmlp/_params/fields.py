@@ -211,7 +211,7 @@ class MLPParameters:
 
     max_iter: As[int | Auto, int] = parameter("auto", read.count, """int or "auto"
         Epochs, or iterations of L-BFGS and Levenberg-Marquardt; 0 only initialises. ``"auto"`` is
-        typically 20 to 100 epochs, and fewer on larger tables. Classic: 200.""",
+        typically 20 to 100 epochs, the most on tables of about a thousand rows. Classic: 200.""",
         opens="Length and validation")
     max_time: float | None = parameter(None, read.optional(read.positive), """float or None
         Seconds for the whole fit, shared among members and attempts, whose schedules shorten to
