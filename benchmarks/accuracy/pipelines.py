@@ -4,6 +4,7 @@
 
 ``encoded`` is the default behind a ColumnTransformer of a scaler and a one-hot encoder. The cells
 are those of a customary grid, and ``grid_search`` and ``grid_candidates`` choose among them.
+``draws`` races 20 draws from ``search_space`` as candidates.
 Fits are appended to ``--results`` and not repeated, so delete that file after changing skmlp.
 """
 
@@ -15,10 +16,18 @@ from compare import make_parser, measure, report
 from protocol import Table, read_tables
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import GridSearchCV, KFold, ParameterGrid, StratifiedKFold
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    ParameterGrid,
+    ParameterSampler,
+    StratifiedKFold,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from variants import skmlp
+
+from skmlp import search_space
 
 GRID = {"hidden_layer_sizes": [(100,), (64, 32)], "learning_rate_init": [0.001, 0.01]}
 
@@ -41,6 +50,11 @@ def grid_search(table: Table, seed: int) -> Any:
     return GridSearchCV(skmlp()(table, seed), GRID, scoring=scoring, cv=folds)
 
 
+def draws(table: Table, seed: int) -> Any:
+    model = skmlp()(table, seed)
+    return model.set_params(candidates=ParameterSampler(search_space(model), 20))
+
+
 MODELS = {
     "skmlp": skmlp(),
     "encoded": encoded,
@@ -50,6 +64,7 @@ MODELS = {
     },
     "grid_search": grid_search,
     "grid_candidates": skmlp(candidates=GRID),
+    "draws": draws,
 }
 
 

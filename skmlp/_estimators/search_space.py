@@ -76,9 +76,11 @@ def _open_space(mlp: BaseMLP) -> Params:
         space = _tabular(given)
     if solver._first_order:
         rate = 1e-3 if solver._name in NORMALIZED else solver.default_rate
-        space["learning_rate_init"] = loguniform(rate, 20 * rate)
+        space["learning_rate_init"] = loguniform(4 * rate, 25 * rate)
     if given.get("group_rates"):  # They put the learning rate on another scale.
         space.pop("learning_rate_init", None)
+    if "beta_2" not in solver._reads:
+        space.pop("beta_2", None)
     if solver._full_batch:
         space = {name: values for name, values in space.items() if "dropout" not in name}
     if solver._name == "muon":  # It acts only between hidden layers.
@@ -103,21 +105,24 @@ def _classic() -> Params:
 
 def _tabular(given: Params) -> Params:
     space: Params = {
-        "hidden_layer_sizes": [(128,), (256,), (64, 64), (128, 128), (64, 64, 64)],
+        "hidden_layer_sizes": [(64,), (128,), (32, 32), (64, 64), (64, 64, 64)],
         "weight_init": ["data", "lecun"],
         "linear_path": [True],
+        "beta_2": [0.99],
         "dropout": loguniform(0.01, 0.4),
         "input_dropout": loguniform(0.005, 0.2),
-        "weight_decay": loguniform(0.03, 1),
+        "weight_decay": loguniform(0.1, 3),
         "embedding": [
-            "auto",
+            None,
             Embedding(n_frequencies=0, n_bins=16, n_outputs=2),
             Embedding(n_frequencies=8, frequency_scale=0.3, n_bins=8, n_outputs=2),
+            Embedding(n_frequencies=8, frequency_scale=0.2, n_bins=24, n_outputs=3),
+            Embedding(n_frequencies=8, frequency_scale=2.0, n_bins=8, n_outputs=2),
         ],
     }
     if "preprocessor" not in given:
         searched = [*GENERATED["a"], *GENERATED["x"]]
-        space["generated_features"] = [None, searched, [*searched, "ranks"]]
+        space["generated_features"] = [None, ["components"], searched, [*searched, "ranks"]]
     if given.get("loss") == "squared_error":
         space["loss"] = ["squared_error", QuantileMean()]
     return space

@@ -41,7 +41,7 @@ def ratio_table(n_rows=600):
 
 def test_a_useless_candidate_gets_no_weight_and_no_members():
     X, y = problem("regression", 300)
-    listed = [{"learning_rate_init": 1e-9}, {"dropout": 0.1}]
+    listed = [{"learning_rate_init": 1e-9, "group_rates": None}, {"dropout": 0.1}]
     model = model_for("regression", candidates=listed).fit(X, y)
     assert model.candidates_["params"] == listed
     assert model.candidates_["weight"].tolist() == [0, 1]

@@ -103,7 +103,7 @@ def sizes(monkeypatch):
 @pytest.mark.parametrize(
     ("params", "largest"),
     [
-        ({"candidates": [{}, {"dropout": 0.3, "weight_decay": 0.1}, {"activation": "tanh"}]}, 6),
+        ({"candidates": [{}, {"dropout": 0.3, "weight_decay": 0.1}, {"activation": "tanh"}]}, 4),
         ({"n_init": 2, "refit": True, "n_iter_no_change": 1}, 3),
         ({"solver": "lbfgs", "batch_size": "auto"}, 0),
     ],

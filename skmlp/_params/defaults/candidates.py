@@ -11,7 +11,15 @@ import numpy as np
 from skmlp._params.declare import Params
 from skmlp._params.defaults import monotone, tokens
 from skmlp._params.defaults.solvers import NORMALIZED
-from skmlp._params.defaults.styles import GENERATED, Style, drawn, duration, length, portfolio
+from skmlp._params.defaults.styles import (
+    GENERATED,
+    Style,
+    drawn,
+    duration,
+    length,
+    portfolio,
+    size_of,
+)
 from skmlp._params.defaults.tokens import has_long_text
 from skmlp._params.defaults.work import budget, work
 from skmlp._params.fields import PER_LAYER
@@ -104,7 +112,9 @@ def _unconstrained(first: Params, fixed: Params, profile: DataProfile, seed: int
         isinstance(fixed.get(name), list) for name in PER_LAYER
     )
     has_networks = has_styles(first) and profile.nonzeros_per_row is None
-    has_ridges = first["solver"]._first_order and not (layered or has_long_text(profile))
+    # They cost a second encoding of the table, and with rows to spare a network does as well.
+    has_ridges = profile.n_rows <= max(20_000, 20 * profile.n_inputs * profile.n_outputs)
+    has_ridges &= first["solver"]._first_order and not (layered or has_long_text(profile))
 
     def is_possible(style: Style) -> bool:
         if style.solver != "lbfgs":
@@ -115,7 +125,8 @@ def _unconstrained(first: Params, fixed: Params, profile: DataProfile, seed: int
         style = replace(style, depth=3, width=1, activation="silu") if layered else style
         return changes_of(style, place, first, profile)
 
-    styles = filter(is_possible, [_FOR_WORDS] if profile.is_text else portfolio())
+    ordered = [_FOR_WORDS] if profile.is_text else portfolio(size_of(profile.n_rows))
+    styles = filter(is_possible, ordered)
     candidates = [changes(place, style) for place, style in enumerate(styles)]
     if first["preset"] != "best":
         return Portfolio(within_budget(candidates, first, fixed, profile))
@@ -131,7 +142,8 @@ def within_budget(
 ) -> list[Params]:
     """Those that the default can afford to start, taken in order."""
     n_folds = n_first_folds(first["n_members"], profile.n_rows / first["n_members"])
-    left, chosen = budget(work(first, profile), n_folds, is_limited="max_iter" in fixed), []
+    left = budget(work(first, profile), n_folds, profile.n_rows, is_limited="max_iter" in fixed)
+    chosen = []
     for changes in candidates:
         if next(iter(changes)) in fixed:
             continue

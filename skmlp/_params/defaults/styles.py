@@ -23,6 +23,8 @@ GENERATED = {
     "c": ("components",),
 }
 PORTFOLIO = Path(__file__).with_name("portfolio.txt")
+#: The sizes of table, each with the rows at which the next begins.
+SIZES = {"tiny": 50, "small": 500, "medium": 1500, "large": math.inf}
 _LBFGS_ITERATIONS = 60
 
 
@@ -52,6 +54,7 @@ class Style:
     embedding_rate: float = 0.5
     l1: float = 0.3  # times the first candidate's
     l2: float = 0.0  # for L-BFGS: the ratio of noise to signal that it expects
+    clipped: bool = False  # for a linear model: whether outliers are clipped, as for the networks
     decay: float = 0.1
     dropout: float = 0.0
     input_dropout: float = 0.0
@@ -92,7 +95,7 @@ class Style:
         n_iterations = round(self.epochs * _LBFGS_ITERATIONS)
         # Words get a single penalty, and early stopping stands in for the rest of the path.
         interval = 1 if profile.is_text else n_iterations
-        return {
+        changes = {
             "hidden_layer_sizes": self._layers(first),
             "solver": "lbfgs",
             "dtype": first["dtype"].name,
@@ -103,6 +106,9 @@ class Style:
             "validation_interval": interval,
             "tol": 1e-6,
         }
+        if self.clipped:
+            changes |= {k: first[k] for k in ("preprocessor", "target_transformer") if k in first}
+        return changes
 
     def _has_muon(self, first: Params) -> bool:
         """Muon acts only between hidden layers."""
@@ -170,20 +176,27 @@ class Style:
         return round(strength * min(1, math.sqrt(30_000 / profile.n_rows)), 3)
 
 
+def size_of(n_rows: int) -> str:
+    """The portfolio's column that gives the order for a table of so many rows."""
+    return next(size for size, limit in SIZES.items() if n_rows < limit)
+
+
 @cache
-def portfolio() -> list[Style]:
-    """The styles in the order in which they earn their work."""
-    return read_styles(PORTFOLIO.read_text(encoding="utf-8"))
+def portfolio(size: str) -> list[Style]:
+    """All styles, in the order in which they earn their work on tables of one size."""
+    rows = read_rows(PORTFOLIO.read_text(encoding="utf-8"))
+    return [style_of(row) for row in sorted(rows, key=lambda row: float(row.get(size, "inf")))]
 
 
-def read_styles(table: str) -> list[Style]:
-    """From a table with a column for each field. A dash stands for the field's default."""
+def read_rows(table: str) -> list[dict[str, str]]:
+    """The cells of a table of styles by column, without those that are a dash."""
     names, *rows = (line.split() for line in table.splitlines() if not line.startswith("#"))
-    styles = []
-    for row in rows:
-        cells = zip(names, row, strict=True)
-        styles.append(Style(**{name: _read(name, cell) for name, cell in cells if cell != "-"}))
-    return styles
+    return [{k: cell for k, cell in zip(names, row, strict=True) if cell != "-"} for row in rows]
+
+
+def style_of(row: dict[str, str]) -> Style:
+    """Fields that the row lacks keep their defaults."""
+    return Style(**{name: _read(name, cell) for name, cell in row.items() if name not in SIZES})
 
 
 def _read(name: str, cell: str) -> Any:
@@ -193,7 +206,7 @@ def _read(name: str, cell: str) -> Any:
 
 def drawn(rng: np.random.Generator) -> Style:
     """A new network, each of whose fields comes from one of two in the portfolio, give or take."""
-    networks = [style for style in portfolio() if style.solver != "lbfgs"]
+    networks = [style for style in portfolio("small") if style.solver != "lbfgs"]
     parents = [networks[place] for place in rng.choice(len(networks), 2, replace=False)]
     values = {field.name: getattr(parents[rng.integers(2)], field.name) for field in fields(Style)}
     for name in ("epochs", "rate", "embedding_rate", "l1", "decay", "waves"):

@@ -19,7 +19,9 @@ _PER_CUBE = 1e-4
 _TOKEN_WIDTH, _USUALLY_GENERATED = 16, 10
 
 #: The budget is the geometric mean of this and of the first candidate's work, or a few times that.
-_AMPLE, _FEWEST_STARTERS = 1e7, 4.5
+_AMPLE, _FEWEST_STARTERS = 8e6, 4.5
+#: A handful of rows cannot choose among many candidates.
+_ROWS_PER_STARTER = 7
 
 
 def work(params: Params, profile: DataProfile) -> float:
@@ -48,11 +50,12 @@ def work(params: Params, profile: DataProfile) -> float:
     return _PER_RUN + params["max_iter"] * (_PER_EPOCH + rows + updates)
 
 
-def budget(first: float, n_folds: int, *, is_limited: bool) -> float:
+def budget(first: float, n_folds: int, n_rows: int, *, is_limited: bool) -> float:
     """The other candidates' work on each of the folds that all get, given the first candidate's.
 
     The cheaper a table is, the wider is its search, unless the user has limited the epochs.
     """
     if is_limited:
         return _FEWEST_STARTERS * first / math.sqrt(n_folds)
-    return max(_FEWEST_STARTERS * first, math.sqrt(_AMPLE * first / n_folds))
+    n_starters = min(math.sqrt(_AMPLE / first / n_folds), n_rows / _ROWS_PER_STARTER)
+    return first * max(n_starters, _FEWEST_STARTERS)
