@@ -8,20 +8,20 @@ theme:
 
 nav:
   - Your first model: index.md
+  - Pipelines and searches: pipelines.md
   - Everyday use:
       - Columns: columns.md
-      - The best model: best-model.md
-      - Constraints, intervals and reasons: constraints.md
-      - Shipping: shipping.md
-      - With scikit-learn: from-scikit-learn.md
+      - A better model: best-model.md
+      - Intervals and forecasts: uncertainty.md
+      - Explanations and constraints: constraints.md
+      - Saving and serving: shipping.md
+      - Replacing scikit-learn's MLP: from-scikit-learn.md
   - Training:
       - Training methods: methods.md
-      - Small networks: small-networks.md
       - Watching and resuming: watching.md
-      - GPU and clusters: scale.md
   - Measurements:
       - Accuracy: accuracy.md
-      - Performance: performance.md
+      - Speed, GPUs and clusters: performance.md
       - Limits: limits.md
   - API reference:
       - skmlp: api/skmlp.md
