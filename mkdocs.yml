@@ -42,11 +42,7 @@ validation:
 markdown_extensions:
   - admonition
   - pymdownx.superfences
-  - pymdownx.arithmatex: { generic: true }
   - toc: { permalink: true }
-
-extra_javascript:
-  - https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js
 
 plugins:
   - search

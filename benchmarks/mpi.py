@@ -3,7 +3,12 @@
     python -m benchmarks.mpi [--ranks 2] [--rounds 4]
 
 It starts its own ranks on this machine; under your own launcher, pass --as-rank. Beside each
-measured update stands the prediction of docs/scale.md's model, from inputs measured apart.
+measured update stands the prediction of this model, from inputs measured apart:
+
+    T(P) = r·B/P + u + 2·(P − 1)/P · S/β + 4·λ·log₂ P
+
+for B rows in a batch and P ranks. r is the time of one row's gradient, u that of the update, and S
+the gradient's bytes, on links of bandwidth β and latency λ.
 """
 
 import argparse

@@ -1,6 +1,7 @@
 """Decide on applications for credit, and give each declined applicant the main reasons.
 
-The reasons compare an applicant with those who were approved, so they name what fell short.
+The reasons are the largest SHAP values. They compare an applicant with those who were approved, so
+they name what fell short.
 """
 
 import numpy as np
@@ -31,7 +32,9 @@ risk = 4 * X.debt / X.income + 0.9 * X.late_payments - 0.2 * X.years_employed.fi
 defaulted = rng.random(n) < expit(risk + 0.8 * (X.housing == "rent") - 2.8)
 
 past, new = X[:-15], X[-15:]
-model = MLPClassifier(n_members=2, random_state=0).fit(past, defaulted[:-15])
+directions = {"income": -1, "debt": 1, "late_payments": 1}
+model = MLPClassifier(monotonic_cst=directions, n_members=4, random_state=0)
+model.fit(past, defaulted[:-15])
 
 approved = past[model.predict_proba(past)[:, 1] < 0.3]
 declined = new[model.predict_proba(new)[:, 1] >= 0.3]

@@ -1,4 +1,4 @@
-"""Train on a raw table, export the whole model to ONNX, and serve a request without skmlp.
+"""Train on a raw table, distill the model, export it to ONNX, and serve it without skmlp.
 
     python examples/export_to_onnx.py
 
@@ -15,7 +15,6 @@ import onnxruntime
 import pandas as pd
 
 from skmlp import MLPRegressor, to_onnx
-from skmlp.losses import Quantile
 
 
 def rides(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -41,18 +40,18 @@ def serve(session: onnxruntime.InferenceSession, request: dict) -> np.ndarray:
 
 def main() -> None:
     X, minutes = rides(2000)
-    model = MLPRegressor(loss=Quantile([0.1, 0.5, 0.9]), max_iter=20, random_state=0)
-    model.fit(X, minutes)
+    model = MLPRegressor(n_members=4, random_state=0).fit(X, minutes).distill(X)
+    levels = [0.1, 0.5, 0.9]
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rides.onnx"
-        onnx.save(to_onnx(model), path)
+        onnx.save(to_onnx(model, quantiles=levels), path)
         session = onnxruntime.InferenceSession(path)
 
     request = {"distance": 5.0, "area": "centre", "started": "2025-03-20T18:00:00+01:00"}
     row = pd.DataFrame([request]).assign(started=pd.Timestamp(request["started"]))
     print("Minutes at 10%, 50% and 90%")
-    print("  skmlp:       ", model.predict_quantiles(row)[0].round(3))
+    print("  skmlp:       ", model.predict_distribution(row).ppf(levels).round(3))
     print("  onnxruntime: ", serve(session, request).round(3))
     print(
         "  without area:", serve(session, {"distance": 5.0, "started": request["started"]}).round(3)

@@ -1,4 +1,4 @@
-"""Fit a raw table with text, ids, dates and gaps, beside two of scikit-learn's models."""
+"""Fit a raw table with text, ids, dates and missing values, beside two of scikit-learn's models."""
 
 import time
 

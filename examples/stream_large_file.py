@@ -20,7 +20,7 @@ CHUNK_ROWS = 10_000
 
 
 def deliveries(n_rows: int, rng: np.random.Generator) -> pd.DataFrame:
-    """Made-up parcels, with text and gaps as in a real export."""
+    """Made-up parcels, with text and missing values as in a real export."""
     distance, weight = rng.gamma(2.0, 150.0, n_rows), rng.lognormal(0.5, 0.8, n_rows)
     carrier = rng.choice(["air", "rail", "road"], n_rows)
     delay = distance / np.where(carrier == "air", 900, 300) + np.sin(weight)
@@ -45,7 +45,7 @@ def write(path: Path, megabytes: float, rng: np.random.Generator) -> None:
 def stream(path: Path) -> MLPClassifier:
     """One pass over the file. Its rows should be in random order, or the last ones dominate."""
     model = MLPClassifier(random_state=0)
-    # The first chunk fixes the scaling and the categories, so it must be typical of the rest.
+    # The first chunk decides each column's kind, so it should be typical of the rest.
     for number, chunk in enumerate(pd.read_csv(path, chunksize=CHUNK_ROWS)):
         X, y = chunk.drop(columns="outcome"), chunk["outcome"]
         # A chunk that has not been trained on yet is a test set that costs no rows.

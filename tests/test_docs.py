@@ -23,7 +23,7 @@ pytestmark = [
 
 def skip_without_extras(code):
     needed = set(re.findall(rf"(?:import|from) ({OPTIONAL})\b", code))
-    uses = {"to_onnx": "onnx", "fit_mpi": "mpi4py", '"torch"': "torch", "Display": "matplotlib"}
+    uses = {"to_onnx": "onnx", "fit_mpi": "mpi4py", '"torch"': "torch", "plotting": "matplotlib"}
     for package in needed | {package for word, package in uses.items() if word in code}:
         pytest.importorskip(package)
 

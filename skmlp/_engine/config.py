@@ -7,7 +7,7 @@ from skmlp._engine import native
 from skmlp._engine.precision import has_bfloat16
 from skmlp._engine.threads import thread_limit
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 @public("skmlp")
