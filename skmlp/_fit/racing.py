@@ -85,12 +85,12 @@ class Race:
     def _with(self, members: Mapping[MemberTask, Member]) -> dict[int, Member]:
         # Only rank 0's history has what its callbacks logged.
         shared = self._setup.context.call.collective.broadcast("the members", [*members.values()])
-        return self._members | {
-            task.slot: member
-            for task, member in zip(members, shared, strict=True)
-            # A job gives a member that was stopped in its first epoch only for lack of any other.
-            if not (self._members and member.was_cut and not member.progress.n_iter)
-        }
+        new = {task.slot: member for task, member in zip(members, shared, strict=True)}
+        everyone = self._members | new
+        if not self._is_contest:
+            return everyone
+        # A half-trained member would spoil its candidate, or win by having had the most folds.
+        return {slot: m for slot, m in everyone.items() if not _is_half_trained(m)} or everyone
 
     def _stop_reason(self) -> str | None:
         """What has cut a search short, even if the candidate that it struck was dropped."""
@@ -116,9 +116,9 @@ class Race:
         while starters:
             heat: list[Trial] = []
             timetable.begin_heat(len(finishers))
-            starters += lineup.take(max(timetable.n_at_once - len(starters), 0))
             while starters:
                 yield self._job(starters, range(n_first), timetable.deadline_of_starters())
+                timetable.note_starters(len(starters))
                 heat += starters
                 is_open = len(heat) < lineup.heat_size and timetable.has_room(len(heat))
                 starters = lineup.take(timetable.n_at_once) if is_open else []
@@ -128,7 +128,7 @@ class Race:
                     yield self._job(heat, later, timetable.deadline_of_folds())
             finishers = self._weighted([*finishers, *heat])
             if lineup.endless and timetable.has_room(0):
-                starters = lineup.take(1)
+                starters = lineup.take(timetable.n_at_once)
         refits = [
             replace(task, validated=member, load=partial(task.load, validated=True))
             for trial in finishers
@@ -210,3 +210,8 @@ def _without_refit(task: MemberTask) -> MemberTask:
 
 def _awaits_refit(member: Member) -> bool:
     return bool(member.progress.best_epoch) and not any(member.history["refit"])
+
+
+def _is_half_trained(member: Member) -> bool:
+    """Under ``max_time`` the schedule shortens, so such a member is whole once it has an epoch."""
+    return member.progress.halted or (member.was_cut and not member.progress.n_iter)

@@ -14,7 +14,7 @@ _FINISHERS = 3
 
 
 class Timetable:
-    """Counts in members. The starters of a heat, on their first folds, show how long one takes."""
+    """In a turn each worker trains one member. The starters of a heat show how long that takes."""
 
     def __init__(self, job: TrainingJob, first: Trial, n_first_folds: int) -> None:
         self._job, self._n_folds, self._n_first_folds = job, len(first.slots), n_first_folds
@@ -30,29 +30,34 @@ class Timetable:
         self._n_workers = 1 if job.collective.size > 1 else n_workers
         #: How many starters keep the workers busy.
         self.n_at_once = math.ceil(self._n_workers / n_first_folds)
-        self._began = self._seconds_each = 0.0
-        self._n_finishers = 0
+        self._began = self._seconds_per_turn = 0.0
+        self._n_finishers = self._n_turns = 0
 
     def begin_heat(self, n_finishers: int) -> None:
         """Those of the earlier heats must still be refitted."""
-        self._n_finishers = n_finishers
+        self._n_finishers, self._n_turns = n_finishers, 0
         if self.deadline:
             self._began = self._job.now()
+
+    def note_starters(self, n_starters: int) -> None:
+        """These have just had their first folds."""
+        self._n_turns += self._turns(n_starters * self._n_first_folds)
+        if self.deadline:
+            self._seconds_per_turn = (self._job.now() - self._began) / self._n_turns
 
     def deadline_of_starters(self) -> float | None:
         """It leaves the time for one candidate to finish."""
         if not self.deadline:
             return None
-        n_later_turns = math.ceil(self._rest / self._n_workers)
-        n_turns = math.ceil(self._n_first_folds / self._n_workers)
-        return self._after(n_turns / (n_turns + n_later_turns))
+        n_turns = self._turns(self._n_first_folds)
+        return self._after(n_turns / (n_turns + self._turns(self._rest)))
 
     def deadline_of_folds(self) -> float | None:
         """It leaves the time for the refits."""
         if not self.deadline:
             return None
         if self._n_finishers:
-            return self.deadline - self._seconds_each * self._refits * self._n_finishers
+            return self.deadline - self._owed()
         return self._after(1 - self._refits / self._rest)
 
     def has_time(self) -> bool:
@@ -63,28 +68,25 @@ class Timetable:
         """Whether more starters can join a heat of so many, which have had their first folds."""
         if not self.deadline:
             return True
-        self._measure(n_started)
-        n_finishing = min(n_started + 1, _FINISHERS)
-        needed = self.n_at_once * self._n_first_folds + n_finishing * self._rest
-        return self._seconds_left() > max(needed * self._seconds_each, _TOO_LITTLE * self._allowed)
+        n_turns = self._turns(self.n_at_once * self._n_first_folds)
+        n_turns += self._turns(min(n_started + 1, _FINISHERS) * self._rest)
+        needed = max(n_turns * self._seconds_per_turn, _TOO_LITTLE * self._allowed)
+        return self.deadline - self._job.now() - self._owed() > needed
 
     def most_survivors(self, n_started: int) -> int:
         """How many can have the rest of their folds. A model needs one."""
         if not self.deadline:
             return n_started
-        self._measure(n_started)
-        affordable = self._seconds_left() / max(self._seconds_each * self._rest, 1e-9)
-        return max(round(affordable), 0 if self._n_finishers else 1)
+        seconds = self.deadline - self._job.now() - self._owed()
+        n_members = self._n_workers * seconds / max(self._seconds_per_turn, 1e-9)
+        return max(round(n_members / self._rest), 0 if self._n_finishers else 1)
 
-    def _measure(self, n_started: int) -> None:
-        if n_started:
-            n_members = n_started * self._n_first_folds
-            self._seconds_each = (self._job.now() - self._began) / n_members
+    def _turns(self, n_members: float) -> int:
+        return math.ceil(n_members / self._n_workers)
 
-    def _seconds_left(self) -> float:
-        assert self.deadline
-        owed = self._seconds_each * self._refits * self._n_finishers
-        return self.deadline - self._job.now() - owed
+    def _owed(self) -> float:
+        """The seconds that the refits of the earlier heats will take."""
+        return self._seconds_per_turn * self._turns(self._refits * self._n_finishers)
 
     def _after(self, share: float) -> float:
         assert self.deadline

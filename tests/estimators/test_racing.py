@@ -55,6 +55,17 @@ def test_few_rows_cannot_drop_a_candidate_early():
     assert (1, True) not in runs.seen
 
 
+def test_a_cancel_leaves_out_the_member_that_it_struck():
+    class Stop(Callback):
+        def on_epoch_end(self, state):
+            if state.member == 1:
+                state.stop("enough", scope="fit")
+
+    model = racer(callbacks=[Stop()]).fit(X, y)
+    assert model.stop_reason_ == "enough"
+    assert {member.n_iter_ for member in model.members_} == {SMALL["max_iter"]}
+
+
 def test_a_dropped_candidate_does_not_gain_from_an_easy_fold():
     folds = list(KFold(3).split(X))
     noisy = y + 3 * y.std() * np.random.default_rng(0).normal(size=450) * (np.arange(450) >= 150)
