@@ -12,6 +12,12 @@ from skmlp._params.evolved_fields import Settings
 from skmlp.preprocessing import TabularPreprocessor
 
 
+def looks_for_duplicates(context: FitContext, settings: Settings) -> bool:
+    """That needs all rows at hand. scikit-learn's MLP does not look."""
+    has_all_rows = not (context.call.incremental or isinstance(context.inputs.training.X, Sharded))
+    return has_all_rows and settings.preset != "classic"
+
+
 def originals_of(
     context: FitContext,
     settings: Settings,
@@ -22,7 +28,7 @@ def originals_of(
 ) -> NDArray | None:
     """Each training row's original, if any is a duplicate. The first candidate decides for all."""
     dataset = context.inputs.training
-    if context.call.incremental or isinstance(dataset.X, Sharded) or settings.preset == "classic":
+    if not looks_for_duplicates(context, settings):
         return None
     encoder = preprocessor.table_encoder_ if isinstance(preprocessor, TabularPreprocessor) else None
     find = context.defaults.encoding_rules(settings.preset).find_originals

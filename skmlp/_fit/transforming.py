@@ -19,7 +19,7 @@ from skmlp._data.values import Values, check_range
 from skmlp._engine.settings import Data
 from skmlp._fit.constraints import refuse_conflicts
 from skmlp._fit.context import FitContext
-from skmlp._fit.duplicates import originals_of, without_duplicates
+from skmlp._fit.duplicates import looks_for_duplicates, originals_of, without_duplicates
 from skmlp._fit.encoding import EncodedRows, Encoding, spread
 from skmlp._fit.targets import fit_target
 from skmlp._model.predictor import Candidate, readable
@@ -151,7 +151,8 @@ def _with_duplicates_grouped(
     context: FitContext, settings: Settings, found: _Transformed, target: Target, labels: NDArray
 ) -> _Transformed:
     """For inputs that are the same in every fold."""
-    if settings.early_stopping is False or context.inputs.validation:
+    has_folds = settings.early_stopping is not False and not context.inputs.validation
+    if not (has_folds and looks_for_duplicates(context, settings)):
         return found
     preprocessor, matrix, places = found[:3]
     own = matrix if places is None else matrix[places]

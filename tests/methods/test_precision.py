@@ -49,7 +49,10 @@ def test_auto_rounds_only_where_that_pays_and_is_safe():
         ({"dtype": "float64"}, "unless dtype is float32"),
         ({"solver": "lbfgs", "dtype": "float32"}, "with the solver LBFGS"),
         ({"hidden_layer_sizes": (8,)}, "without a hidden layer of 16"),
-        ({"rows": scipy.sparse.csr_array(X)}, "without a hidden layer .* dense"),
+        (
+            {"rows": scipy.sparse.csr_array(X), "preprocessor": None},
+            "without a hidden layer .* dense",
+        ),
         ({}, "without the AVX512_BF16"),
     ],
 )

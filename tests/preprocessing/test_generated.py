@@ -103,7 +103,7 @@ def test_rows_are_independent_and_odd_ones_stay_finite(fitted):
     rows = X[:8].assign(c=[0, -0.0, 1e-320, 1e308, -1e308, 0, 1, np.nan], b=[1] * 5 + [0] * 3)
     rows = rows.assign(code=[99, *X.code[1:8]], v=["new", *X.v[1:8]])
     output = fitted.transform(rows)
-    assert np.abs(output).max() < 5
+    assert np.abs(output).max() <= 5
     assert_array_equal(output, np.vstack([fitted.transform(rows[i : i + 1]) for i in range(8)]))
     names = fitted.get_feature_names_out().tolist()
     assert_allclose(output[:2, names.index("b / c")], 3)

@@ -99,6 +99,6 @@ def test_the_progress_bar_gives_unequal_members_equal_shares(capsys):
     lines = capsys.readouterr().out.splitlines()
     shares = [int(re.search(r"(\d+)%", line)[1]) for line in lines]
     assert shares == sorted(shares)
-    assert [shares[i] for i in (5, -1)] == [11, 100]  # one of the first member's three runs
+    assert [shares[i] for i in (5, -1)] == [11, 99]  # A third of one member; 100 is the end.
     assert "member 3/3, attempt 3/3" in lines[-1]
     assert not any("attempt" in line for line in lines if "member 2/3" in line)

@@ -42,7 +42,7 @@ def has_plain_rate(fixed: Params) -> bool:
 
 def with_plain_rate(rates: GroupRates, own_rate: float, fixed: Params) -> GroupRates:
     """Factors of 1 for the layers. Parts that scikit-learn lacks keep the pace of ``own_rate``."""
-    ratio = own_rate / fixed["learning_rate_init"]
+    ratio = min(own_rate / fixed["learning_rate_init"], 1000)  # A rate near 0 still stops all.
     others = ("input_scales", "slopes", "embedding", "frequencies")
     factors = {name: float(f"{getattr(rates, name) * ratio:.3g}") for name in others}
     return GroupRates(fan_in=False, intercepts=1.0, **factors)
