@@ -34,6 +34,7 @@ nav:
       - The native engine: native-engine.md
 
 exclude_docs: "*.py"
+extra_css: [wide.css]
 
 validation:
   omitted_files: warn

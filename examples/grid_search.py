@@ -1,38 +1,50 @@
-"""The same Pipeline and GridSearchCV with scikit-learn's MLP and with skmlp's."""
+"""Three ways to tune an MLP in a Pipeline, beside no search at all.
+
+The defaults already race a portfolio of configurations, so a search seldom gains much. If you have
+your own to try, ``candidates`` races them in one fit and blends the good ones.
+"""
 
 import time
-import warnings
 
-import sklearn.neural_network
-from sklearn.datasets import load_digits
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.base import clone
+from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import log_loss
+from sklearn.model_selection import GridSearchCV, ParameterSampler, train_test_split
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import skmlp
-import skmlp.classic
 
-warnings.simplefilter("ignore", ConvergenceWarning)
-X, y = load_digits(return_X_y=True)
-X_train, X_test, y_train, y_test = train_test_split(
-    X.astype("float32"), y, stratify=y, random_state=0
-)
-grid = {"mlp__hidden_layer_sizes": [(32,), (100,)], "mlp__alpha": [1e-4, 1e-1]}
+X, y = load_breast_cancer(return_X_y=True)
+X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
+mlp = skmlp.MLPClassifier(random_state=0)
+pipeline = Pipeline([("scale", StandardScaler()), ("mlp", mlp)])
 
-skmlp.show_config()
-print(f"\nDigits, {len(X_train)} training rows; 4 settings, 3 folds")
-print(f"{'':26}{'accuracy':>9}{'seconds':>9}")
-for module in (sklearn.neural_network, skmlp.classic):
-    pipeline = Pipeline(
-        [("scale", StandardScaler()), ("mlp", module.MLPClassifier(random_state=0))]
-    )
+grid = {"hidden_layer_sizes": [(100,), (64, 32)], "learning_rate_init": [0.001, 0.01]}
+draws = ParameterSampler(skmlp.search_space(mlp), n_iter=10)
+models = {
+    "no search": pipeline,
+    "a grid as candidates": clone(pipeline).set_params(mlp__candidates=grid),
+    "10 draws as candidates": clone(pipeline).set_params(mlp__candidates=draws),
+    # Only this one can also search the other steps. For a random search, give
+    # skmlp.search_space(pipeline) to RandomizedSearchCV. candidates=None keeps each fit cheap.
+    "the grid in GridSearchCV": GridSearchCV(
+        clone(pipeline).set_params(mlp__candidates=None),
+        {f"mlp__{name}": values for name, values in grid.items()},
+        scoring="neg_log_loss",
+        cv=2,
+    ),
+}
+
+print(f"Breast cancer, {len(X_train)} training rows")
+print(f"{'':26}{'log loss':>9}{'seconds':>9}")
+for name, model in models.items():
     started = time.perf_counter()
-    search = GridSearchCV(pipeline, grid, cv=3).fit(X_train, y_train)
+    model.fit(X_train, y_train)
     seconds = time.perf_counter() - started
-    print(f"{module.__name__:26}{search.score(X_test, y_test):9.3f}{seconds:9.2f}")
+    print(f"{name:26}{log_loss(y_test, model.predict_proba(X_test)):9.3f}{seconds:9.1f}")
 
-started = time.perf_counter()
-model = skmlp.MLPClassifier(random_state=0).fit(X_train, y_train)
-seconds = time.perf_counter() - started
-print(f"{'skmlp defaults, no search':26}{model.score(X_test, y_test):9.3f}{seconds:9.2f}")
+print("\nThe cells of the grid, with their out-of-fold scores and their weights in the blend")
+table = models["a grid as candidates"]["mlp"].candidates_
+for row in zip(table["params"], table["validation_score"], table["weight"], strict=True):
+    print("{!s:64}{:8.3f}{:6.2f}".format(*row))

@@ -1,12 +1,20 @@
 """For the API reference: the estimators' docstrings are put together at import."""
 
+import re
+
 import griffe
+
+#: griffe takes the first of a parameter's choices in braces for its default, whatever follows.
+CHOICES = re.compile(r"^(\w+ : )\{([^}]*)\}", re.MULTILINE)
 
 
 class AssembledDocstrings(griffe.Extension):
-    """Give a class that assigns to ``__doc__`` the text that it has at run time."""
+    """Give a class whose docstring has placeholders the text that it has at run time."""
 
-    def on_class_members(self, *, cls: griffe.Class, agent: griffe.Visitor, **_: object) -> None:
-        if "__doc__" in cls.members:
-            text = griffe.dynamic_import(cls.path).__doc__
-            cls.docstring = griffe.Docstring(text, parent=cls, parser=agent.docstring_parser)
+    def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
+        if obj.docstring is None:
+            return
+        text = obj.docstring.value
+        if obj.is_class and "{parameters}" in text:
+            text = griffe.dynamic_import(obj.path).__doc__
+        obj.docstring.value = CHOICES.sub(r"\1\2", text)
