@@ -24,7 +24,7 @@ from protocol import PROBABILITY_FLOOR, read_tables
 from scipy.special import softmax
 from sklearn.metrics import roc_auc_score
 
-from skmlp._fit.racing import SPARE_SIZE
+from skmlp._fit.racing import SPARE_SIZE, least_weight
 from skmlp._model.calibration import fit_calibration
 from skmlp._model.selection import choose_weights
 from skmlp._params.defaults import Defaults
@@ -89,6 +89,8 @@ def replayed(sample: Sample, styles: tuple[Style | None, ...]) -> np.ndarray:
         sizes = np.array([result.size for result in results]) / most
         held_out = [result.held_out[rows] for result in results]
         weights = choose_weights(held_out, y[rows], link, sizes=sizes, caution=Defaults.caution)
+        if n_done < n_folds:
+            weights *= weights >= min(least_weight(len(sample.folds[0])), weights.max())
         results = [result for result, weight in zip(results, weights, strict=True) if weight]
     weights = weights[weights > 0]
     line = fit_calibration(np.tensordot(weights, [r.held_out for r in results], 1), y, link)

@@ -23,6 +23,11 @@ from skmlp._training.plan import MemberTask, TrainingJob
 SPARE_SIZE = 1.5
 
 
+def least_weight(n_held_out: int) -> float:
+    """What a candidate needs to go on under ``max_size``. On many rows a small weight stays so."""
+    return min(n_held_out / 15_000, 0.1)
+
+
 class _Dropped(NamedTuple):
     """A candidate that is out of the race. Its score is on the folds that it has had."""
 
@@ -38,7 +43,8 @@ class Race:
 
     def __init__(self, setup: Setup, judge: Judge) -> None:
         self._setup, self._judge = setup, judge
-        self._n_folds = len(setup.splitting.folds)
+        self._n_folds, held_out = len(setup.splitting.folds), setup.splitting.folds[0].validation
+        self._n_held_out = 0 if held_out is None else len(held_out)
         self._members: dict[int, Member] = {}  # by slot
         self._dropped: dict[int, _Dropped] = {}  # by candidate, in the order of their leaving
         self._weights: dict[int, float] | None = None  # by candidate, once they are settled
@@ -107,9 +113,7 @@ class Race:
     def _contest(self) -> Iterator[TrainingJob]:
         """One heat of candidates, or under ``preset="best"`` as many as ``max_time`` allows."""
         setup, lineup = self._setup, self._setup.lineup
-        held_out = setup.splitting.folds[0].validation
-        n_held_out = 0 if held_out is None else len(held_out)
-        n_first = setup.context.defaults.n_first_folds(self._n_folds, n_held_out)
+        n_first = setup.context.defaults.n_first_folds(self._n_folds, self._n_held_out)
         timetable = Timetable(setup.job, lineup.trials[0], n_first)
         finishers: list[Trial] = []
         starters = list(lineup.trials)
@@ -159,6 +163,8 @@ class Race:
 
         def choose() -> list[int]:
             weights = self._weigh(entries, SPARE_SIZE)[len(finishers) :]
+            if self._judge.max_size is not None:
+                weights *= weights >= min(least_weight(self._n_held_out), weights.max())
             places = np.argsort(-weights, kind="stable")[: min(most, np.count_nonzero(weights))]
             return [heat[place].number for place in places]
 

@@ -18,8 +18,10 @@ _PER_PRODUCT, _PER_STEP, _PER_LBFGS_STEP = 8e-5, 3e-3, 0.1
 _PER_CUBE = 1e-4
 _TOKEN_WIDTH, _USUALLY_GENERATED = 16, 10
 
-#: The budget is the geometric mean of this and of the first candidate's work, or a few times that.
-_AMPLE, _FEWEST_STARTERS = 8e6, 4.5
+#: The budget is the geometric mean of the first candidate's work and of this.
+_AMPLE = 8e6
+#: But it is at least so many times that work, unless a single member takes seconds.
+_USUAL_STARTERS, _FEWEST_STARTERS, _DEAR = 4.5, 1.6, 1.5e6
 #: A handful of rows cannot choose among many candidates.
 _ROWS_PER_STARTER = 7
 
@@ -55,7 +57,8 @@ def budget(first: float, n_folds: int, n_rows: int, *, is_limited: bool) -> floa
 
     The cheaper a table is, the wider is its search, unless the user has limited the epochs.
     """
+    least = max(_USUAL_STARTERS * min(math.sqrt(_DEAR / first), 1), _FEWEST_STARTERS)
     if is_limited:
-        return _FEWEST_STARTERS * first / math.sqrt(n_folds)
+        return first * least / math.sqrt(n_folds)
     n_starters = min(math.sqrt(_AMPLE / first / n_folds), n_rows / _ROWS_PER_STARTER)
-    return first * max(n_starters, _FEWEST_STARTERS)
+    return first * max(n_starters, least)
