@@ -269,7 +269,8 @@ class MLPParameters:
         "auto", read.optional(read.positive), """float, None or "auto"
         Limit the model to this many times the weights of the first candidate, by keeping fewer
         candidates. One is always kept. With automatic candidates under ``preset="tabular"``,
-        ``"auto"`` allows twice the weights of ``candidates=None``. Otherwise it is None.""",
+        ``"auto"`` allows twice the weights of ``candidates=None``, or 1.5 times under 500 rows.
+        Otherwise it is None.""",
         opens="Candidates")
 
     preprocessor: Any = parameter(

@@ -70,7 +70,7 @@ def after_data(fixed: Params, profile: DataProfile) -> Params:
         values |= candidates.as_first(fixed, profile, values["max_iter"])
         if fixed["preset"] == "tabular":  # At most twice the weights of one setting.
             n_alone = validation.n_members(fixed | {"candidates": None}, profile)
-            values["max_size"] = 2 * n_alone / n_members
+            values["max_size"] = (1.5 if profile.n_rows < 500 else 2) * n_alone / n_members
     return values
 
 
