@@ -4,7 +4,7 @@
 
 The tables mark the benchmark's first split in ``is_test``. ``FOLDER/published.csv`` has the
 columns ``name``, ``method``, ``error`` and ``train_s``.
-A duel is one table against one published method.
+The win rate is the share of all pairs of a table and a published method that a model wins.
 Fits are appended to ``--results`` and not repeated, so delete that file after changing skmlp.
 """
 
@@ -28,7 +28,7 @@ def standing(errors: pd.Series, published: pd.DataFrame) -> dict[str, float]:
     """One model's errors by table, among ``published``: tables by methods."""
     ratios = errors / published[REFERENCE]
     return {
-        "duels": float((published.to_numpy() > errors.to_numpy()[:, None]).mean()),
+        "win_rate": float((published.to_numpy() > errors.to_numpy()[:, None]).mean()),
         "median": ratios.median(),
         "won": (ratios < 1).sum(),
         "worst": ratios.max(),
@@ -38,7 +38,6 @@ def standing(errors: pd.Series, published: pd.DataFrame) -> dict[str, float]:
 def main() -> None:
     parser = make_parser(__doc__, list(SETTINGS))
     parser.set_defaults(models=["skmlp"], results=Path("arena.csv"))
-    parser.add_argument("--chart", type=Path, help="where to draw error against fit time")
     arguments = parser.parse_args()
     results = measure(SETTINGS, arguments)
     ours = results.pivot_table("error", "name", "model")
@@ -48,8 +47,8 @@ def main() -> None:
     published = rows.pivot_table("error", "name", "method").dropna(axis=1)
     errors = published.join(ours)
     table = pd.DataFrame({name: standing(errors[name], published) for name in errors}).T
-    theirs = table.loc[published.columns, "duels"]
-    table["place"] = [1 + (theirs > duels).sum() for duels in table["duels"]]
+    theirs = table.loc[published.columns, "win_rate"]
+    table["place"] = [1 + (theirs > rate).sum() for rate in table["win_rate"]]
     costs = results.groupby("model")[["fit_s", "predict_s", "weights"]].sum() / len(arguments.seeds)
     table = table.join(costs).fillna({"fit_s": rows.groupby("method")["train_s"].sum()})
     shown = [*ours, *errors.columns.intersection(RIVALS)]
@@ -57,10 +56,6 @@ def main() -> None:
     print(errors[shown].div(errors[REFERENCE], axis=0).round(3).to_string(), end="\n\n")
     print(f"{len(errors)} tables, {published.shape[1]} published methods\n")
     print(table.loc[shown].sort_values("place").round(3).to_string())
-    if arguments.chart:
-        from chart import draw
-
-        draw(table, len(errors), arguments.chart)
 
 
 if __name__ == "__main__":

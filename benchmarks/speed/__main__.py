@@ -4,8 +4,7 @@ Contenders do equal work and take turns, round after round. A time is the median
 a ratio the median of the rounds' ratios, with their range in brackets. "Skill" is the share of a
 constant guess's held-out error that a model removes. The exit status is 1 if a model did not learn.
 
-SKMLP_INSTRUCTION_SET picks the vector width. The chart is drawn from the JSON of "shapes" by
-python -m benchmarks.speed.chart.
+SKMLP_INSTRUCTION_SET picks the vector width.
 """
 
 import argparse
