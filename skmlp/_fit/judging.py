@@ -24,6 +24,7 @@ from skmlp._model.intervals import learns_quantiles
 from skmlp._model.member import Member
 from skmlp._model.predictor import Candidate, OtherRowsError
 from skmlp._model.selection import choose_weights
+from skmlp._params import validators
 from skmlp.preprocessing import AffineScaler
 from skmlp.preprocessing._input.indexing import take_rows
 
@@ -52,7 +53,7 @@ class Standings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Judge:
-    """Scores predictions. The first candidate's loss and scoring count for all."""
+    """Scores predictions. The first candidate's loss and scoring count for all, as a rule."""
 
     target: Target
     rows: EncodedRows
@@ -74,6 +75,12 @@ class Judge:
         weights = None if rows.data.weights is None else rows.data.weights[places]
         loss, scorer = target.loss_settings(first.params.settings.loss), cast(Scorer, task.scorer)
         share, seed = task.plan.reported_share, setup.context.seed
+        if isinstance(target, Values) and target.averaged and setup.lineup.n_planned > 1:
+            # A candidate's QuantileMean would judge the others' means as if they were medians.
+            own = validators.loss("loss", setup.context.call.estimator.get_params()["loss"])
+            if target.loss_settings(own).name == "squared_error":
+                target, loss = target.under(own), target.loss_settings(own)
+                share = 1 / target.n_targets
         max_size = setup.splitting.params.get("max_size")
         y, caution = rows.data.y[places], setup.context.defaults.caution
         return cls(target, rows, y, weights, loss, share, scorer, max_size, caution, seed)

@@ -286,6 +286,13 @@ def test_the_mean_of_quantiles_keeps_the_total_of_a_skewed_target():
     assert model.set_params(calibration=False).fit(X, y).predict(X).sum() < 0.85 * y.sum()
 
 
+def test_the_squared_error_judges_a_list_that_starts_with_a_mean_of_quantiles():
+    X, y = problem("regression", 150)
+    model = MLPRegressor(**SMALL, n_members=3, candidates=[{"loss": QuantileMean(4)}, {}])
+    errors = model.fit(X, y).oob_prediction_ - y
+    assert model.oob_score_ == pytest.approx(-np.mean(errors**2) / np.var(y) / 2, rel=1e-3)
+
+
 def test_max_size_limits_the_weights():
     X, y = ratio_table()
     params = {"n_members": 2, "max_iter": 3, "embedding": None, "random_state": 0}
