@@ -76,14 +76,14 @@ class NewRows(NamedTuple):
     learned: (
         NDArray | None
     )  # the members' mean `learned_quantiles` as latent values, less the predictions
-    novelty: NDArray  # `Novelty.variance`
+    hidden: NDArray  # these two are the `Novelty.variances`
+    outside: NDArray
 
     def of(self, target: int) -> "NewRows":
         """The same for one target."""
         learned = None if self.learned is None else self.learned[:, target]
-        return NewRows(
-            self.predictions[:, target], self.spread[:, target], learned, self.novelty[:, target]
-        )
+        novelty = self.hidden[:, target], self.outside[:, target]
+        return NewRows(self.predictions[:, target], self.spread[:, target], learned, *novelty)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +106,8 @@ class Band:
         """Each row's latent quantiles, and its error sizes below and above."""
         position = linked(rows.predictions, link)
         beyond = position - position.clip(*self.seen)
-        sizes = self.sizes.of(position, inputs) * np.exp(beyond[:, None] * self.slopes)
-        sizes = np.maximum(sizes, DISAGREEMENT * rows.spread[:, None])
+        usual = self.sizes.of(position, inputs) * np.exp(beyond[:, None] * self.slopes)
+        sizes = np.maximum(usual, DISAGREEMENT * rows.spread[:, None])
 
         scores = scores_at(position, self.knots, self.scores)
         if rows.learned is not None and self.mix:
@@ -115,9 +115,12 @@ class Band:
         scores.sort(axis=1)
         errors = scores * np.where(scores < 0, sizes[:, :1], sizes[:, 1:])
 
+        # Members disagree about a hidden effect, so the sizes that this has raised would square it.
+        hidden = np.sqrt(rows.hidden) * usual.mean(axis=1)
+        outside = np.sqrt(rows.outside) * sizes.mean(axis=1)
         # Independent errors add in squares. That is exact for the quantiles of normal ones.
         median = errors[:, MEDIAN, None]
-        added = (np.sqrt(rows.novelty) * sizes.mean(axis=1))[:, None] * UNIT_QUANTILES
+        added = np.hypot(hidden, outside)[:, None] * UNIT_QUANTILES
         errors = median + np.sign(LOGITS) * np.hypot(errors - median, added)
         return rows.predictions[:, None] + errors, sizes
 

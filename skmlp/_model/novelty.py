@@ -62,19 +62,19 @@ class Novelty:
     categorical: NDArray  # likewise
     if_unseen: NDArray
 
-    def variance(self, X: Table, preprocessor: Preprocessor) -> NDArray:
-        """By row and target."""
+    def variances(self, X: Table, preprocessor: Preprocessor) -> tuple[NDArray, NDArray]:
+        """By row and target: that of hidden effects, and that of numbers beyond their range."""
         table = reader_of(X, preprocessor)
         numbers = numbers_in(table, self.numeric)
         with np.errstate(over="ignore"):
             beyond = np.fmax(np.fmax(self.low - numbers, numbers - self.high), 0)
             distances = np.minimum(beyond / (self.high - self.low), FARTHEST)
-        total = np.zeros((table.n_rows, self.walk.shape[1]))
+        hidden, outside = np.zeros((2, table.n_rows, self.walk.shape[1]))
         for k in np.flatnonzero((beyond.any(axis=0)) | np.isnan(numbers).any(axis=0)):
             distance, is_missing = distances[:, k, None], np.isnan(numbers[:, k, None])
-            total += is_missing * self.if_missing[k]
-            total += distance * (self.walk[k] + distance * self.tilt[k])
+            hidden += is_missing * self.if_missing[k]
+            outside += distance * (self.walk[k] + distance * self.tilt[k])
         categories = categories_of(preprocessor)
         for column, variance in zip(self.categorical.tolist(), self.if_unseen, strict=True):
-            total += (table_levels(categories[column], table) == 0)[:, None] * variance
-        return total
+            hidden += (table_levels(categories[column], table) == 0)[:, None] * variance
+        return hidden, outside

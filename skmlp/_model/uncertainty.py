@@ -46,13 +46,13 @@ def distribution_of(
         pooled, moves = predictor.pooled_and_moves(rows)
         raws = predictor.raws(pooled, engine, n_threads)
         mean = predictor.predictions(raws)[:, :, target.middle_level]
-        learned, novelty = None, np.zeros(mean.shape)
+        learned, novelty = None, (np.zeros(mean.shape), np.zeros(mean.shape))
         if learners:
             parts = (share * learned_quantiles(own, raws[place]) for place, own, share in learners)
             learned = intervals.support.near(reduce(np.add, parts)) - mean[:, :, None]
         if intervals.novelty:
-            novelty = intervals.novelty.variance(rows, predictor.voters[0].preprocessor)
-        new = NewRows(mean, disagreement(predictor, raws, mean), learned, novelty)
+            novelty = intervals.novelty.variances(rows, predictor.voters[0].preprocessor)
+        new = NewRows(mean, disagreement(predictor, raws, mean), learned, *novelty)
         return intervals.describe(new, pooled[0], moves, target.link)
 
     width = max(len(predictor.voters) * target.n_raw_outputs, 4 * len(LEVELS) * target.n_targets)

@@ -42,7 +42,7 @@ def quantiles(model: Predictor, rows: Rows, levels: NDArray) -> Value:
     mean = weighted_mean(model, each)
     spread = weighted_mean(model, [(v - mean) * (v - mean) for v in each]).apply("Sqrt")
     learned = _learned(model, rows.raws, intervals.support) if intervals.mixes else None
-    novelty = intervals.novelty and _variance(intervals.novelty, rows.table)
+    hidden, outside = _variances(intervals.novelty, rows.table) if intervals.novelty else ([], [])
     inputs = rows.matrix.columns(intervals.columns).cast(DOUBLE)
 
     parts = []
@@ -53,10 +53,13 @@ def quantiles(model: Predictor, rows: Rows, levels: NDArray) -> Value:
         position = (
             prediction.apply("Max", 1e-300).apply("Log") if target.link == "log" else prediction
         )
-        sizes = _sizes(band, position, inputs).apply("Max", spread.columns(j) * DISAGREEMENT)
+        usual = _sizes(band, position, inputs)
+        sizes = usual.apply("Max", spread.columns(j) * DISAGREEMENT)
         errors = _errors(band, position, sizes, learned and learned.columns(j) - prediction)
-        if novelty:
-            errors = _widened(errors, novelty.columns([j]), sizes)
+        for variances, unit in ((hidden, usual), (outside, sizes)):
+            if variances:
+                variance = variances[0].apply("Sum", *variances[1:])
+                errors = _widened(errors, variance.columns([j]), unit)
         latent = errors @ _interpolation(*segments(LOGITS, logit(levels)), len(LEVELS)) + prediction
         moves = [(factor.columns(j), term.columns(j)) for factor, term in rows.moves]
         near = moved(sizes * np.array([-1, 1]) + prediction, moves)
@@ -90,19 +93,20 @@ def _learned(model: Predictor, raws: Sequence[Value], support: Support) -> Value
     return latent
 
 
-def _variance(novelty: Novelty, table: ReadTable) -> Value | None:
-    parts = []
+def _variances(novelty: Novelty, table: ReadTable) -> tuple[list[Value], list[Value]]:
+    """The terms of each of the `Novelty.variances`."""
+    hidden, outside = [], []
     if len(novelty.numeric):
         x = table.numbers(novelty.numeric.tolist())
         is_missing = x.apply("IsNaN")
         beyond = (-x).shift(novelty.low).apply("Max", x.shift(-novelty.high)).replace(is_missing, 0)
         distances = (beyond / (novelty.high - novelty.low)).apply("Clip", 0, FARTHEST)
-        parts += [distances @ novelty.walk, distances * distances @ novelty.tilt]
-        parts.append(is_missing.cast(DOUBLE) @ novelty.if_missing)
+        outside += [distances @ novelty.walk, distances * distances @ novelty.tilt]
+        hidden.append(is_missing.cast(DOUBLE) @ novelty.if_missing)
     for column, variance in zip(novelty.categorical.tolist(), novelty.if_unseen, strict=True):
         if variance.any():
-            parts.append(table.levels(column).apply("Equal", 0).cast(DOUBLE) * variance)
-    return parts[0].apply("Sum", *parts[1:]) if parts else None
+            hidden.append(table.levels(column).apply("Equal", 0).cast(DOUBLE) * variance)
+    return hidden, outside
 
 
 def _sizes(band: Band, position: Value, inputs: Value) -> Value:

@@ -182,6 +182,17 @@ def test_unseen_ids_are_covered_beside_known_ones(of_shops):
 
 
 @pytest.mark.filterwarnings("ignore:Column")
+def test_an_unseen_level_is_central_and_as_wide_as_the_levels_differ():
+    level = np.arange(600) % 12
+    rows = pd.DataFrame({"x": X[:600, 0], "shop": [f"S{k}" for k in level]})
+    fitted = MLPRegressor(random_state=0).fit(rows, 150 * rows["x"] + 5 * level + 2 * NOISE[:600])
+    ideal = np.diff(norm(0, np.std(5 * level)).interval(0.9))
+    unseen = rows.assign(shop="new")
+    assert 0.8 < np.diff(fitted.predict_interval(unseen)).mean() / ideal < 1.4
+    assert abs(np.mean(fitted.predict(unseen) - fitted.predict(rows))) < 5
+
+
+@pytest.mark.filterwarnings("ignore:Column")
 def test_a_first_missing_value_widens_as_far_as_its_column_matters(of_shops):
     rows, targets = shops(np.arange(100).repeat(5))
     assert 0.8 < covered(of_shops, rows.assign(x=np.nan), targets) < 0.99

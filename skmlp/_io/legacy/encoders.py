@@ -34,6 +34,7 @@ class _Format2Categories(Categories):
 
     _distinct_levels = staticmethod(merge_spellings)
     _directions = staticmethod(lambda scores, std: main_directions(scores))
+    _unknown_size = staticmethod(lambda log_sizes: 0.0)
 
     def _chosen_levels(
         self, summary: Summary, counts: Counts, options: Options

@@ -81,6 +81,8 @@ class Categories(Encoder):
     #: Among many levels, target encoding says more than one-hot columns that are seldom 1.
     _ONE_HOT_DIVISOR = 4
     _directions = staticmethod(significant_directions)
+    #: An unknown level counts as the rarest. Below that, a network would have to extrapolate.
+    _unknown_size = staticmethod(lambda log_sizes: log_sizes.min())
 
     @classmethod
     def summarize(
@@ -272,12 +274,12 @@ class Categories(Encoder):
     def _wide(self, summary: Summary, column: int, kept: np.ndarray, streamed: bool) -> Wide:
         counts = summary.counts[column]
         sizes, weights = self._sizes(summary, counts)
-        # An unknown level counts as one row, which is the least that a training row ever sees.
         sizes = np.log(np.maximum(sizes, 1))
         mean = np.average(sizes, weights=weights)
         std = np.sqrt(np.average((sizes - mean) ** 2, weights=weights))
         # Counts that hardly differ are noise, and should stay small.
-        values = (np.append(0.0, sizes[kept])[:, np.newaxis] - mean) / max(std, 1)
+        sizes = np.append(self._unknown_size(sizes), sizes[kept])
+        values = (sizes[:, np.newaxis] - mean) / max(std, 1)
         # A stream's next epoch would bring the rows whose targets are in the means.
         means = None if streamed else fit_target_means(counts, kept, summary, self._directions)
         if means is not None:
