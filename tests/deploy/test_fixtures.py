@@ -45,9 +45,9 @@ def assert_answers(model, X, expected):
             assert found[method] == values
 
 
-def test_every_released_format_has_fixtures():
+def test_every_format_has_fixtures():
     assert {f.parent.name for f in FIXTURES.glob("*/*.pickle")} >= {
-        f"format_{v + 1}" for v in range(FORMAT_VERSION - 1)
+        f"format_{v + 1}" for v in range(FORMAT_VERSION)
     }
 
 
