@@ -5,7 +5,7 @@ PYTHON := $(VENV)/bin/python
 CORE_SOURCES := CMakeLists.txt $(shell find skmlp/_engine/kernels -type f)
 WORKERS ?= 2
 # For `same-bits`: the commit to compare with, and a pattern for the names of the cases.
-BASE ?= 694b939
+BASE ?= main
 CASES ?=
 
 .PHONY: test test-fast lint same-bits demo docs dist test-oldest test-cuda bench-env clean

@@ -73,7 +73,7 @@ def _from_table(model: Predictor, X: Table) -> _Maker:
     encoder, time = first.table_encoder_, model.params.get("time_feature")
     if encoder.layout is None:
         column = None if time is None else chosen_column("time_feature", time, model.columns)
-        cells = _Cells.of(encoder, X, column)
+        cells = _PlainTable.of(encoder, X, column)
 
         def make(own: NDArray, rng: np.random.Generator) -> list[Matrix]:
             return _with_spliced_text(model.pooled(cells.mixed(own, rng), review=False), rng)
@@ -99,7 +99,7 @@ def _picks(own: NDArray, shape: tuple[int, ...], rng: np.random.Generator) -> ND
 
 
 @dataclass(frozen=True, eq=False)
-class _Cells:
+class _PlainTable:
     """A table as one array, whatever its container was."""
 
     cells: NDArray

@@ -21,7 +21,7 @@ _MOST_NAMED = 10
 _OF_LOSS = "loss", "target_transformer", "class_weight"
 
 
-class _Run(NamedTuple):
+class _Curve(NamedTuple):
     """The rows of one attempt of one member, or of its refit, and how to draw them."""
 
     columns: dict[str, NDArray]
@@ -53,7 +53,7 @@ class _Run(NamedTuple):
         return ax.plot(x, y, color=self.color, **_BEST) if best.any() else []
 
 
-def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None) -> list[_Run]:
+def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None) -> list[_Curve]:
     """Split a history. Colours tell apart its candidates, or else members, or else attempts."""
     columns = {name: np.asarray(values) for name, values in history.items()}
     if not len(columns["epoch"]):
@@ -75,7 +75,7 @@ def _runs(history: Mapping[str, ArrayLike], members: int | Sequence[int] | None)
         discarded = len(kept) > 0 and attempt not in kept and not refit
         index = rows[level][0]
         color = np.unique(columns[level]).searchsorted(index) if level == "candidate" else index
-        runs.append(_Run(rows, f"{level} {index}", f"C{color}", bool(refit), discarded))
+        runs.append(_Curve(rows, f"{level} {index}", f"C{color}", bool(refit), discarded))
     return runs
 
 
@@ -101,7 +101,7 @@ def _on_one_scale(model: Any, scoring: str) -> dict[str, NDArray]:
     return history
 
 
-def _has(runs: list[_Run], column: str) -> bool:
+def _has(runs: list[_Curve], column: str) -> bool:
     return any(np.isfinite(run.columns[column]).any() for run in runs)
 
 
@@ -114,7 +114,7 @@ def _label_axes(ax: Axes, name: str) -> None:
     ax.grid(alpha=0.25)
 
 
-def _add_legend(ax: Axes, runs: list[_Run], styles: dict[str, dict[str, Any]]) -> None:
+def _add_legend(ax: Axes, runs: list[_Curve], styles: dict[str, dict[str, Any]]) -> None:
     """Explain each style and each colour once, however many lines share it."""
     if any(run.refit for run in runs):
         styles = styles | {"refit on all rows": {"linestyle": ":"}}

@@ -129,7 +129,7 @@ def alike(rank=0):
     unaware = TabularPreprocessor(target_encoding=False)  # Each rank cross-fits in its own way.
     weighted = {"sample_weight": WEIGHTS}
     return {
-        "recipe": Case(classifier(n_members=3, dropout=0.2, input_dropout=0.1), TABLE, LABELS),
+        "tabular": Case(classifier(n_members=3, dropout=0.2, input_dropout=0.1), TABLE, LABELS),
         "classic": Case(classifier(**classic), X, Y > 0),
         "muon": Case(regressor(solver="muon", hidden_layer_sizes=(8, 5)), X, Y),
         "missing targets": Case(regressor(), TABLE, np.where(X[:, 2:4] > 1, np.nan, X[:, :2])),

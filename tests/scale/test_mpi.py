@@ -26,7 +26,7 @@ pytestmark = [
 ]
 
 ALIKE, FAULTS = list(mpi_cases.alike()), mpi_cases.faults(0)
-ON_TWO = ["recipe", "classic", "first rank empty", "X_val and refit"]
+ON_TWO = ["tabular", "classic", "first rank empty", "X_val and refit"]
 # MPICH and its transports stay on this machine; Open MPI needs leave to share cores.
 LOCAL = {"HYDRA_LAUNCHER": "fork", "HYDRA_IFACE": "lo", "UCX_TLS": "self,sm"}
 LOCAL |= {"FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}

@@ -17,7 +17,7 @@ SUITES = {
     "bfloat16": fits.bfloat16,
     "sparse": fits.sparse,
     "vocabulary": vocabulary.vocabulary,
-    "recipe": fits.recipe,
+    "peak": fits.share_of_peak,
     "threads": threads.threads,
     "predict": predict.predict,
     "everyday": everyday.everyday,

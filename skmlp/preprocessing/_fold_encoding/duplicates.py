@@ -31,14 +31,14 @@ class InputBlock(NamedTuple):
     sources: NDArray  # for each of its columns, that of the table; −1 to pass it over
 
 
-class _Records(NamedTuple):
+class _DistinctRows(NamedTuple):
     """The distinct rows, their targets included, in random order."""
 
     first: NDArray  # the first row of each
     sizes: NDArray
 
-    def take(self, chosen: NDArray) -> "_Records":
-        return _Records(self.first[chosen], self.sizes[chosen])
+    def take(self, chosen: NDArray) -> "_DistinctRows":
+        return _DistinctRows(self.first[chosen], self.sizes[chosen])
 
 
 def original_rows(blocks: list[InputBlock], y: NDArray, has_classes: bool) -> NDArray:
@@ -51,7 +51,7 @@ def original_rows(blocks: list[InputBlock], y: NDArray, has_classes: bool) -> ND
     if np.diff(np.sort(whole)).all():
         return own
     _, first, places, sizes = np.unique(whole, True, True, True)
-    records = _Records(first, sizes)
+    records = _DistinctRows(first, sizes)
 
     # Every network must learn a common case, so its rows stay apart.
     copied = sizes <= max(_COMMON_SHARE * len(y), _COMMON_FACTOR * sizes.mean())
@@ -61,7 +61,7 @@ def original_rows(blocks: list[InputBlock], y: NDArray, has_classes: bool) -> ND
     return np.where(copied[places], first[places], own)
 
 
-def _have_duplicates(blocks: list[InputBlock], records: _Records, inputs: NDArray) -> NDArray:
+def _have_duplicates(blocks: list[InputBlock], records: _DistinctRows, inputs: NDArray) -> NDArray:
     """Tell which records' repeats are duplicates, whatever their class."""
     n_records, n_repeats = len(records.first), int((records.sizes - 1).sum())
     columns = _value_counts(blocks, records)
@@ -74,7 +74,9 @@ def _have_duplicates(blocks: list[InputBlock], records: _Records, inputs: NDArra
     return np.full(n_records, is_identified or at_peak.any())
 
 
-def _in_oversampled_class(blocks: list[InputBlock], records: _Records, classes: NDArray) -> NDArray:
+def _in_oversampled_class(
+    blocks: list[InputBlock], records: _DistinctRows, classes: NDArray
+) -> NDArray:
     """Oversampling brings a class of few distinct rows up to about the size of the largest."""
     n_records, n_rows = np.bincount(classes), np.bincount(classes, records.sizes)
     n_repeated = np.bincount(classes, records.sizes > 1)
@@ -86,7 +88,7 @@ def _in_oversampled_class(blocks: list[InputBlock], records: _Records, classes: 
     return (suspect & (n_repeated > 1))[classes]
 
 
-def _may_be_chance(columns: list[NDArray], records: _Records) -> bool:
+def _may_be_chance(columns: list[NDArray], records: _DistinctRows) -> bool:
     """Whether the columns have so few values that this many rows could be equal by accident."""
     chance = np.prod([(c @ (c - 1) + 1) / (c.sum() * (c.sum() - 1) + 1) for c in columns])
     return bool(_DEPENDENCE * len(records.sizes) * chance > np.mean(records.sizes > 1))
@@ -105,7 +107,7 @@ def _peaks(sizes: NDArray) -> NDArray:
     return np.pad(k * least[k] ** 2 > (k + 1) * most[k - 1] * (most + counts)[k + 1], (2, 0))
 
 
-def _value_counts(blocks: list[InputBlock], records: _Records) -> list[NDArray]:
+def _value_counts(blocks: list[InputBlock], records: _DistinctRows) -> list[NDArray]:
     """For each column of the table, how often each of its values occurs in some of the records."""
     rows, width = records.first[:_ROWS_STUDIED], 1 + max(b.sources.max() for b in blocks)
     cells = sparse.csc_array((len(rows), width), dtype=np.uint64)
