@@ -17,7 +17,7 @@ SUITES = {
     "bfloat16": fits.bfloat16,
     "sparse": fits.sparse,
     "vocabulary": vocabulary.vocabulary,
-    "peak": fits.share_of_peak,
+    "default_fit": fits.default_fit,
     "threads": threads.threads,
     "predict": predict.predict,
     "everyday": everyday.everyday,

@@ -128,7 +128,7 @@ class _Work(Callback):
         self.flops += 1e9 * float(np.nansum(np.multiply(history["gflops"], history["seconds"])))
 
 
-def share_of_peak(settings: Settings) -> Iterator[Result]:
+def default_fit(settings: Settings) -> Iterator[Result]:
     """The default fit on a raw table, as a share of the processor's float32 peak."""
     table = raw_table(settings.scaled(10_000))
     tasks = (MLPClassifier, table), (MLPRegressor, table.for_regression())
