@@ -155,6 +155,7 @@ def test_a_shipped_model_holds_no_level_of_one_row(copied):
     X, y, secrets = staff()
     rows = np.r_[np.arange(400), copied].astype(int)
     model = MLPRegressor(**QUICK, text_features=None).fit(X.iloc[rows], y[rows])
+    pytest.importorskip("onnx")
     for saved in pickle.dumps(model.compact()), to_onnx(model).SerializeToString():
         assert X["manager"].mode()[0].encode() in saved
         assert not [secret for secret in secrets if secret.encode() in saved]
@@ -195,6 +196,7 @@ def test_a_shipped_stream_holds_no_level_of_one_row_however_many_epochs_it_had()
         model.partial_fit(X[rows], y[rows])
     small = model.compact()
     assert_array_equal(small.predict(X), model.predict(X))
+    pytest.importorskip("onnx")
     for saved in pickle.dumps(small), to_onnx(model).SerializeToString():
         assert not [secret for secret in secrets if secret.encode() in saved]
 

@@ -211,6 +211,7 @@ def test_printed_pairs_are_vectors(write):
 
 
 def test_arrow_dictionaries_of_string_views():
+    pytest.importorskip("pyarrow", "18")  # Older ones cannot cast string views at all.
     X = pl.DataFrame({"c": pl.Series(["b", "a", None, "b", "c", "a"], dtype=pl.Categorical)})
     expected = TabularPreprocessor().fit_transform(X)
     levels, codes = pa.array([*"abc"], pa.string_view()), pa.array([1, 0, None, 1, 2, 0], "uint32")

@@ -21,6 +21,8 @@ X = (Z + 2) * UNITS
 NEW = (np.random.default_rng(1).normal(size=(6, 3)) + 2) * UNITS
 SIGNAL = np.sin(Z[:, 0]) + Z[:, 1] * Z[:, 2]
 QUICK = {"hidden_layer_sizes": (6, 5), "max_iter": 3, "dtype": "float64", "random_state": 0}
+#: Embeddings and generated features have kinks and jumps at the values of training rows.
+SMOOTH = {"embedding": None, "generated_features": None}
 
 
 def differences(function, rows, units=UNITS):
@@ -73,7 +75,7 @@ def test_linear_model_gives_its_live_coefficients():
 @pytest.mark.parametrize("preprocessor", ["tabular", "standard", None])
 def test_sparse_rows(preprocessor):
     rows = np.where(Z > 0, Z, 0)
-    model = MLPRegressor(**QUICK, preprocessor=preprocessor, embedding=None).fit(
+    model = MLPRegressor(**QUICK, preprocessor=preprocessor, **SMOOTH).fit(
         scipy.sparse.csr_array(rows), SIGNAL
     )
     expected = differences(lambda x: model.predict(scipy.sparse.csr_array(x)), rows[:9], np.ones(3))
@@ -84,7 +86,7 @@ def test_sparse_rows(preprocessor):
 def test_categories_and_gaps_are_nan_and_spoil_nothing_else():
     frame = pd.DataFrame({"kind": list("abc") * 40, "u": X[:, 1], "only": "x", "flat": 1.0})
     frame["v"] = np.where(np.arange(120) % 7 == 0, np.nan, X[:, 2])
-    model = MLPRegressor(**QUICK, embedding=None).fit(frame, SIGNAL)
+    model = MLPRegressor(**QUICK, **SMOOTH).fit(frame, SIGNAL)
     jacobian = model.input_jacobian(frame)[:, 0]
     assert np.isnan(jacobian[:, [0, 2]]).all()
     assert np.array_equal(np.isnan(jacobian[:, 4]), frame["v"].isna())
