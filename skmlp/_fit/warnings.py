@@ -66,7 +66,7 @@ def _settings_that_backfired(draft: Draft, members: list[Member]) -> Iterator[st
     advice = f"learning_rate_init={rate:g} is far from the {usual:.2g} that suits these settings"
     if rate < usual / 30 and all(m.progress.stop_reason == "max_iter" for m in members):
         yield f"{advice}, and the epochs ran out while the networks were still improving."
-    elif rate > 4 * usual and any(map(_lost_ground, members)):
+    elif rate > 10 * usual and any(map(_lost_ground, members)):
         yield f"{advice}, and training became unstable."
 
 
