@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from skmlp._data.shards import Sharded
 from skmlp._fit.call import Call
 from skmlp._fit.inputs import FitInputs
 from skmlp._fit.origin import Decisions, Origin
@@ -19,6 +20,11 @@ class FitContext:
     @property
     def seed(self) -> int:
         return self.origin.seed
+
+    @property
+    def has_all_rows(self) -> bool:
+        """A stream has one batch at a time, and under MPI no process has all rows."""
+        return not (self.call.incremental or isinstance(self.inputs.training.X, Sharded))
 
     @property
     def defaults(self) -> Defaults:

@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from skmlp._base.typing import Matrix, NDArray, Preprocessor
-from skmlp._data.shards import Sharded
 from skmlp._data.target import Target
 from skmlp._fit.context import FitContext
 from skmlp._params.evolved_fields import Settings
@@ -14,8 +13,7 @@ from skmlp.preprocessing import TabularPreprocessor
 
 def looks_for_duplicates(context: FitContext, settings: Settings) -> bool:
     """That needs all rows at hand. scikit-learn's MLP does not look."""
-    has_all_rows = not (context.call.incremental or isinstance(context.inputs.training.X, Sharded))
-    return has_all_rows and settings.preset != "classic"
+    return context.has_all_rows and settings.preset != "classic"
 
 
 def originals_of(

@@ -107,7 +107,7 @@ def _with_new_preprocessor(
         found = _Transformed(preprocessor, matrix)
         return _with_duplicates_grouped(context, settings, found, target, labels)
 
-    if _encodes_by_fold(context):
+    if context.has_all_rows:
         preprocessor.generated_features = None  # Each fold searches for its own.
     told = _table_context(context, settings)
 
@@ -119,7 +119,7 @@ def _with_new_preprocessor(
         )
 
     fitted, matrix = fitted_with(dataset.weights, f"preprocessor of {name}")
-    if not _encodes_by_fold(context):
+    if not context.has_all_rows:
         return _Transformed(fitted, matrix)
     originals = originals_of(context, settings, fitted, matrix, labels, target)
     if originals is not None:  # Counting duplicates would leak a row's class into its levels.
@@ -217,11 +217,6 @@ def _table_context(context: FitContext, settings: Settings) -> TableContext:
     return replace(told, tokens=tokens, text_features=settings.text_features)
 
 
-def _encodes_by_fold(context: FitContext) -> bool:
-    """A stream has no folds, and under MPI no process has all rows."""
-    return not (context.call.incremental or isinstance(context.inputs.training.X, shards.Sharded))
-
-
 def _cross_fits(context: FitContext, fitted: TabularPreprocessor) -> bool:
     """Whether further training takes its target encoding from its own rows, and not from ``fit``.
 
@@ -229,7 +224,7 @@ def _cross_fits(context: FitContext, fitted: TabularPreprocessor) -> bool:
     """
     dataset, encoder = context.inputs.training, fitted.table_encoder_
     is_large = not encoder.streamed and 0 < encoder.n_rows <= 2 * len(dataset.y)
-    return _encodes_by_fold(context) or (is_large and not isinstance(dataset.X, shards.Sharded))
+    return context.has_all_rows or (is_large and not isinstance(dataset.X, shards.Sharded))
 
 
 def _fold_encoder(
@@ -258,7 +253,7 @@ def _validation_rows(
     y = _encoded_targets(dataset, target, settings)
     matrix, places = transformed(dataset, training.preprocessor, settings.dtype)
     if hasattr(matrix, "nnz") and not hasattr(training.matrix, "nnz"):
-        matrix = shards.apply(lambda rows: rows.toarray(), matrix)
+        matrix = shards.apply(as_dense, matrix)
     return _encoded_rows(dataset, matrix, places, y, target.row_weights(y, dataset.weights), scale)
 
 

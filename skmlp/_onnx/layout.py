@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from skmlp._base.typing import NDArray
 from skmlp._onnx.graph import DOUBLE, FLOAT, Value
 from skmlp._onnx.table import Column, GraphInputs, columns_of
 from skmlp.preprocessing._layout.layout import Layout
@@ -15,7 +14,7 @@ def narrow_columns(inputs: GraphInputs, layout: Layout, columns: Sequence[Column
     narrow = [columns[position] for position in layout.numbers]
     for block in np.unique(layout.blocks):
         own = layout.blocks == block
-        values = _read(inputs, columns, layout.indicators[own])
+        values = inputs.numbers_without_infinity(columns[j] for j in layout.indicators[own])
         is_on = values.apply("Greater", layout.thresholds[own]).cast(DOUBLE)
         level = (is_on * (layout.indicators[own] + 1.0)).shaped("ReduceMax", [1]) - 1
         narrow += columns_of(level, 1)
@@ -24,11 +23,5 @@ def narrow_columns(inputs: GraphInputs, layout: Layout, columns: Sequence[Column
 
 def words(inputs: GraphInputs, layout: Layout, columns: Sequence[Column]) -> Value:
     """The value of each token."""
-    values = _read(inputs, columns, layout.words)
+    values = inputs.numbers_without_infinity(columns[j] for j in layout.words)
     return (values / layout.word_scales).replace(values.apply("IsNaN"), 0).cast(FLOAT)
-
-
-def _read(inputs: GraphInputs, columns: Sequence[Column], positions: NDArray) -> Value:
-    values = inputs.numbers(columns[position] for position in positions)
-    inputs.mark_unreadable(values.apply("IsInf"))
-    return values

@@ -51,8 +51,7 @@ def find_levels(inputs: table.GraphInputs, column: table.Column, category: Level
         levels |= category.get("spellings", {})
         keys = _text_keys(levels, missing, bool(category["kinds"] & NUMBER))
         return _look_up_text(text, keys, category)
-    numbers = inputs.numbers([column])
-    inputs.mark_unreadable(numbers.apply("IsInf"))
+    numbers = inputs.numbers_without_infinity([column])
     if form == table.DATES:
         numbers = (numbers * 1000).apply("Round")
         keys = {np.datetime64(name, "ms").astype(np.int64): n for name, n in levels.items()}

@@ -88,6 +88,12 @@ class GraphInputs:
             [self._read(block, list(run), NUMBERS) for block, run in groupby(columns, _block)]
         )
 
+    def numbers_without_infinity(self, columns: Iterable[Column]) -> Value:
+        """The same, with infinity marked as unreadable."""
+        values = self.numbers(columns)
+        self.mark_unreadable(values.apply("IsInf"))
+        return values
+
     def text(self, column: Column) -> Value:
         """One column of strings."""
         return self._read(column.block, [column], TEXT)

@@ -133,9 +133,7 @@ def standardized(values: Value, offset: NDArray, scale: NDArray, dtype: str) -> 
 
 
 def _read(cells: Cells, positions: NDArray) -> Value:
-    values = cells.inputs.numbers(cells.columns[position] for position in positions)
-    cells.inputs.mark_unreadable(values.apply("IsInf"))
-    return values
+    return cells.inputs.numbers_without_infinity(cells.columns[j] for j in positions)
 
 
 def _sparse(cells: Cells, encoder: SparseNumbers) -> Parts:

@@ -145,8 +145,7 @@ def _impute(inputs: GraphInputs, step: SimpleImputer, columns: list[Column]) -> 
             spellings = ("", *MISSING_SPELLINGS) if marks_missing else [str(marker)]
             missing = look_up(cells, dict.fromkeys(spellings, 1)).apply("Equal", 1)
         else:
-            cells = inputs.numbers([column])
-            inputs.mark_unreadable(cells.apply("IsInf"))
+            cells = inputs.numbers_without_infinity([column])
             missing = cells.apply("IsNaN") if marks_missing else cells.apply("Equal", marker)
         indicators.append(missing)
         if statistic == statistic:  # Otherwise the column was empty, and is dropped.

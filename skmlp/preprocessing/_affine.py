@@ -200,7 +200,7 @@ class AffineScaler(SummaryTransformer):
         self.offset_, self.scale_ = offset, np.where(scale > 0, scale, 1.0)
         self.limits_ = None
         self._dtype, self._is_sparse = dtype, summary.is_sparse
-        set_columns(self, len(zero), summary.names, summary.labels)
+        set_columns(self, len(zero), summary.names, summary.header.labels)
         return self
 
     def _transform_checked(self, X: Any) -> Any:

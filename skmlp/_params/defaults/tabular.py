@@ -248,8 +248,7 @@ def _for_words(solver: Optimizer, fixed: Params, profile: DataProfile, n_trainin
     width = 32 * math.ceil(_clip(2 * profile.n_outputs, 32, 256) / 32)
     # Each update passes over all the weights, so an epoch should have few.
     batch_size, n_batches = _batches(fixed, profile, n_training, _clip(n_training // 48, 64, 1024))
-    steps = solvers.for_words(solver, fixed, profile, batch_size)
-    return steps | {
+    return solvers.for_words(solver, fixed, profile, batch_size) | {
         "hidden_layer_sizes": (width,) * _n_layers(fixed, default=1),
         "activation": "silu",
         "weight_init": "lecun",

@@ -23,7 +23,7 @@ class Header(NamedTuple):
 
     n_columns: int
     names: np.ndarray | None
-    labels: list[str] | None
+    labels: list[str] | None  # where a frame's are not strings
     is_sparse: bool
 
     @classmethod
@@ -37,7 +37,6 @@ class Summary:
     """Statistics of the rows of positive weight. Arrays have one entry per input column."""
 
     names: np.ndarray | None
-    labels: list[str] | None  # where a frame's are not strings
     is_sparse: bool
     n_rows: int
     weight: float
@@ -83,7 +82,6 @@ def summarize_numbers(
     drawn = _draw(n_rows, 0 if is_sparse else n_sampled, seed)
     summary = Summary(
         names=column_names(table.source),
-        labels=other_labels(table.source),
         is_sparse=is_sparse,
         header=Header.of(table),
         n_rows=n_rows,

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from skmlp._base.blas import one_blas_thread
 from skmlp._base.typing import Matrix, NDArray
+from skmlp._network.inputs import as_dense
 
 # One end of a row's line is sought among its nearest rows, and the other among more and more.
 _NEAR, _REACHES = 12, (32, 256)
@@ -136,4 +137,4 @@ def _narrowed(numbers: Matrix) -> NDArray:
         signs = np.random.default_rng(0).choice([-1.0, 1.0], n_columns)
         places = np.arange(n_columns) % _WIDTH, np.arange(n_columns + 1)
         numbers = numbers @ sparse.csr_array((signs, *places), (n_columns, _WIDTH))
-    return numbers.toarray() if sparse.issparse(numbers) else numbers
+    return as_dense(numbers)

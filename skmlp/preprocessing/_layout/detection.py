@@ -51,7 +51,7 @@ def find_layout(
         blocks[flags] = find_blocks(_above(matrix[:, flags], thresholds[flags]))
 
     is_word = np.zeros(len(studied), bool)
-    if are_words(nonzeros.n_all[blocks < 0], n_rows):
+    if _are_words(nonzeros.n_all[blocks < 0], n_rows):
         is_number = _are_unlike_words(nonzeros, n_rows, blocks < 0)
         if tokens and is_number.any():
             is_word = (blocks < 0) & ~is_number & ~is_reserved
@@ -72,7 +72,7 @@ def find_layout(
     )
 
 
-def are_words(n_nonzeros: NDArray, n_rows: int) -> bool:
+def _are_words(n_nonzeros: NDArray, n_rows: int) -> bool:
     """Whether columns with so many values other than 0 are those of a bag of words."""
     return len(n_nonzeros) >= _FEWEST_WORDS and n_nonzeros.mean() <= _MOST_FILLED * n_rows
 

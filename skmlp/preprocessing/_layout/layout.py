@@ -12,6 +12,7 @@ from scipy import sparse
 
 from skmlp._base.plain import saved_as
 from skmlp._base.typing import Matrix, NDArray
+from skmlp._network.inputs import as_dense
 from skmlp.preprocessing._input.cells import NUMBER, describe_kinds
 from skmlp.preprocessing._input.column_names import column_names
 from skmlp.preprocessing._input.containers import Records
@@ -71,8 +72,7 @@ class Layout:
         numbers, levels = cells[:, : len(self.numbers)], cells[:, len(self.numbers) :]
         words = []
         for span, values in numeric_chunks(table):
-            part = values[:, self.numbers]
-            numbers[span] = part.toarray() if sparse.issparse(part) else part
+            numbers[span] = as_dense(values[:, self.numbers])
             rows, places = self._indicators_on(values[:, self.indicators])
             np.maximum.at(levels[span], (rows, self.blocks[places]), self.indicators[places])
             if len(self.words):
